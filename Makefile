@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The tests mostly wait for real workers, so they use more processes than there are cores.
+JOBS ?= 4
+SERVERS := redis-server postgresql mariadb-server curl
+
+.PHONY: demo test quick lint bench servers pins
+
+demo: $(VENV)/.runtime
+	$(BIN)/headway demo $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n $(JOBS) $(ARGS)
+
+quick: $(VENV)/.dev
+	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	set -e; for file in benchmarks/[a-z]*.py; do $(BIN)/python -m benchmarks.$$(basename $$file .py); done
+
+# The servers that the tests start for themselves, from Debian's packages.
+servers:
+	@if dpkg -s $(SERVERS) >/dev/null 2>&1; then echo "Already installed: $(SERVERS)"; else \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -q && \
+		$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $(SERVERS); \
+	fi
+
+pins:
+	$(PYTHON) -m venv --clear .venv-pins
+	.venv-pins/bin/pip install -q -e ".[dev]"
+	{ head -n 1 constraints.txt; .venv-pins/bin/pip freeze --exclude-editable; } > .venv-pins/pins
+	mv .venv-pins/pins constraints.txt
+
+$(VENV)/.runtime: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.runtime
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Benchmarks. Each module prints ratios measured in one run: `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""Pure rules that turn a window and limits into a verdict."""

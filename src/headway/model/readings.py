@@ -1,0 +1,78 @@
+"""What one read of a source says about its queues. Instants are epoch seconds."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from headway.model.figures import UNKNOWN, Figure, Histogram
+
+MAX_LISTED = 50
+"""The most jobs of one state that a reading lists for a queue."""
+
+
+class Job(Struct, frozen=True, omit_defaults=True):
+    """One job that may matter to a verdict. It never holds the job's arguments."""
+
+    id: str
+    state: Literal["pending", "running", "retrying", "dead"]
+    since: float | None = None
+    """When it became eligible, started, was first tried, or died, according to its state."""
+    attempts: int = 0
+    """How many times it has been started, a run in progress included; 0 if not known."""
+    task: str | None = None
+    worker: str | None = None
+    """Who runs it, or ran its last attempt."""
+    error: str | None = None
+    """Why its last attempt failed, in one short line."""
+    failed_at: float | None = None
+    held_at: float | None = None
+    """When a worker prefetched it."""
+    orphaned: bool = False
+    """It is marked as running or held, and its worker is known to be gone."""
+    dependency: str | None = None
+    """The outside service that it is in a call to, or that its last attempt failed in."""
+    stack: tuple[str, ...] = ()
+    """Where it is, innermost frame last."""
+
+
+class QueueReading(Struct, frozen=True):
+    name: str
+    pending: Figure = UNKNOWN
+    """Eligible and not started. It includes `overdue` and leaves out the jobs in `held`."""
+    running: Figure = UNKNOWN
+    retrying: Figure = UNKNOWN
+    """In back-off. The age runs from the first attempt."""
+    scheduled: Figure = UNKNOWN
+    """Not yet due, and never tried. The age runs from when it was enqueued."""
+    dead: Figure = UNKNOWN
+    overdue: Figure = UNKNOWN
+    """Due, but out of the workers' reach until a scheduler promotes it."""
+    held: tuple[Job, ...] = ()
+    """Pending jobs that workers have prefetched. The SDK may know that some are running."""
+    jobs: tuple[Job, ...] = ()
+    """The oldest running, the retrying and pending with most attempts, and the latest dead."""
+
+    # Counted since the previous read; None where the source cannot count them.
+    arrivals: int | None = None
+    starts: int | None = None
+    completions: int | None = None
+    waits: Histogram = {}
+    runs: Histogram = {}
+    completions_by_worker: dict[str, int] = {}
+
+    started_at: float | None = None
+    """The last time that a worker is known to have taken a job."""
+    succeeded_at: float | None = None
+    workers: tuple[str, ...] | None = None
+    """The live workers that listen to this queue; None where the source cannot know."""
+    paused: bool = False
+    malformed: int = 0
+    """Messages or rows in this read that could not be understood."""
+    ahead_s: float = 0.0
+    """How far in the future the furthest enqueue or start time lies: a clock ahead of ours."""
+
+
+class Reading(Struct, frozen=True):
+    queues: tuple[QueueReading, ...]
+    notes: tuple[str, ...] = ()
+    """Things for the operator to know, such as an index to add."""

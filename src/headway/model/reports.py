@@ -1,0 +1,104 @@
+"""What the SDK sends to POST /api/v1/reports.
+
+Instants are seconds on any steady clock of the sending host: the server uses only their
+distance from `sent_at`, so a worker's clock may be wrong. Unknown fields are ignored.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from headway.model.figures import TOP_BUCKET
+
+MAX_BODY = 1_000_000
+
+Name = Annotated[str, Meta(max_length=255, pattern=r"^[^\x00]*$")]
+Count = Annotated[int, Meta(ge=0, le=2**40)]
+Instant = Annotated[float, Meta(ge=-1e11, le=1e11)]
+Buckets = dict[Annotated[int, Meta(ge=0, le=TOP_BUCKET)], Count]
+Outcomes = Annotated[dict[Name, tuple[Count, Count]], Meta(max_length=100)]
+"""Passes and failures, by name."""
+
+
+class Failure(Struct, omit_defaults=True):
+    """The failed attempts of one job. The details are those of the last."""
+
+    id: Name
+    error: Name
+    """The exception's type. Its message may quote arguments, so it stays in the worker."""
+    count: Count = 1
+    attempt: Count = 1
+    task: Name | None = None
+    dependency: Name | None = None
+    where: Name | None = None
+    """The innermost line of the application that the exception passed through."""
+    final: bool = False
+    """It will not be tried again."""
+
+
+class Tally(Struct, omit_defaults=True):
+    """What one process did on one queue since its previous report."""
+
+    enqueued: Count = 0
+    started: Count = 0
+    first_starts: Count = 0
+    """The starts that were a job's first attempt."""
+    succeeded: Count = 0
+    """Jobs that returned without an exception."""
+    done: Count = 0
+    """Jobs that called headway.done()."""
+    failed: Count = 0
+    dead: Count = 0
+    """The failures that were final."""
+    waits: Buckets = {}
+    runs: Buckets = {}
+    """Run times of the jobs that succeeded."""
+    tasks: Outcomes = {}
+    dependencies: Outcomes = {}
+    """Calls through `headway.dependency`, and failures whose exception named a service."""
+    failures: Annotated[list[Failure], Meta(max_length=100)] = []
+    """A bounded sample that favours the jobs with most attempts."""
+    recovered: Annotated[list[Name], Meta(max_length=100)] = []
+    """Jobs that succeeded on a retry or a redelivery."""
+
+
+class RunningJob(Struct, omit_defaults=True):
+    queue: Name
+    id: Name
+    """Made up by the SDK, with a leading "~", where the application gave none."""
+    started_at: Instant
+    attempt: Count = 1
+    task: Name | None = None
+    dependency: Name | None = None
+    stack: Annotated[list[Name], Meta(max_length=30)] = []
+
+
+class Report(Struct, omit_defaults=True):
+    """One process's account of about a second. `process` and `seq` identify it for good."""
+
+    process: Name
+    seq: Count
+    since: Instant
+    at: Instant
+    system: Name = ""
+    """The kind of source that holds its queues, such as "celery"; empty for `headway.job`."""
+    source: Name | None = None
+    worker: Name = ""
+    """The worker's name; empty in a process that only enqueues."""
+    parent: Name | None = None
+    """In a pool child or work horse, the `process` of its worker's main process."""
+    serves: Annotated[list[Name], Meta(max_length=1000)] | None = None
+    """The queues that it listens to, from a worker's main process. `headway.job` cannot know."""
+    slots: Count | None = None
+    """How many jobs the worker can run at once, from its main process."""
+    holds: Annotated[list[Name], Meta(max_length=200)] | None = None
+    """Every job that the worker has prefetched or runs; None if not known or too many."""
+    end: Literal["goodbye", "died"] | None = None
+    """Set in the last report. One that says "died" is sent by another process of its host."""
+    queues: Annotated[dict[Name, Tally], Meta(max_length=1000)] = {}
+    running: Annotated[list[RunningJob], Meta(max_length=1000)] = []
+
+
+class Envelope(Struct):
+    sent_at: Instant
+    reports: Annotated[list[Report], Meta(max_length=1000)]

@@ -1,0 +1,1 @@
+"""The loops that read sources, judge queues and publish verdicts."""

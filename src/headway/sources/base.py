@@ -1,0 +1,39 @@
+"""The one interface of all sources."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import ClassVar
+
+from headway.model.readings import Reading
+from headway.model.settings import Settings
+
+
+class SourceSettings(Settings, frozen=True, kw_only=True):
+    kind: str
+    url: str
+
+
+class Unreadable(Exception):
+    """The source cannot be read. The message says which hop failed, and holds no password."""
+
+
+class Source(ABC):
+    """Reads one broker or table, never writes to it, and is used by one thread at a time."""
+
+    settings_type: ClassVar[type[SourceSettings]]
+
+    @abstractmethod
+    def __init__(self, settings: SourceSettings, timeout: float) -> None:
+        """Does not connect. `timeout` bounds each wait for the server."""
+
+    @classmethod
+    @abstractmethod
+    def discover(cls, url: str, timeout: float) -> Sequence[SourceSettings]:
+        """The settings for each source of this kind at a bare URL. Raises Unreadable."""
+
+    @abstractmethod
+    def read(self, now: float, named: Collection[str] = ()) -> Reading:
+        """Every queue seen so far, and those in `named`. Raises Unreadable."""
+
+    @abstractmethod
+    def close(self) -> None: ...

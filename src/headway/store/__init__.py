@@ -1,0 +1,1 @@
+"""Headway's own database: SQLite or PostgreSQL."""

@@ -1,0 +1,129 @@
+"""Opens the store, brings its schema up to date, and hands out transactions."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from headway.model.redaction import redact
+from headway.model.settings import UnusableInput
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+WAIT_S = 5
+_MIGRATION_LOCK = 0x48454144
+
+metadata = sa.MetaData()
+
+
+class StoreError(Exception):
+    """The store cannot be used just now."""
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        """Raises UnusableInput if the store cannot be opened."""
+        self._label = redact(url)
+        self.engine = _engine(url)
+        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        # SQLite makes a second writer sleep and try again; a lock hands over at once.
+        self._writer: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
+        )
+        try:
+            self._migrate()
+        except StoreError as error:
+            self.close()
+            raise UnusableInput(str(error)) from None
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A connection for queries. Raises StoreError."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise StoreError(f"cannot use the store {self._label}: {redact(reason)}") from error
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """One transaction, committed on leaving. Raises StoreError."""
+        with self._writer, self.read() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that can take an ON CONFLICT clause."""
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def upsert(self, table: sa.Table) -> sa.Insert:
+        """An INSERT that replaces the row with the same primary key."""
+        insert = self.insert(table)
+        changed = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        known = sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+        with self.read() as connection:
+            version = None
+            if sa.inspect(connection).has_table("headway_version"):
+                version = connection.scalar(sa.text("SELECT version_num FROM headway_version"))
+        if version is not None and version not in known:
+            raise StoreError(
+                f"the store {self._label} has format {version}, and this Headway knows formats up "
+                f"to {known[-1]}: upgrade Headway. The store was not changed."
+            )
+        if version == known[-1]:
+            return
+        # Alembic is slow to import, and seldom needed.
+        from alembic import command
+        from alembic.config import Config
+
+        config = Config()
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        if self.is_sqlite:
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with self.write() as connection:
+            if not self.is_sqlite:
+                connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+
+def _engine(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise UnusableInput("server.store is not a database URL") from None
+    if url.get_backend_name() == "sqlite":
+        if url.database in (None, "", ":memory:"):
+            raise UnusableInput("server.store needs a file, such as sqlite:///headway.db")
+        # With no isolation level the driver begins no transactions; `write` does.
+        engine = sa.create_engine(url, connect_args={"timeout": WAIT_S, "isolation_level": None})
+        sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = NORMAL"))
+        return engine
+    try:
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            pool_timeout=WAIT_S,
+            connect_args={
+                "connect_timeout": WAIT_S,
+                "tcp_user_timeout": 4000 * WAIT_S,
+                "options": f"{url.query.get('options', '')} -c statement_timeout={4 * WAIT_S}s",
+            },
+        )
+    except ImportError:
+        raise UnusableInput(
+            "a PostgreSQL store needs psycopg: install Headway with its [postgres] extra"
+        ) from None
