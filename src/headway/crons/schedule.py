@@ -1,0 +1,62 @@
+"""Cron expressions as Debian's cron reads them, in a time zone. Instants are epoch seconds."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+_MACROS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+def _fields(expression: str) -> str:
+    return _MACROS.get(expression.strip().lower(), expression)
+
+
+def schedule_problem(expression: str) -> str | None:
+    """What is wrong with a cron expression, if anything."""
+    fields, shown = _fields(expression), f'"{expression[:60]}"'
+    if fields.strip().lower() == "@reboot":
+        return "@reboot has no times that could be missed: leave the schedule out"
+    # A sixth field means seconds to some programs and the year to others.
+    if len(fields.split()) != 5 or len(fields) > 1000:
+        return (
+            f"{shown} is not a cron schedule: write five fields (minute, hour, day of month, "
+            f"month, day of week) or one of {', '.join(_MACROS)}"
+        )
+    try:
+        next(CronSim(fields, datetime(2024, 1, 1, tzinfo=UTC)))
+    except (CronSimError, ValueError) as error:
+        return f"{shown} is not a cron schedule: {str(error).lower()}"
+    except StopIteration:
+        return f"{shown} never comes round"
+    return None
+
+
+def zone_problem(name: str) -> str | None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return f'"{name[:60]}" is not a time zone: write one such as "Europe/Prague" or "UTC"'
+    return None
+
+
+def slots_after(expression: str, zone: str, instant: float) -> Iterator[float]:
+    """The times at which the job is due, strictly after `instant`."""
+    for moment in CronSim(_fields(expression), datetime.fromtimestamp(instant, ZoneInfo(zone))):
+        # From the second pass of a repeated hour, cronsim offers a time of the first.
+        if moment.timestamp() > instant:
+            instant = moment.timestamp()
+            yield instant
+
+
+def in_words(expression: str) -> str:
+    return CronSim(_fields(expression), datetime(2024, 1, 1)).explain()

@@ -1,0 +1,100 @@
+"""One [crons.NAME] table."""
+
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from headway.crons.schedule import schedule_problem, zone_problem
+from headway.model.durations import Duration, write_duration
+from headway.model.settings import Settings
+
+SHORTEST = 0.1
+"""The least `beat` and `every`."""
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+NAME_RULE = (
+    'a cron\'s name is up to 100 letters (a to z), digits, ".", "_" and "-", '
+    "and begins with a letter or digit"
+)
+
+
+def is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None
+
+
+def canonical_uuid(text: str) -> str | None:
+    """The lower-case form of a UUID written with hyphens; None for anything else."""
+    try:
+        return text.lower() if str(uuid.UUID(text)) == text.lower() else None
+    except ValueError:
+        return None
+
+
+class OnKilled(Settings, frozen=True, kw_only=True):
+    command: str | None = None
+    sql: str | None = None
+    url: str | None = None
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if bool(self.command) == bool(self.sql):
+            yield "", "give either command, or sql and url"
+        elif self.sql and not self.url:
+            yield "url", "is required with sql: the database to run the statement in"
+        elif self.url and not self.sql:
+            yield "url", "is used only with sql"
+        elif self.url and not re.match(r"(sqlite|postgres|postgresql|mysql|mariadb)\b", self.url):
+            yield "url", "must begin with postgresql://, mysql:// or sqlite:///"
+
+
+class CronSettings(Settings, frozen=True, kw_only=True):
+    schedule: str | None = None
+    every: Duration | None = None
+    timezone: str = "UTC"
+    grace: Duration = 60.0
+    beat: Duration = 25.0
+    dead_after: Duration = 95.0
+    max_runtime: Duration | None = None
+    progress_timeout: Duration | None = None
+    tolerate: Annotated[int, Meta(ge=0, le=1000)] = 0
+    ping_id: str | None = None
+    overlap: Literal["skip", "allow"] = "skip"
+    unreachable: Literal["run", "skip"] = "run"
+    command: str | None = None
+    on_killed: OnKilled | None = None
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.schedule is not None and (problem := schedule_problem(self.schedule)):
+            yield "schedule", problem
+        if self.schedule is not None and self.every is not None:
+            yield "every", "give schedule or every, not both"
+        if problem := zone_problem(self.timezone):
+            yield "timezone", problem
+        for key, seconds in (("beat", self.beat), ("every", self.every)):
+            if seconds is not None and seconds < SHORTEST:
+                yield key, f"must be at least {write_duration(SHORTEST)}"
+        if self.dead_after < 2 * self.beat:
+            yield (
+                "dead_after",
+                f"{write_duration(self.dead_after)} is less than twice beat "
+                f"({write_duration(self.beat)}), so one lost heartbeat would kill a live run",
+            )
+        if self.ping_id is not None and canonical_uuid(self.ping_id) is None:
+            yield "ping_id", "must be a UUID with hyphens, as at the end of a ping URL"
+        if self.command is not None and not self.command.strip():
+            yield "command", "is empty"
+
+
+def cron_problems(crons: Mapping[str, CronSettings]) -> Iterator[tuple[str, str, str]]:
+    """Yield (name, key or "", what is wrong) for faults that no single table shows."""
+    owners: dict[str, str] = {}
+    for name, settings in crons.items():
+        if not is_name(name):
+            yield name, "", NAME_RULE
+        if (
+            settings.ping_id
+            and (owner := owners.setdefault(settings.ping_id.lower(), name)) != name
+        ):
+            yield name, "ping_id", f"is also the ping_id of {owner}"
