@@ -1,0 +1,30 @@
+"""Tells whether background work is really getting done, and if not, why.
+
+These names are the SDK. Each is imported on first use, so `import headway` costs almost nothing.
+"""
+
+TYPE_CHECKING = False  # Type checkers honour the name, and `typing` is slow to import.
+if TYPE_CHECKING:
+    from headway.sdk.blocks import dependency, done, job
+    from headway.sdk.cron import Skipped, cron
+    from headway.sdk.frameworks import instrument
+
+__all__ = ["Skipped", "cron", "dependency", "done", "instrument", "job"]
+
+_MODULES = {
+    "Skipped": "cron",
+    "cron": "cron",
+    "dependency": "blocks",
+    "done": "blocks",
+    "instrument": "frameworks",
+    "job": "blocks",
+}
+
+if not TYPE_CHECKING:  # Otherwise a misspelt name would pass the user's type check.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'headway' has no attribute {name!r}")
+        module = __import__(f"headway.sdk.{_MODULES[name]}", fromlist=[name])
+        value = globals()[name] = getattr(module, name)
+        return value
