@@ -12,6 +12,10 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
     kind: str
     url: str
 
+    def name_among_several(self) -> str:
+        """What discovery calls this source when it finds others of its kind at the same URL."""
+        return self.kind
+
 
 class Unreadable(Exception):
     """The source cannot be read. The message says which hop failed, and holds no password."""

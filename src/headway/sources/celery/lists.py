@@ -1,0 +1,99 @@
+"""One of a queue's Redis lists. Producers push on the left; workers pop on the right."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+
+from headway.sources.celery.messages import Message, State, parse_listed
+from headway.sources.redis_link import Link, Reply
+from headway.sources.sampling import estimate
+
+MAX_SEARCH = 10_000
+"""How far Redis looks for the message that was newest at the last read."""
+MAX_MARKS = 500
+
+
+class MessageList:
+    def __init__(self, link: Link, key: str) -> None:
+        self._link, self._key = link, key
+        self.length = 0
+        self.front: list[Message] = []
+        """The next messages out, in that order."""
+        self.back: list[Message] = []
+        """The newest messages, newest first, apart from those in `front`."""
+        self.pushed: int | None = None
+        """Messages added since the last read, if a backlog has lasted since then."""
+        self.was = 0
+        self.ever_used = False
+        self.message_bytes = 0
+        self._newest: bytes | None = None
+        self._size: Reply | None = None
+        self._sample: tuple[Reply, Reply, Reply, Reply] | None = None
+        # Messages are numbered as they arrive. A mark says: up to this number, all were here then.
+        self._marks: list[tuple[int, float]] = []
+
+    def ask_size(self) -> None:
+        self._size = self._link.ask("LLEN", self._key, otherwise=0)
+
+    @property
+    def may_hold_messages(self) -> bool:
+        return self._size is None or self._size.value > 0
+
+    def ask_sample(self, size: int) -> None:
+        ask, key = self._link.ask, self._key
+        self._sample = (
+            ask("LLEN", key, otherwise=0),
+            ask("LPOS", key, self._newest, "MAXLEN", MAX_SEARCH, otherwise=None)
+            if self._newest
+            else Reply(),
+            ask("LRANGE", key, -size, -1),
+            ask("LRANGE", key, 0, size // 4),
+        )
+
+    def take(self, now: float) -> None:
+        sample, self._sample, self.was = self._sample, None, self.length
+        if not sample and not self.length:
+            return
+        length, self.pushed, front, back = (
+            [r.value for r in sample] if sample else (0, None, (), ())
+        )
+        self.front = [parse_listed(raw) for raw in reversed(front)]
+        self.length = max(length, len(front)) if front else 0
+        self.back = [parse_listed(raw) for raw in back[: self.length - len(front)]]
+        self._newest = back[0] if back else None
+        if front:
+            self.ever_used = True
+            self.message_bytes = sum(map(len, front)) // len(front)
+        self._mark(now)
+
+    @property
+    def unread(self) -> int:
+        return self.length - len(self.front) - len(self.back)
+
+    def unread_states(self, now: float) -> Counter[State]:
+        ends = ([message.state(now) for message in end] for end in (self.front, self.back))
+        return estimate(self.unread, *ends)
+
+    def messages(self) -> Iterator[tuple[Message, float]]:
+        """Each sampled message, and a time at which it was already in the list."""
+        for places_from_newest, message in (
+            *zip(range(self.length - 1, -1, -1), self.front, strict=False),
+            *enumerate(self.back),
+        ):
+            number = self._marks[-1][0] - places_from_newest
+            yield message, self._marks[bisect_left(self._marks, (number, 0.0))][1]
+
+    def arrivals(self, pushed: int, now: float) -> int:
+        """How many of the newest `pushed` messages are neither retries nor for later."""
+        newest = (self.back if self.unread else self.back + self.front[::-1])[:pushed]
+        fresh = sum(not message.retries and message.eta <= now for message in newest)
+        return round(pushed * fresh / len(newest)) if newest else 0
+
+    def _mark(self, now: float) -> None:
+        if self.pushed is None or not self._marks:
+            self._marks = [(0, now)]
+        elif self.pushed:
+            last = self._marks[-1][0] + self.pushed
+            marks = self._marks[bisect_left(self._marks, (last - self.length + 1, 0.0)) :]
+            # Dropping marks makes some messages seem younger, so ages stay lower bounds.
+            self._marks = [*(marks[::2] if len(marks) > MAX_MARKS else marks), (last, now)]

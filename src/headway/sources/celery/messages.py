@@ -1,0 +1,84 @@
+"""Reads the headers of Celery's messages. Bodies and arguments are skipped undecoded."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+State = Literal["pending", "retrying", "scheduled"]
+_Stamp = Annotated[float, Meta(gt=1e9)]
+
+
+class Message(Struct, frozen=True):
+    tag: str
+    """The delivery tag, which is new for each attempt and survives a return to the list."""
+    id: str = ""
+    task: str | None = None
+    retries: int = 0
+    eta: float = 0.0
+    enqueued_at: float | None = None
+    first_at: float | None = None
+    returned: bool = False
+    malformed: bool = False
+
+    def state(self, now: float) -> State:
+        if self.eta <= now:
+            return "pending"
+        return "retrying" if self.retries else "scheduled"
+
+
+class _Headers(Struct):
+    id: str | None = None
+    task: str | None = None
+    eta: str | None = None
+    retries: Annotated[int, Meta(ge=0, le=10**9)] | None = None
+    redelivered: bool = False
+    headway_enqueued_at: _Stamp | None = None
+    headway_first_at: _Stamp | None = None
+
+
+class _Properties(Struct):
+    delivery_tag: str | int
+    correlation_id: str | None = None
+
+
+class _Envelope(Struct):
+    properties: _Properties
+    headers: _Headers | None = None
+
+
+_LISTED = msgspec.json.Decoder(_Envelope)
+_HELD = msgspec.json.Decoder(tuple[_Envelope, str | None, str | None])
+_BAD = (ValueError, msgspec.DecodeError, RecursionError)
+
+
+def parse_listed(raw: bytes) -> Message:
+    try:
+        return _message(_LISTED.decode(raw))
+    except _BAD:
+        return Message(f"malformed-{hash(raw)}", malformed=True)
+
+
+def parse_held(raw: bytes) -> tuple[Message, str, str] | None:
+    """The message, exchange and routing key of an entry in `unacked`."""
+    try:
+        envelope, exchange, routing_key = _HELD.decode(raw)
+        return _message(envelope), exchange or "", routing_key or ""
+    except _BAD:
+        return None
+
+
+def _message(envelope: _Envelope) -> Message:
+    headers, tag = envelope.headers or _Headers(), str(envelope.properties.delivery_tag)
+    eta = datetime.fromisoformat(headers.eta) if headers.eta else None
+    return Message(
+        tag,
+        (headers.id or envelope.properties.correlation_id or tag)[:200],
+        headers.task and headers.task[:200],
+        headers.retries or 0,
+        eta.replace(tzinfo=eta.tzinfo or UTC).timestamp() if eta else 0.0,
+        headers.headway_enqueued_at,
+        headers.headway_first_at,
+        headers.redelivered,
+    )

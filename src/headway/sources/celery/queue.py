@@ -1,0 +1,186 @@
+"""Turns what a Celery queue's lists and workers hold into a reading."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+from headway.model.figures import EMPTY, UNKNOWN, Figure, Quality
+from headway.model.readings import Job, QueueReading
+from headway.sources.celery.lists import MessageList
+from headway.sources.celery.messages import Message, State
+from headway.sources.celery.settings import CelerySettings
+from headway.sources.celery.unacked import Held, Unacked
+from headway.sources.redis_link import Link
+from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
+
+MAX_HELD = 200
+SAMPLE_BYTES = 500_000
+
+
+class Sighting(NamedTuple):
+    message: Message
+    published: float
+    """When it was published, if `exact`; otherwise a time by which it had been."""
+    exact: bool
+    held_at: float | None
+
+    def since(self, state: State) -> float:
+        if state == "retrying":
+            return min(self.message.first_at or self.published, self.published)
+        return max(self.published, self.message.eta) if state == "pending" else self.published
+
+    def job(self, state: Literal["pending", "retrying"]) -> Job:
+        message = self.message
+        return Job(
+            message.id,
+            state,
+            since=self.since(state),
+            attempts=message.retries,
+            task=message.task,
+            failed_at=self.published if message.retries else None,
+            held_at=self.held_at,
+        )
+
+    def running_job(self) -> Job:
+        message, since = self.message, max(self.held_at or 0.0, self.message.eta)
+        return Job(message.id, "running", since, message.retries + 1, message.task)
+
+
+class CeleryQueue:
+    def __init__(self, link: Link, settings: CelerySettings, name: str) -> None:
+        self._name, self._acks_late = name, settings.acks_late
+        self.lists = [MessageList(link, key) for key in settings.list_keys(name)]
+        self._started = Latest()
+        self._seen: dict[str, Sighting] = {}
+        self._held: list[Held] = []
+
+    def ask_samples(self, size: int) -> None:
+        for each in self.lists:
+            if each.may_hold_messages:
+                # Messages carry their arguments, and can be large.
+                each.ask_sample(max(2, min(size, SAMPLE_BYTES // (each.message_bytes or 2000))))
+
+    def read(self, unacked: Unacked, now: float, continues: bool) -> QueueReading:
+        """`continues` says that the previous read worked, so that changes can be counted."""
+        heads = [each.front[0] for each in self.lists if each.front]
+        for each in self.lists:
+            each.take(now)
+        held_before, self._held = self._held, unacked.by_queue.get(self._name, [])
+        before, self._seen = self._seen, self._sightings(now)
+        if continues and not self._some_came_back(before):
+            self._note_departures(heads, [h for h in held_before if unacked.would_show(h)], now)
+        # A frozen pool's main process still takes future tasks: that is a worker, but no progress.
+        first = self._started.at is None
+        self._started.note((h.at for h in self._held if first or h.message.eta <= h.at), now)
+        arrivals, departures = self._flow(now) if continues else (None, None)
+        starts = None
+        if departures is not None and not unacked.unread:
+            starts = max(0, departures + len(held_before) - len(self._held))
+        return self._reading(unacked, now, arrivals, starts)
+
+    def _sightings(self, now: float) -> dict[str, Sighting]:
+        found: dict[str, Sighting] = {}
+        places: list[tuple[Message, float, float | None]] = [
+            (message, by, None)
+            for each in self.lists
+            if each.length
+            for message, by in each.messages()
+        ]
+        places += [(message, min(at, now), min(at, now)) for message, at in self._held]
+        for message, by, held_at in places:
+            if earlier := self._seen.get(message.tag):
+                by = min(by, earlier.published)
+            # A stamp later than our own sighting comes from a clock that is ahead.
+            stamp = message.enqueued_at
+            exact = stamp is not None and stamp <= by + CLOCK_SLACK_S
+            key = f"{message.tag}-{len(found)}" if message.tag in found else message.tag
+            found[key] = Sighting(message, min(stamp or by, by), exact, held_at)
+        return found
+
+    def _some_came_back(self, before: dict[str, Sighting]) -> bool:
+        """A worker that shuts down puts what it holds back at the front of the lists."""
+        return any(
+            head.returned and (head.tag not in before or before[head.tag].held_at is not None)
+            for head in (each.front[0] for each in self.lists if each.front)
+        )
+
+    def _note_departures(self, heads: list[Message], held: list[Held], now: float) -> None:
+        listed_now = {tag for tag, sighting in self._seen.items() if sighting.held_at is None}
+        left = [message for message in heads if message.tag not in listed_now]
+        left += [message for message, _ in held if message.tag not in self._seen]
+        if any(message.eta <= now for message in left):
+            self._started.note([now], now)
+
+    def _flow(self, now: float) -> tuple[int, int] | tuple[None, None]:
+        """Arrivals and departures. Messages pass unseen through a list that has no backlog."""
+        arrivals = departures = 0
+        backlog = False
+        for each in self.lists:
+            pushed = each.pushed
+            if pushed is not None:
+                backlog = True
+            elif not each.was and (backlog or not each.ever_used):
+                # Workers leave a list alone while one of higher priority has a backlog.
+                pushed = each.length
+            else:
+                return None, None
+            if each.length:
+                arrivals += each.arrivals(pushed, now)
+                departures += each.was + pushed - each.length
+        return (arrivals, departures) if backlog else (None, None)
+
+    def _reading(
+        self, unacked: Unacked, now: float, arrivals: int | None, starts: int | None
+    ) -> QueueReading:
+        states: dict[State, list[Sighting]] = {"pending": [], "retrying": [], "scheduled": []}
+        due_held: list[Sighting] = []
+        for sighting in self._seen.values():
+            state = sighting.message.state(now)
+            taken = state == "pending" and sighting.held_at is not None
+            (due_held if taken else states[state]).append(sighting)
+        due_held.sort(key=lambda sighting: sighting.since("pending"))
+        unread = Counter({state: unacked.unread_states[self._name, state] for state in states})
+        jobs, running = [], UNKNOWN
+        if self._acks_late:
+            jobs, due_held = [sighting.running_job() for sighting in due_held], []
+            count = len(jobs) + unread.pop("pending")
+            running = aged(count, (job.since for job in jobs), now, "estimate", "estimate")
+        states["pending"] += due_held[MAX_HELD:]
+        jobs += [s.job("pending") for s in states["pending"] if s.message.retries]
+        jobs += [s.job("retrying") for s in states["retrying"]]
+        figures = self._figures(states, unread, unacked.unread > 0, now)
+        stamps = [sighting.message.enqueued_at for sighting in self._seen.values()]
+        return QueueReading(
+            self._name,
+            pending=figures["pending"],
+            running=running,
+            retrying=figures["retrying"],
+            scheduled=figures["scheduled"],
+            overdue=EMPTY,
+            held=tuple(sighting.job("pending") for sighting in due_held[:MAX_HELD]),
+            jobs=listed(jobs),
+            arrivals=arrivals,
+            starts=starts,
+            started_at=self._started.at,
+            malformed=sum(sighting.message.malformed for sighting in self._seen.values()),
+            ahead_s=ahead([*stamps, *(held.at for held in self._held)], now),
+        )
+
+    def _figures(
+        self, states: dict[State, list[Sighting]], unread: Counter[State], partly: bool, now: float
+    ) -> dict[State, Figure]:
+        long = [each for each in self.lists if each.unread]
+        for each in long:
+            unread.update(each.unread_states(now))
+        # A long list with no future task at either end is taken to be all pending, oldest first.
+        plain = all(message.eta <= now for each in long for message in each.front + each.back)
+        figures: dict[State, Figure] = {}
+        for state, sightings in states.items():
+            whole = not partly and (plain if state == "pending" else not long)
+            stamped = all(
+                s.exact and (state != "retrying" or s.message.first_at) for s in sightings
+            )
+            count_is: Quality = "exact" if whole else "estimate"
+            oldest_is: Quality = "exact" if whole and stamped else "at_least"
+            since = (sighting.since(state) for sighting in sightings)
+            figures[state] = aged(len(sightings) + unread[state], since, now, count_is, oldest_is)
+        return figures

@@ -1,0 +1,29 @@
+"""The transport options that Celery's clients agree on and Redis does not record."""
+
+from collections.abc import Iterator
+
+from headway.sources.redis_link import RedisSettings
+
+SEP = "\x06\x16"
+PRIORITY_STEPS = (0, 3, 6, 9)
+
+
+class CelerySettings(RedisSettings, frozen=True, kw_only=True):
+    sep: str = SEP
+    priority_steps: tuple[int, ...] = PRIORITY_STEPS
+    unacked_key: str = "unacked"
+    unacked_index_key: str = "unacked_index"
+    acks_late: bool = False
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        yield from super().problems()
+        for key in ("sep", "unacked_key", "unacked_index_key"):
+            if not getattr(self, key):
+                yield key, "cannot be empty"
+        if not self.priority_steps or not all(0 <= step <= 255 for step in self.priority_steps):
+            yield "priority_steps", "must be a list of priorities, such as [0, 3, 6, 9]"
+
+    def list_keys(self, queue: str) -> list[str]:
+        """A queue's lists, in the order in which workers serve them."""
+        steps = sorted({0, *self.priority_steps})
+        return [self.prefix + queue + (f"{self.sep}{step}" if step else "") for step in steps]

@@ -1,0 +1,85 @@
+"""Celery on Redis. Every key starts with the prefix.
+
+_kombu.binding.<exchange>   set     routing key, pattern and queue, joined by the separator
+<queue>, <queue><sep><n>    lists   messages that no worker has taken, one list a priority step
+unacked                     hash    delivery tag -> a message that a worker holds
+unacked_index               zset    delivery tag -> when the worker took it
+
+A read is four round trips: a SCAN step; bindings and lengths; samples; newly held messages.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
+
+from headway.model.readings import Reading
+from headway.sources.base import Source
+from headway.sources.celery.bindings import Bindings, find_apps
+from headway.sources.celery.queue import CeleryQueue
+from headway.sources.celery.settings import CelerySettings
+from headway.sources.celery.unacked import Unacked
+from headway.sources.redis_link import Link
+from headway.sources.sampling import share
+
+
+class CelerySource(Source):
+    settings_type = CelerySettings
+
+    def __init__(self, settings: CelerySettings, timeout: float) -> None:
+        self._settings = settings
+        self._link = Link(settings.url, timeout)
+        self._bindings = Bindings(self._link, settings)
+        self._unacked = Unacked(self._link, settings)
+        self._queues: dict[str, CeleryQueue] = {}
+        self._last_read_worked = False
+        self._add(settings.queues)
+
+    @classmethod
+    def discover(cls, url: str, timeout: float) -> list[CelerySettings]:
+        with closing(Link(url, timeout)) as link:
+            return list(find_apps(link, url))
+
+    def read(self, now: float, named: Collection[str] = ()) -> Reading:
+        continues, self._last_read_worked = self._last_read_worked, False
+        self._add(named)
+        self._bindings.search()
+
+        self._bindings.ask()
+        for queue in self._queues.values():
+            for each in queue.lists:
+                each.ask_size()
+        self._link.send()
+        self._bindings.take()
+        self._add(self._bindings.queues)
+
+        self._unacked.ask()
+        busy = sum(any(e.may_hold_messages for e in q.lists) for q in self._queues.values())
+        for queue in self._queues.values():
+            queue.ask_samples(share(1000, busy, least=4, most=250))
+        self._link.send()
+
+        self._unacked.take(now, self._bindings.queue_of)
+        self._add(self._unacked.by_queue)
+        self._last_read_worked = True
+        queues = (q.read(self._unacked, now, continues) for _, q in sorted(self._queues.items()))
+        return Reading(tuple(queues), tuple(self._notes()))
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _add(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._queues:
+                self._queues[name] = CeleryQueue(self._link, self._settings, name)
+
+    def _notes(self) -> Iterator[str]:
+        if not self._bindings.searched_all:
+            yield (
+                "Redis holds so many keys that the search for queues is still going on. "
+                "List them in `queues` to have them read at once."
+            )
+        if self._bindings.other_separator:
+            yield "Some queues are bound with another separator: set `sep` as in the application."
+        if self._unacked.unindexed:
+            yield "Workers hold messages that are not in the index: set `unacked_index_key`."
+        if count := self._unacked.malformed:
+            yield f"Messages that workers hold and that could not be understood: {count}."

@@ -1,0 +1,72 @@
+"""What the workers of all queues hold: prefetched, future and (with late acks) running tasks."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from headway.sources.celery.messages import Message, State, parse_held
+from headway.sources.celery.settings import CelerySettings
+from headway.sources.redis_link import Link, scored
+from headway.sources.sampling import estimate
+
+END = 1000
+"""How many entries are read at each end of the index."""
+
+
+class Held(NamedTuple):
+    message: Message
+    at: float
+
+
+class Unacked:
+    def __init__(self, link: Link, settings: CelerySettings) -> None:
+        self._link = link
+        self._hash = settings.prefix + settings.unacked_key
+        self._index = settings.prefix + settings.unacked_index_key
+        self._parsed: dict[bytes, tuple[Message, str, str] | None] = {}
+        self._hidden = (math.inf, -math.inf)
+        self.by_queue: dict[str, list[Held]] = {}
+        self.unread = 0
+        self.unread_states: Counter[tuple[str, State]] = Counter()
+        self.malformed = 0
+        self.unindexed = False
+
+    def ask(self) -> None:
+        ask = self._link.ask
+        self._replies = (
+            ask("HLEN", self._hash, otherwise=0),
+            ask("ZRANGE", self._index, 0, END - 1, "WITHSCORES"),
+            ask("ZREVRANGE", self._index, 0, END - 1, "WITHSCORES"),
+        )
+
+    def take(self, now: float, queue_of: Callable[[str, str], str | None]) -> None:
+        """Costs a round trip if there are messages that were not held at the last read."""
+        total, first, last = (reply.value for reply in self._replies)
+        oldest, newest = scored(first), scored(last)
+        scores = dict(oldest + newest)
+        self._parse(list(scores))
+        self.unindexed = total > 0 and not scores
+        self.unread = max(0, total - len(scores)) if len(scores) == 2 * END else 0
+        self._hidden = (oldest[-1][1], newest[-1][1]) if self.unread else (math.inf, -math.inf)
+        self.malformed = sum(entry is None for entry in self._parsed.values())
+        self.by_queue = defaultdict(list)
+        kinds: dict[bytes, tuple[str, State]] = {}
+        for tag, entry in self._parsed.items():
+            if entry and (queue := queue_of(entry[1], entry[2])):
+                self.by_queue[queue].append(Held(entry[0], scores[tag]))
+                kinds[tag] = queue, entry[0].state(now)
+        ends = ([kinds[tag] for tag, _ in end if tag in kinds] for end in (oldest, newest))
+        self.unread_states = estimate(self.unread, *ends) if self.unread else Counter()
+
+    def would_show(self, held: Held) -> bool:
+        """Whether the message would have been read, had it still been held."""
+        return not self._hidden[0] <= held.at <= self._hidden[1]
+
+    def _parse(self, tags: list[bytes]) -> None:
+        parsed = {tag: self._parsed[tag] for tag in tags if tag in self._parsed}
+        if new := [tag for tag in tags if tag not in parsed]:
+            for tag, raw in zip(new, self._link.get("HMGET", self._hash, *new), strict=False):
+                if raw is not None:
+                    parsed[tag] = parse_held(raw)
+        self._parsed = parsed

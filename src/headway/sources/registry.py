@@ -1,0 +1,62 @@
+"""The kinds of source. Each one's module is imported only when it is used."""
+
+import pkgutil
+import re
+from typing import NamedTuple
+
+from headway.sources.base import Source, SourceSettings, Unreadable
+
+REDIS_SCHEMES = ("redis", "rediss", "unix")
+SQL_SCHEMES = ("sqlite", "postgresql", "postgres", "mysql", "mariadb")
+
+
+class Kind(NamedTuple):
+    source: str
+    schemes: tuple[str, ...]
+
+
+KINDS = {
+    "celery": Kind("headway.sources.celery.source:CelerySource", REDIS_SCHEMES),
+    "rq": Kind("headway.sources.rq.source:RqSource", REDIS_SCHEMES),
+    "sql": Kind("headway.sources.sql.source:SqlSource", SQL_SCHEMES),
+}
+
+
+def source_type(kind: str) -> type[Source]:
+    found: type[Source] = pkgutil.resolve_name(KINDS[kind].source)
+    return found
+
+
+def open_source(settings: SourceSettings, timeout: float) -> Source:
+    """Does not connect."""
+    return source_type(settings.kind)(settings, timeout)
+
+
+def url_problem(url: str) -> str | None:
+    """Why a bare URL can never work. Does not connect."""
+    if not (kinds := _kinds_at(url)):
+        schemes = dict.fromkeys(scheme for kind in KINDS.values() for scheme in kind.schemes)
+        return f"the URL must start with one of {', '.join(f'{s}://' for s in schemes)}"
+    settings = source_type(kinds[0]).settings_type(kind=kinds[0], url=url)
+    return dict(settings.problems()).get("url")
+
+
+def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
+    """All that lives at a bare URL, by source name. Raises Unreadable."""
+    if problem := url_problem(url):
+        raise Unreadable(problem)
+    found: dict[str, SourceSettings] = {}
+    for kind in _kinds_at(url):
+        sources = source_type(kind).discover(url, timeout)
+        for settings in sources:
+            wanted = kind if len(sources) == 1 else settings.name_among_several()
+            name = re.sub(r"[^A-Za-z0-9_]+", "-", wanted).strip("-") or kind
+            found[f"{name}-{len(found) + 1}" if name in found else name] = settings
+    return found
+
+
+def _kinds_at(url: str) -> list[str]:
+    scheme, separator, _ = url.partition("://")
+    # SQLAlchemy's URLs may name a driver, as in postgresql+psycopg2.
+    scheme = scheme.partition("+")[0].lower()
+    return [name for name, kind in KINDS.items() if separator and scheme in kind.schemes]

@@ -1,0 +1,123 @@
+"""RQ, from 1.16 on, by raw commands: some of the library's own getters write.
+
+rq:queues, rq:workers       sets    the keys of all queues and of all workers
+rq:worker:<name>            hash    its queues and counters; it listens on rq:pubsub:<name>
+rq:queue:<q>                list    ids of pending jobs; <q>:intermediate, those just popped
+rq:wip:<q>                  zset    running jobs, by the end of their lease
+rq:scheduled:<q>            zset    future jobs and delayed retries, by due time
+rq:deferred:<q>             zset    jobs that wait for other jobs
+rq:failed:<q>, :finished:   zsets   by the time at which they expire
+rq:job:<id>                 hash    status and times; rq:results:<id> has the traceback
+rq:suspended                string  present while all workers are paused
+
+A read is four round trips: names; workers and sizes; ids; jobs.
+"""
+
+from collections.abc import Collection, Iterable
+from contextlib import closing
+
+from headway.model.readings import Reading
+from headway.sources.base import Source
+from headway.sources.redis_link import Link, RedisSettings, text
+from headway.sources.rq.jobs import Records
+from headway.sources.rq.queue import RqQueue
+from headway.sources.rq.sample import Sample
+from headway.sources.rq.workers import Workers
+from headway.sources.sampling import share
+
+MAX_MEMBERS = 5000
+_UNCHECKED = "This account may not run PUBSUB NUMSUB, so a killed worker seems alive for minutes."
+
+
+class RqSource(Source):
+    settings_type = RedisSettings
+
+    def __init__(self, settings: RedisSettings, timeout: float) -> None:
+        self._prefix = settings.prefix.removesuffix(":") or "rq"
+        self._link = Link(settings.url, timeout)
+        self._workers = Workers(self._link, self._prefix)
+        self._records = Records()
+        self._queues: dict[str, RqQueue] = {}
+        self._last: float | None = None
+        self._horizon = 0
+        self._add(settings.queues)
+
+    @classmethod
+    def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
+        with closing(Link(url, timeout)) as link:
+            keys = {b"rq:queues", b"rq:workers", *link.search("*:[qw][uo][er][uk]e*s")[0]}
+            members = {key: link.ask("SRANDMEMBER", key, otherwise=b"") for key in keys}
+            link.send()
+        # Other systems have such sets too. Only in RQ's does rq:queues hold rq:queue:<name>.
+        prefixes = {
+            text(key).rpartition(":")[0]
+            for key, member in members.items()
+            if key.endswith((b":queues", b":workers")) and member.value.startswith(key[:-1] + b":")
+        }
+        return [
+            RedisSettings(kind="rq", url=url, prefix="" if prefix == "rq" else prefix)
+            for prefix in sorted(prefixes)
+        ]
+
+    def read(self, now: float, named: Collection[str] = ()) -> Reading:
+        last, self._last = self._last, None
+        self._add(named)
+        paused = self._read_names()
+        self._read_sizes(now, last)
+        self._read_jobs(now)
+        self._last = now
+        queues = (q.read(self._workers, now, last, paused) for _, q in sorted(self._queues.items()))
+        return Reading(tuple(queues), () if self._workers.can_check else (_UNCHECKED,))
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _read_names(self) -> bool:
+        """Returns whether the workers are suspended."""
+        queues = self._link.ask("SRANDMEMBER", f"{self._prefix}:queues", MAX_MEMBERS)
+        workers = self._link.ask("SRANDMEMBER", f"{self._prefix}:workers", MAX_MEMBERS)
+        suspended = self._link.get("EXISTS", f"{self._prefix}:suspended")
+        self._add(text(key).removeprefix(f"{self._prefix}:queue:") for key in queues.value)
+        self._workers.ask(workers.value)
+        return bool(suspended)
+
+    def _read_sizes(self, now: float, last: float | None) -> None:
+        # Finished jobs that expire after the horizon will still be there at the next read, so
+        # the growth of their number is the number of completions.
+        last_horizon, self._horizon = (
+            self._horizon,
+            int(now + (2 * (now - last) if last else 0) + 15),
+        )
+        for queue in self._queues.values():
+            queue.sample.ask_sizes(now, last_horizon, self._horizon)
+        self._link.send()
+        self._workers.take(now, continues=last is not None)
+        self._add(self._workers.by_queue)
+        comparable = last is not None and now < last_horizon
+        for name, queue in self._queues.items():
+            queue.sample.take_sizes()
+            queue.count_completions(self._workers.by_queue.get(name, []), comparable)
+        for worker in self._workers.sharing():
+            if comparable and worker.succeeded:
+                shown = any(self._queues[name].shared_completions for name in worker.queues)
+                worker.keeps_no_results |= not shown
+
+    def _read_jobs(self, now: float) -> None:
+        queues = self._queues.values()
+        busy = sum(any(queue.sample.sizes[:-2]) for queue in queues)
+        for queue in queues:
+            finished = 1 if queue.completions is None else queue.completions
+            queue.sample.ask_ids(now, share(400, busy, least=2, most=50), finished)
+        self._link.send()
+        self._workers.judge(now)
+        for queue in queues:
+            queue.sample.ask_jobs()
+        self._link.send()
+        for queue in queues:
+            queue.sample.take_jobs()
+
+    def _add(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name and name not in self._queues:
+                sample = Sample(self._link, self._records, self._prefix, name)
+                self._queues[name] = RqQueue(name, sample)

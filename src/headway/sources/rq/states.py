@@ -1,0 +1,120 @@
+"""The figures and jobs of each state, from one RQ queue's sample."""
+
+from itertools import pairwise
+from typing import Literal
+
+from headway.model.figures import EMPTY, Figure, Quality, combine, figure
+from headway.model.readings import Job
+from headway.sources.rq.jobs import Record
+from headway.sources.rq.sample import Sample
+from headway.sources.rq.workers import Workers
+from headway.sources.sampling import CLOCK_SLACK_S, aged, estimate
+
+
+class States:
+    def __init__(self, sample: Sample, workers: Workers, now: float) -> None:
+        self._sample, self._now = sample, now
+        self.jobs: list[Job] = []
+        self.in_order = True
+        """Whether the list is first in, first out: jobs can be put at its front."""
+        self.overdue = self._overdue()
+        self.pending = self._listed()
+        if self.overdue.count:
+            self.pending = combine(self.pending, self.overdue)
+        self.running = self._running(workers)
+        self.retrying, self.scheduled = self._future()
+        if sample.sizes.deferred:
+            self.scheduled = combine(self.scheduled, figure(sample.sizes.deferred, None))
+        self.dead = self._dead()
+
+    def _listed(self) -> Figure:
+        sample = self._sample
+        if not (size := sample.sizes.listed + sample.sizes.handed):
+            return EMPTY
+        entries = [e for part in ("front", "back", "handed") for e in sample.parts.get(part, ())]
+        # The rest have expired, or were started during this read.
+        waiting = [
+            e.job for e in entries if e.job and (e.job.status == b"queued" or e.job.malformed)
+        ]
+        self.jobs += [_job(job, "pending", job.enqueued_at) for job in waiting if job.failures]
+        front = sample.jobs("front")
+        times = [job.enqueued_at for job in sample.jobs("front", "back") if job.enqueued_at]
+        self.in_order = all(a <= b + CLOCK_SLACK_S for a, b in pairwise(times))
+        whole = len(entries) >= size or not entries
+        count = len(waiting) + (0 if whole else size - len(entries))
+        since = [job.enqueued_at for job in waiting]
+        if not whole:
+            # On a busy queue the front has been started by now, yet was waiting a moment ago.
+            since += [job.enqueued_at for job in front]
+        oldest_is = _exact_if(whole or (self.in_order and bool(front)))
+        return aged(count, since, self._now, oldest_is=oldest_is)
+
+    def _overdue(self) -> Figure:
+        if not (entries := self._sample.parts.get("overdue")):
+            return EMPTY
+        since = []
+        for _, due, job in entries:
+            if job:
+                since.append(max(due, job.created_at or 0, job.ended_at or 0))
+                if job.failures:
+                    self.jobs.append(_job(job, "pending", since[-1]))
+        expired = len(entries) - len(since)
+        return aged(max(0, self._sample.sizes.overdue - expired), since, self._now)
+
+    def _running(self, workers: Workers) -> Figure:
+        if not (entries := self._sample.parts.get("running")):
+            return EMPTY
+        now, jobs = self._now, []
+        for _, lease, job in entries:
+            if job and job.status == b"started":
+                since = min(job.started_at, now) if job.started_at else None
+                left = bool(job.worker and workers.has_left(job.worker, job.started_at or now, now))
+                gone = left or 0 < lease < now
+                jobs.append(
+                    Job(
+                        job.id, "running", since, job.failures + 1, worker=job.worker, orphaned=gone
+                    )
+                )
+        self.jobs += jobs
+        unread = max(0, self._sample.sizes.running - len(entries))
+        since_each = (job.since for job in jobs)
+        return aged(len(jobs) + unread, since_each, now, oldest_is=_exact_if(not unread))
+
+    def _future(self) -> tuple[Figure, Figure]:
+        if not (jobs := self._sample.jobs("future")):
+            return EMPTY, EMPTY
+        sizes, now = self._sample.sizes, self._now
+        unread = max(0, sizes.scheduled - sizes.overdue - len(self._sample.parts["future"]))
+        more = estimate(unread, [job.failures > 0 for job in jobs])
+        count_is: Quality = "estimate" if unread else "exact"
+        retries = [_job(job, "retrying", job.first_started_at) for job in jobs if job.failures]
+        fresh = [job.created_at for job in jobs if not job.failures]
+        self.jobs += retries
+        # RQ overwrites the start time, so the first attempt may have been before any that we saw.
+        return (
+            aged(len(retries) + more[True], (j.since for j in retries), now, count_is, "at_least"),
+            aged(len(fresh) + more[False], fresh, now, count_is, _exact_if(not unread)),
+        )
+
+    def _dead(self) -> Figure:
+        sample = self._sample
+        if not sample.sizes.dead:
+            return EMPTY
+        self.jobs += [_job(job, "dead", job.ended_at) for job in sample.jobs("dead")]
+        entries = sample.parts.get("dead", [])
+        count = sample.sizes.dead - sum(entry.job is None for entry in entries)
+        since = (job.ended_at for job in sample.jobs("dead", "first_dead"))
+        # Scores are times of expiry, so the lowest is the oldest only if all jobs are kept alike.
+        oldest_is = _exact_if("first_dead" not in sample.parts)
+        return aged(max(0, count), since, self._now, oldest_is=oldest_is)
+
+
+def _job(job: Record, state: Literal["pending", "retrying", "dead"], since: float | None) -> Job:
+    attempts = job.failures + (state == "dead")
+    return Job(
+        job.id, state, since, attempts, worker=job.worker, error=job.error, failed_at=job.ended_at
+    )
+
+
+def _exact_if(sure: bool) -> Quality:
+    return "exact" if sure else "at_least"

@@ -1,0 +1,218 @@
+"""A read-only connection to SQLite, PostgreSQL or MySQL on which no wait outlasts the timeout."""
+
+import os
+import socket
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from headway.sources.base import Unreadable
+from headway.sources.connecting import TIMED_OUT, failed_hop, unreadable, within
+
+_BACKENDS = {"postgres": "postgresql", "mariadb": "mysql"}
+# The name for people, the driver, and the extra that installs it.
+_DRIVERS = {
+    "sqlite": ("SQLite", "sqlite3", ""),
+    "postgresql": ("PostgreSQL", "psycopg", "postgres"),
+    "mysql": ("MySQL", "pymysql", "mysql"),
+}
+
+
+class TooSlow(Unreadable):
+    """The server was reached, and a query ran out of time."""
+
+
+def parse_url(text: str) -> sa.URL:
+    """The URL with our driver, whichever it names. Raises ValueError with words for the user."""
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise ValueError("is not a URL such as postgresql://user@host:5432/database") from None
+    backend = url.get_backend_name().lower()
+    backend = _BACKENDS.get(backend, backend)
+    if backend not in _DRIVERS:
+        raise ValueError("must start with sqlite://, postgresql:// or mysql://")
+    name, driver, extra = _DRIVERS[backend]
+    if backend == "sqlite":
+        if url.host or url.database in (None, "", ":memory:"):
+            raise ValueError("needs a file: sqlite:///jobs.db, or sqlite:////srv/app/jobs.db")
+        return url.set(drivername=backend)
+    if "@" in (url.host or ""):
+        raise ValueError("has more than one @; in a password, write @ as %40")
+    if url.port is not None and not 0 < url.port < 65536:
+        raise ValueError("has a port that is not between 1 and 65535")
+    if backend == "mysql" and not url.database:
+        raise ValueError("needs a database, as in mysql://user@host/database")
+    if not find_spec(driver):
+        raise ValueError(f"{name} needs {driver}: install Headway with its [{extra}] extra")
+    return url.set(drivername=f"{backend}+{driver}")
+
+
+class Database:
+    def __init__(self, url: str, timeout: float) -> None:
+        self._url, self._timeout = parse_url(url), timeout
+        self.backend = self._url.get_backend_name()
+        port = f":{self._url.port}" if self._url.port else ""
+        where = self._url.database if self.backend == "sqlite" else self._url.host or "localhost"
+        self.place = f"{_DRIVERS[self.backend][0]} at {where}{port}"
+        self._connection: sa.Connection | None = None
+        self._inode = 0
+
+    @property
+    def connection(self) -> sa.Connection:
+        assert self._connection, "only inside a snapshot"
+        return self._connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """One read-only transaction. Raises Unreadable; the next one connects again."""
+        begun = False
+        try:
+            if self.backend == "sqlite":
+                self._check_file()
+            self._connection = self._connection or within(self._timeout, self._connect)
+            for statement in self._beginning():
+                self._run(statement)
+            begun = True
+            yield
+            self._run("ROLLBACK")
+        except (sa.exc.SQLAlchemyError, OSError) as error:
+            self.close()
+            cause = getattr(error, "orig", None) or error
+            problem = unreadable(self.place, cause, self._timeout)
+            slow = begun and failed_hop(cause) == TIMED_OUT
+            raise (TooSlow(*problem.args) if slow else problem) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def rows(self, query: sa.Select[Any]) -> Sequence[Any]:
+        with self._watched():
+            return self.connection.execute(query).all()
+
+    @contextmanager
+    def inspector(self) -> Iterator[sa.Inspector]:
+        with self._watched():
+            yield sa.inspect(self.connection)
+
+    def planned_rows(self, query: sa.Select[Any]) -> int | None:
+        """How many rows the planner expects, where it can say."""
+        if self.backend == "sqlite":
+            return None
+        compiled = query.compile(self.connection)
+        if self.backend == "postgresql":
+            plan = self._run(f"EXPLAIN (FORMAT JSON) {compiled}", compiled.params)
+            return int(plan[0][0][0]["Plan"]["Plan Rows"])
+        values = tuple(compiled.params[name] for name in compiled.positiontup or ())
+        step = self._run(f"EXPLAIN {compiled}", values or compiled.params)[0]
+        # With no index to ask, MySQL gives the size of the whole table.
+        return int(step.rows) if step.key and step.rows else None
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            # Closing politely would first roll back, and wait for a server that may be hung.
+            connection.invalidate()
+            connection.close()
+
+    def _run(self, statement: str, parameters: Any = None) -> Sequence[Any]:
+        with self._watched():
+            result = self.connection.exec_driver_sql(statement, parameters)
+            return result.all() if result.returns_rows else ()
+
+    def _beginning(self) -> list[str]:
+        millis = max(1, round(self._timeout * 1000))
+        if self.backend == "sqlite":
+            return ["BEGIN"]
+        if self.backend == "postgresql":
+            # Local settings, since a pooler may hand the session to somebody else.
+            return [
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = ISO; "
+                f"SET LOCAL statement_timeout = {millis}; SET LOCAL TimeZone = 'UTC'"
+            ]
+        mariadb = getattr(self.connection.dialect, "is_mariadb", False)
+        limit = (
+            f"max_statement_time = {millis / 1000}" if mariadb else f"max_execution_time = {millis}"
+        )
+        return [
+            f"SET time_zone = '+00:00', {limit}",
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+            "START TRANSACTION READ ONLY",
+        ]
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """A frozen server enforces no statement timeout, and SQLite has none."""
+        driver: Any = self.connection.connection.driver_connection
+        fired = threading.Event()
+
+        def interrupt() -> None:
+            fired.set()
+            with suppress(Exception):  # The query may have ended, and its connection with it.
+                if self.backend == "sqlite":
+                    driver.interrupt()
+                elif self.backend == "postgresql":
+                    with socket.socket(fileno=os.dup(driver.fileno())) as line:
+                        line.shutdown(socket.SHUT_RDWR)
+
+        timer = threading.Timer(self._timeout, interrupt)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            if fired.is_set() and "locked" not in str(error.orig):
+                raise TimeoutError from None
+            raise
+        finally:
+            timer.cancel()
+
+    def _check_file(self) -> None:
+        try:
+            inode = Path(self._url.database or "").stat().st_ino
+        except FileNotFoundError:
+            raise Unreadable(f"{self.place}: there is no such file") from None
+        if inode != self._inode:
+            self.close()
+            self._inode = inode
+
+    def _connect(self) -> sa.Connection:
+        options: dict[str, Any]
+        if self.backend == "sqlite":
+            options = {"creator": self._open_file}
+        elif self.backend == "postgresql":
+            limits = {"connect_timeout": int(self._timeout) + 2, "prepare_threshold": None}
+            options = {"connect_args": {"application_name": "headway", **limits}}
+        else:
+            waits = ("connect_timeout", "read_timeout", "write_timeout")
+            options = {"connect_args": dict.fromkeys(waits, self._timeout)}
+        engine = sa.create_engine(
+            self._url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT", **options
+        )
+        try:
+            connection = engine.connect()
+        except (TypeError, ValueError) as error:
+            raise Unreadable(f"{self.place}: the driver refuses the URL ({error})") from None
+        if self.backend == "postgresql":
+            _load_times_as_text(connection.connection.driver_connection)
+        return connection
+
+    def _open_file(self) -> sqlite3.Connection:
+        uri = f"{Path(self._url.database or '').absolute().as_uri()}?mode=ro"
+        file = sqlite3.connect(uri, self._timeout, uri=True, check_same_thread=False)
+        file.text_factory = lambda value: value.decode(errors="replace")
+        return file
+
+
+def _load_times_as_text(driver: Any) -> None:
+    """psycopg would fail the whole query over one 'infinity'."""
+    from psycopg.types.string import TextLoader
+
+    for name in ("timestamp", "timestamptz", "date"):
+        driver.adapters.register_loader(name, TextLoader)

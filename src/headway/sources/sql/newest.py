@@ -1,0 +1,71 @@
+"""Finds the rows that are new at the top of an ordering, such as the latest to finish.
+
+It compares overlapping pages and keeps no cursor, since a cursor would miss a row that commits
+late or shares its second with the last one seen.
+"""
+
+import math
+from collections import Counter
+
+from headway.sources.sql.table import Condition, Row, Table
+
+LEAST = 200
+MOST = 20_000
+OVERLAP_S = 2
+OVERLAP_IDS = 100
+
+
+class Newest:
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self._seen: Counter[object] = Counter()
+        self._floor = self._top = -math.inf
+        self._size = LEAST
+        self.page: list[Row] = []
+        self.new: list[Row] = []
+        self.complete = True
+        """False if more rows were new than can be read."""
+
+    @property
+    def holds_all(self) -> bool:
+        return self._floor == -math.inf
+
+    def read(self, table: Table, where: list[Condition], now: float) -> None:
+        column, size = table.columns[self._role], self._size
+        overlap = OVERLAP_IDS if self._role == "id" else OVERLAP_S
+        while True:
+            fetched = table.fetch(
+                [*where, column.is_not(None)], [column.desc()], size, errors=False
+            )
+            self.page = table.parse(fetched, now)
+            places = [place for row in self.page if (place := self._place(row)) is not None]
+            floor = min(places, default=math.inf) if len(fetched) == size else -math.inf
+            self.new = self._unseen()
+            if floor < self._top - overlap or not self.new or size == MOST or floor == -math.inf:
+                break
+            size = min(MOST, size * 4)
+        self.complete = floor <= self._top or not self.new
+        self._seen = Counter(map(self._identity, self.page))
+        # The median of the highest few, so that a stray row from the future does not set it.
+        self._floor, self._top = floor, max(places[:9][len(places[:9]) // 2 :], default=-math.inf)
+        self._size = min(MOST, LEAST + 2 * len(self.new))
+
+    def skip_to_end(self) -> None:
+        """The next read counts nothing as new."""
+        self._floor, self._size = math.inf, LEAST
+
+    def _unseen(self) -> list[Row]:
+        seen, new = self._seen.copy(), []
+        for row in self.page:
+            identity = self._identity(row)
+            seen[identity] -= 1
+            if seen[identity] < 0 and (self._place(row) or -math.inf) > self._floor:
+                new.append(row)
+        return new
+
+    def _place(self, row: Row) -> float | None:
+        value = getattr(row, self._role)
+        return None if value is None else float(value)
+
+    def _identity(self, row: Row) -> object:
+        return (row.key, row.finished_at) if self._role == "finished_at" else row.key

@@ -1,0 +1,79 @@
+"""Which table holds the jobs, and what its columns and state values mean."""
+
+from collections.abc import Iterator
+from zoneinfo import ZoneInfo
+
+from msgspec.structs import asdict
+
+from headway.model.settings import Settings
+from headway.sources.base import SourceSettings
+from headway.sources.sql.database import parse_url
+
+Values = str | int | tuple[str | int, ...]
+REQUIRED = ("status", "enqueued_at")
+
+
+class Columns(Settings, frozen=True, kw_only=True):
+    id: str = "id"
+    queue: str = "queue"
+    status: str = "status"
+    enqueued_at: str = "enqueued_at"
+    run_at: str = "run_at"
+    started_at: str = "started_at"
+    finished_at: str = "finished_at"
+    attempts: str = "attempts"
+    error: str = "error"
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        for role in REQUIRED:
+            if not getattr(self, role):
+                yield role, "cannot be empty"
+
+
+class States(Settings, frozen=True, kw_only=True):
+    pending: Values = "pending"
+    running: Values = "running"
+    retrying: Values = "retrying"
+    done: Values = "done"
+    dead: Values = "dead"
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        taken: dict[str, str] = {}
+        for value, state in self._pairs():
+            if value != state and taken.setdefault(value, state) != state:
+                yield state, f'"{value}" already means {taken[value]}'
+
+    def by_value(self) -> dict[str, str]:
+        """The state for each value, in lower case. A value that was set wins over a default."""
+        return dict(sorted(self._pairs(), key=lambda pair: pair[0] != pair[1]))
+
+    def _pairs(self) -> Iterator[tuple[str, str]]:
+        for state, values in asdict(self).items():
+            for value in values if isinstance(values, tuple) else [values]:
+                yield value_key(value), state
+
+
+class SqlSettings(SourceSettings, frozen=True, kw_only=True):
+    table: str = "jobs"
+    columns: Columns = Columns()
+    states: States = States()
+    timezone: str = "UTC"
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        try:
+            parse_url(self.url)
+        except ValueError as error:
+            yield "url", str(error)
+        if not self.table:
+            yield "table", "cannot be empty"
+        try:
+            ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            yield "timezone", f'"{self.timezone}" is not a time zone such as "Europe/Prague"'
+
+    def name_among_several(self) -> str:
+        return self.table
+
+
+def value_key(value: object) -> str:
+    return str(value).strip().lower()

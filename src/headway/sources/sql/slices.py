@@ -1,0 +1,106 @@
+"""Reads the rows of one status: all of them if they are few, else a count and both ends."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from headway.model.figures import Quality
+from headway.sources.sql.table import Condition, Row, Table, untyped
+
+PAGE = 1000
+END = 100
+COUNT_CAP = 10_000
+
+
+class Slice(NamedTuple):
+    """Rows of one queue and one state. Any that were not read lie between `first` and `last`."""
+
+    queue: str
+    state: str
+    first: list[Row]
+    last: Sequence[Row] = ()
+    """From the far end inward."""
+    unread: int = 0
+    count_is: Quality = "exact"
+
+
+class Slicer:
+    def __init__(self, table: Table, status: object, state: str, now: float) -> None:
+        self._table, self._state, self._now = table, state, now
+        self._status = table.equals("status", status)
+
+    def slices(self) -> Iterator[Slice]:
+        table = self._table
+        if self._count([self._status], PAGE) < PAGE:
+            yield from self._whole(table.fetch([self._status], [], PAGE))
+        elif table.has("queue"):
+            yield from self._queue_by_queue()
+        else:
+            yield from self._long(table.name, [self._status])
+
+    def _queue_by_queue(self) -> Iterator[Slice]:
+        """Pages in the order of the queues' names, so that a long queue hides no short one."""
+        table, queue = self._table, self._table.columns["queue"]
+        yield from self._long(table.name, [self._status, queue.is_(None)])
+        after: Condition = queue.is_not(None)
+        while True:
+            edge = table.select(queue).where(self._status, after).order_by(queue)
+            found = table.database.rows(edge.limit(1).offset(PAGE))
+            before = [queue < untyped(found[0][0])] if found else []
+            yield from self._whole(table.fetch([self._status, after, *before], [], PAGE))
+            if not found:
+                return
+            name = found[0][0]
+            yield from self._long(
+                table.queue_name(name), [self._status, table.equals("queue", name)]
+            )
+            after = queue > untyped(name)
+
+    def _whole(self, fetched: Sequence[Any]) -> Iterator[Slice]:
+        by_queue: dict[str, list[Row]] = {}
+        for row in self._table.parse(fetched, self._now):
+            by_queue.setdefault(row.queue, []).append(row)
+        return (Slice(queue, self._state, rows) for queue, rows in by_queue.items())
+
+    def _long(self, queue: str, where: list[Condition]) -> Iterator[Slice]:
+        table = self._table
+        for part, role in self._parts(where):
+            if not (count := self._count(part, COUNT_CAP + 1)):
+                continue
+            count_is: Quality = "exact"
+            if count > COUNT_CAP:
+                planned = table.database.planned_rows(table.select(sa.text("1")).where(*part)) or 0
+                count, count_is = (planned, "estimate") if planned > count else (count, "at_least")
+            order = table.columns[role]
+            first = table.fetch(part, [order], END if count > 2 * END else count)
+            last = table.fetch(part, [order.desc()], END) if count > 2 * END else []
+            unread = count - len(first) - len(last)
+            ends = table.parse(first, self._now), table.parse(last, self._now)
+            yield Slice(queue, self._state, *ends, unread, count_is)
+
+    def _parts(self, where: list[Condition]) -> Iterator[tuple[list[Condition], str]]:
+        """Conditions and the order to read in, such that future rows hide no due one."""
+        table = self._table
+        if self._state in ("running", "dead"):
+            yield where, table.first_of("finished_at" if self._state == "dead" else "started_at")
+            return
+        if not table.has("run_at"):
+            yield where, "enqueued_at"
+            return
+        run_at = table.columns["run_at"]
+        yield [*where, run_at.is_(None)], "enqueued_at"
+        dated = [*where, run_at.is_not(None)]
+        values = table.database.rows(table.select(run_at).where(*dated).limit(END))
+        examples = [v for (v,) in values if 0 < (table.instant("run_at", v, self._now) or 0) < 1e11]
+        if examples:
+            now = table.as_run_at(examples[-1], self._now)
+            yield [*where, run_at <= now], "run_at"
+            yield [*where, run_at > now], "run_at"
+        elif values:
+            yield dated, "enqueued_at"
+
+    def _count(self, where: list[Condition], cap: int) -> int:
+        some = self._table.select(sa.literal_column("1").label("one")).where(*where).limit(cap)
+        query = sa.select(sa.func.count()).select_from(some.subquery())
+        return int(self._table.database.rows(query)[0][0])

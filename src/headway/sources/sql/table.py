@@ -1,0 +1,221 @@
+"""A jobs table as it really is: which of the mapped columns exist, and how to read its rows."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from datetime import UTC, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from headway.model.redaction import redact
+from headway.sources.base import Unreadable
+from headway.sources.sql.database import Database
+from headway.sources.sql.settings import REQUIRED, SqlSettings
+from headway.sources.sql.times import to_instant, written_like
+
+Condition = sa.ColumnElement[bool]
+
+MAX_STATUSES = 40
+_TIMES = ("enqueued_at", "run_at", "started_at", "finished_at")
+
+
+class Row(Struct, frozen=True):
+    id: str | None
+    queue: str
+    enqueued_at: float | None
+    run_at: float | None
+    started_at: float | None
+    finished_at: float | None
+    attempts: int
+    error: str | None
+    malformed: bool
+
+    @property
+    def eligible_at(self) -> float | None:
+        return max(filter(None, (self.enqueued_at, self.run_at)), default=None)
+
+    @property
+    def key(self) -> object:
+        """Tells it from other rows, as far as the table allows."""
+        return self.id or (self.queue, self.enqueued_at)
+
+
+class Table:
+    def __init__(self, database: Database, settings: SqlSettings) -> None:
+        """Looks the table up. Raises Unreadable if it, or a column that it needs, is missing."""
+        self.database = database
+        schema, name, types, key = _look_up(database, settings.table)
+        self.name = name
+        self._names = _column_names(database, settings, list(types), key)
+        columns: dict[str, sa.ColumnElement[Any]] = {
+            role: sa.column(sa.quoted_name(column, True)) for role, column in self._names.items()
+        }
+        self._from = sa.table(sa.quoted_name(name, True), schema=schema)
+        self._zones: dict[str, tzinfo] = dict.fromkeys(_TIMES, ZoneInfo(settings.timezone))
+        self.columns = dict(columns)
+        for role, column in self._names.items():
+            if database.backend == "mysql" and isinstance(types[column], sa.TIMESTAMP):
+                self._zones[role] = UTC  # It comes in the session's zone.
+            if database.backend == "mysql" and isinstance(types[column], sa.Enum):
+                # MySQL sorts these by position, and compares them by name.
+                self.columns[role] = sa.cast(columns[role], sa.CHAR)
+        self.has_serial_id = key == [self._names.get("id")] and isinstance(
+            types[key[0]], sa.Integer
+        )
+        roles = ("id", "queue", *_TIMES, "attempts")
+        self._plain = [self.columns.get(role, sa.null()).label(f"the_{role}") for role in roles]
+        self._error = self._error_ends() if "error" in columns else []
+
+    def has(self, role: str) -> bool:
+        return role in self.columns
+
+    def first_of(self, *roles: str) -> str:
+        return next(filter(self.has, (*roles, "enqueued_at")))
+
+    def equals(self, role: str, value: object) -> Condition:
+        column = self.columns[role]
+        return column.is_(None) if value is None else column == untyped(value)
+
+    def select(self, *columns: Any) -> sa.Select[Any]:
+        return sa.select(*columns).select_from(self._from)
+
+    def statuses(self) -> list[object]:
+        """The values in use, found by stepping through an index without reading all of it."""
+        status, found = self.columns["status"], list[object]()
+        query = self.select(status).order_by(status).limit(1)
+        after: Condition = status.is_not(None)
+        while len(found) < MAX_STATUSES and (rows := self.database.rows(query.where(after))):
+            found.append(rows[0][0])
+            after = status > untyped(found[-1])
+        return found
+
+    def fetch(
+        self, where: Iterable[Condition], order: Iterable[Any], limit: int, errors: bool = True
+    ) -> Sequence[Any]:
+        query = self.select(*self._plain, *(self._error if errors else ()))
+        return self.database.rows(query.where(*where).order_by(*order).limit(limit))
+
+    def parse(self, fetched: Iterable[Any], now: float) -> list[Row]:
+        return [self._row(values, now) for values in fetched]
+
+    def queue_name(self, value: object) -> str:
+        return self.name if value is None or value == "" else str(value)
+
+    def instant(self, role: str, value: object, now: float) -> float | None:
+        try:
+            return to_instant(value, self._zones[role], now)
+        except ValueError:
+            return None
+
+    def as_run_at(self, example: object, now: float) -> sa.BindParameter[Any]:
+        return untyped(written_like(example, now, self._zones["run_at"]))
+
+    def index_advice(self) -> str:
+        quote = self.database.connection.dialect.identifier_preparer
+        finished = self.first_of("finished_at")
+        indexes = {
+            "waiting": ["status", "queue", "run_at", "enqueued_at"],
+            "done": ["status", finished],
+        }
+        if not self.has_serial_id:
+            indexes["new"] = ["enqueued_at"]
+        create = "CREATE INDEX" + " CONCURRENTLY" * (self.database.backend == "postgresql")
+        return " ".join(
+            f"{create} {quote.quote(f'{self.name[:40]}_headway_{purpose}')} "
+            f"ON {quote.format_table(self._from)} "
+            f"({', '.join(quote.quote(self._names[role]) for role in roles if self.has(role))});"
+            for purpose, roles in indexes.items()
+        )
+
+    def _error_ends(self) -> list[sa.Label[Any]]:
+        """The start of the error and, of a Python traceback, the end, where the reason is."""
+        error = sa.cast(self.columns["error"], sa.Text)
+        sqlite = self.database.backend == "sqlite"
+        end = sa.func.substr(error, -400) if sqlite else sa.func.right(error, 400)
+        return [
+            sa.func.substr(error, 1, 400).label("error_start"),
+            sa.case((error.like("Traceback%"), end)).label("error_end"),
+        ]
+
+    def _row(self, values: Sequence[Any], now: float) -> Row:
+        row_id, queue, *written, attempts = values[:7]
+        times: list[float | None] = []
+        malformed = False
+        for role, value in zip(_TIMES, written, strict=True):
+            try:
+                times.append(None if value is None else to_instant(value, self._zones[role], now))
+            except ValueError:
+                times.append(None)
+                malformed = True
+        try:
+            attempts = max(0, int(attempts or 0))
+        except (ValueError, TypeError, OverflowError):
+            attempts, malformed = 0, True
+        enqueued_at, run_at, started_at, finished_at = times
+        return Row(
+            None if row_id is None else str(row_id),
+            self.queue_name(queue),
+            enqueued_at,
+            run_at,
+            started_at,
+            finished_at,
+            attempts,
+            _one_line(*values[7:]),
+            malformed or not (enqueued_at or run_at),
+        )
+
+
+def untyped(value: object) -> sa.BindParameter[Any]:
+    """A parameter that the database reads as the column's own type, be that an enum or a time."""
+    return sa.bindparam(None, value, type_=sa.types.NullType())
+
+
+def _one_line(start: str | None = None, end: str | None = None) -> str | None:
+    lines = redact(end or start or "").strip().splitlines() if start else []
+    return lines[-1 if end else 0].strip()[:160] if lines else None
+
+
+def _look_up(database: Database, wanted: str) -> tuple[str | None, str, dict[str, Any], list[str]]:
+    """The table's schema, name, column types and primary key."""
+    with database.inspector() as inspector:
+        schema, name = None, wanted
+        if "." in wanted and wanted.partition(".")[0] in inspector.get_schema_names():
+            schema, _, name = wanted.partition(".")
+        names = inspector.get_table_names(schema) + inspector.get_view_names(schema)
+        if not (found := _match(name, names)):
+            raise Unreadable(f'{database.place}: there is no table "{wanted}"{_hint(name, names)}')
+        types = {column["name"]: column["type"] for column in inspector.get_columns(found, schema)}
+        return (
+            schema,
+            found,
+            types,
+            inspector.get_pk_constraint(found, schema)["constrained_columns"],
+        )
+
+
+def _column_names(
+    database: Database, settings: SqlSettings, real: list[str], key: list[str]
+) -> dict[str, str]:
+    names, missing = {}, []
+    for role, wanted in asdict(settings.columns).items():
+        if found := _match(wanted, real):
+            names[role] = found
+        elif role in REQUIRED or wanted not in (role, ""):
+            missing.append(f'no column "{wanted}" for columns.{role}{_hint(wanted, real)}')
+    if missing:
+        raise Unreadable(f'{database.place}: table "{settings.table}" has {"; ".join(missing)}')
+    if len(key) == 1:
+        names.setdefault("id", key[0])
+    return names
+
+
+def _match(wanted: str, real: list[str]) -> str | None:
+    return wanted if wanted in real else {name.lower(): name for name in real}.get(wanted.lower())
+
+
+def _hint(wanted: str, real: list[str]) -> str:
+    nearest = difflib.get_close_matches(wanted, real, n=1, cutoff=0)
+    return f' (the nearest is "{nearest[0]}")' if nearest else ""
