@@ -1,0 +1,141 @@
+"""An RQ worker that reports to Headway: `rq worker -w headway.rq.Worker`.
+
+The signatures of RQ's methods differ between releases, so arguments pass through untouched.
+"""
+
+import os
+from typing import Any
+
+import rq
+from rq.exceptions import DeserializationError
+
+from headway.sdk import runs, wire
+from headway.sdk.blocks import seconds_since
+from headway.sdk.guard import harmless
+from headway.sdk.recorder import Recorder, recorder
+
+__all__ = ["Worker"]
+
+_REMEMBERED = 1000
+
+
+class Worker(rq.Worker):
+    _reporter: "_Reporter | None" = None
+
+    def bootstrap(self, *args: Any, **kwargs: Any) -> None:
+        super().bootstrap(*args, **kwargs)
+        self._reporter = _begin(self)
+
+    def teardown(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            super().teardown(*args, **kwargs)
+        finally:
+            if self._reporter:
+                self._reporter.main.end()
+
+    def execute_job(self, job: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._reporter:
+            self._reporter.taken(job)
+        return super().execute_job(job, *args, **kwargs)
+
+    def perform_job(self, job: Any, *args: Any, **kwargs: Any) -> Any:
+        reporter = self._reporter
+        run = reporter.started(job) if reporter else None
+        passed = None
+        try:
+            passed = super().perform_job(job, *args, **kwargs)
+            return passed
+        finally:
+            if reporter and run:
+                reporter.ended(job, run, passed)
+
+    def handle_exception(self, job: Any, *exc_info: Any) -> Any:
+        if self._reporter:
+            self._reporter.raised(exc_info[1])
+        return super().handle_exception(job, *exc_info)
+
+    def handle_job_failure(self, job: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._reporter:
+            self._reporter.lost(job, stopped=self._stopped_job_id == job.id)
+        return super().handle_job_failure(job, *args, **kwargs)
+
+
+class _Reporter:
+    """Made in the worker's main process. Each work horse has a copy, from its fork."""
+
+    def __init__(self, main: Recorder) -> None:
+        self.main = main
+        self._attempt, self._last_try = 1, True
+        self._run: runs.Run | None = None
+        self._totals: dict[str, int] = {}
+        """For jobs with retries: the attempt plus the retries left, which stays the same."""
+
+    @harmless
+    def taken(self, job: Any) -> None:
+        """Work out the attempt. RQ counts down the retries left, and forgets where it began."""
+        left, asked = job.retries_left, getattr(job, "number_of_retries", None) or 0
+        # A job that repeats keeps the times of its last run, too.
+        ran = (job.started_at or job.ended_at) and getattr(job, "repeats_left", None) is None
+        total = self._totals.pop(job.id, 0)
+        self._attempt, self._last_try = asked + 1, not left
+        if left is not None and ran:
+            self._attempt = max(2, asked + 1, total - left)
+        if left:
+            self._totals[job.id] = self._attempt + left
+            if len(self._totals) > _REMEMBERED:
+                del self._totals[next(iter(self._totals))]
+
+    @harmless
+    def started(self, job: Any) -> runs.Run:
+        own = self.main
+        if own.pid != os.getpid():
+            own = recorder("rq", parent=self.main.process)
+            own.name_worker(self.main.worker)
+        wait = seconds_since(job.enqueued_at)
+        self._run = runs.Run(own, job.origin, job.id, self._attempt, _task(job), wait)
+        return self._run
+
+    @harmless
+    def raised(self, error: BaseException) -> None:
+        if self._run:
+            self._run.fail(error, final=self._last_try)
+
+    @harmless
+    def ended(self, job: Any, run: runs.Run, passed: bool | None) -> None:
+        if not passed:
+            run.interrupt()  # Unless `raised` has ended it, as it nearly always has.
+        elif isinstance(job._result, rq.Retry) and hasattr(job, "number_of_retries"):
+            run.fail(None, final=job.get_status(refresh=False) == "failed", retry=True)
+        else:
+            run.succeed()
+        self._run = None
+        if run.recorder is not self.main:
+            run.recorder.end()
+
+    @harmless
+    def lost(self, job: Any, stopped: bool) -> None:
+        """Count a failure that RQ handles outside `perform_job`: that of a horse that is gone."""
+        if self._run is None:
+            job_id, error = wire.name(job.id), "JobStopped" if stopped else "WorkHorseKilled"
+            # Asking the job for its function would unpickle it in the main process.
+            task = self.main.seen_in_child(job_id).get("task")
+            failure = runs.failure(job_id, error, self._attempt, task, stopped or self._last_try)
+            self.main.record("fail", None, wire.name(job.origin), failure)
+
+
+@harmless
+def _begin(worker: Worker) -> _Reporter:
+    def status() -> wire.Json:
+        return {"serves": list(map(wire.name, worker.queue_names()))[: wire.MAX_QUEUES], "slots": 1}
+
+    main = recorder("rq")
+    main.name_worker(worker.name)
+    main.ready(status)
+    return _Reporter(main)
+
+
+def _task(job: Any) -> str | None:
+    try:
+        return str(job.func_name)
+    except DeserializationError:
+        return None

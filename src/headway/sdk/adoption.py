@@ -1,0 +1,70 @@
+"""Delivers what ended processes left in the state folder.
+
+A child's `process` is its parent's, a dash and a part of its own. While the parent lives, it alone
+adopts its children's files; so it may fold their counts into its own, and nobody sends them twice.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from headway.sdk import state_file, wire
+from headway.sdk.ledger import Ledger
+from headway.sdk.outbox import MAX_AGE, Outbox
+
+FILES_PER_SECOND = 20
+"""Every process looks at every file of its host, so on a crowded host each looks less often."""
+
+
+class Adopter:
+    def __init__(
+        self, folder: Path, process: str, outbox: Outbox, absorb: Callable[[Ledger], None]
+    ) -> None:
+        self._folder, self._process, self._outbox, self._absorb = folder, process, outbox, absorb
+        self._next_round = 0.0
+
+    def children(self) -> Iterator[Ledger]:
+        paths = filter(self._is_child, state_file.listed(self._folder))
+        return filter(None, map(state_file.read, paths))
+
+    def collect(self) -> None:
+        waiting = self._outbox.files()
+        paths = [path for path in state_file.listed(self._folder) if path not in waiting]
+        ended = [path for path in paths if self._is_child(path) and not state_file.in_use(path)]
+        strangers = [path for path in paths if not self._is_child(path)]
+        if time.monotonic() >= self._next_round:
+            self._next_round = time.monotonic() + len(strangers) / FILES_PER_SECOND
+            ended += filter(_abandoned, strangers)
+        ledgers = [(state_file.read(path), path) for path in ended]
+        for ledger, path in sorted(ledgers, key=lambda pair: pair[0].at if pair[0] else 0):
+            if ledger:
+                self._adopt(ledger, path)
+            else:
+                state_file.discard(path)
+
+    def _is_child(self, path: Path) -> bool:
+        return path.name.startswith(f"{self._process}-")
+
+    def _adopt(self, ledger: Ledger, path: Path) -> None:
+        header, now = ledger.header, time.monotonic()
+        if self._is_child(path):
+            if header.get("end") == "goodbye" and header["seq"] == 0 and not ledger.running:
+                if state_file.discard(path):
+                    self._absorb(ledger)
+                return
+            if not header.get("end"):
+                ledger.at = now  # It was there a moment ago, even if frozen and silent.
+        elif not 0 <= now - ledger.at <= MAX_AGE or abs(time.time() - ledger.date) > 2 * MAX_AGE:
+            # The date tells of a reboot, after which the steady clock starts again.
+            state_file.discard(path)
+            return
+        header.setdefault("end", "died")
+        for report in ledger.unsent:
+            self._outbox.add(report)
+        # The file stays until the server has the report, since this process may die as well.
+        self._outbox.add((ledger.at, wire.encode(ledger.report())), path)
+
+
+def _abandoned(path: Path) -> bool:
+    parent, dash, _ = path.stem.partition("-")
+    return not (dash and state_file.in_use(path.with_stem(parent))) and not state_file.in_use(path)

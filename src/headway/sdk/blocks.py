@@ -1,0 +1,138 @@
+"""`headway.job`, `headway.dependency` and `headway.done`."""
+
+import functools
+import inspect
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, TypeVar, cast
+
+from headway.sdk import runs, wire
+from headway.sdk.guard import harmless
+from headway.sdk.recorder import recorder
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Block:
+    """Works with `with` and with `async with`, and never swallows an exception."""
+
+    def __enter__(self) -> None:
+        self._enter()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._leave(error)
+
+    async def __aenter__(self) -> None:
+        self._enter()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._leave(error)
+
+    _enter: Callable[..., None]
+    _leave: Callable[..., None]
+
+
+class job(_Block):
+    """One attempt of one job in a worker loop of your own. An exception that leaves it fails it.
+
+    `attempt` counts from 1. `task` is the kind of job. `enqueued_at` is when the job could first
+    have started: a datetime (UTC if it has no zone), ISO 8601 text or seconds since the epoch.
+    """
+
+    def __init__(
+        self,
+        queue: str,
+        id: object = None,
+        attempt: int | None = 1,
+        *,
+        task: str | None = None,
+        enqueued_at: datetime | float | str | None = None,
+    ) -> None:
+        self._job = (queue, id, attempt, task, enqueued_at)
+        self._run: runs.Run | None = None
+
+    @harmless
+    def _enter(self) -> None:
+        queue, job_id, attempt, task, enqueued_at = self._job
+        own = recorder("")
+        if not own.worker:
+            name = os.environ.get("HEADWAY_WORKER") or f"{socket.gethostname()}:{own.pid}"
+            if own.name_worker(name):
+                own.ready()
+        self._run = runs.Run(own, queue, job_id, _number(attempt), task, seconds_since(enqueued_at))
+
+    @harmless
+    def _leave(self, error: BaseException | None) -> None:
+        run, self._run = self._run, None
+        if run is None:
+            return
+        if error is None:
+            run.succeed()
+        elif runs.is_interruption(error):
+            run.interrupt()
+        else:
+            run.fail(error, final=False)
+
+
+class dependency(_Block):
+    """Marks a call to an outside service, as a block or as a decorator.
+
+    It keeps no state of its own, so one object can serve many threads and tasks.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = wire.name(name)
+
+    def __call__(self, function: F) -> F:
+        async def awaiting(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        def calling(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        wrapper = awaiting if inspect.iscoroutinefunction(function) else calling
+        return cast(F, functools.wraps(function)(wrapper))
+
+    @harmless
+    def _enter(self) -> None:
+        if run := runs.current():
+            run.enter(self._name)
+
+    @harmless
+    def _leave(self, error: BaseException | None) -> None:
+        if run := runs.current():
+            run.leave(self._name, error)
+
+
+@harmless
+def done() -> None:
+    """Say that the current job's business result happened. Outside a job it does nothing."""
+    if run := runs.current():
+        run.done()
+
+
+def seconds_since(moment: object) -> float | None:
+    """None for whatever is not a time: a wait that is not known must not pass for zero."""
+    if moment is None:
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        if isinstance(moment, str):
+            moment = datetime.fromisoformat(moment)
+        if isinstance(moment, datetime):
+            moment = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        if 0 < (epoch := float(cast(float, moment))) < 1e11:
+            return time.time() - epoch
+    return None
+
+
+def _number(attempt: Any) -> int:
+    try:
+        return int(attempt)
+    except (TypeError, ValueError, OverflowError):
+        return 1

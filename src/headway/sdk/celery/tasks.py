@@ -1,0 +1,74 @@
+"""Follows each task in the process that runs it."""
+
+import sys
+from typing import Any
+
+from celery.exceptions import MaxRetriesExceededError, Reject
+
+from headway.sdk import runs
+from headway.sdk.blocks import seconds_since
+from headway.sdk.celery import routing, worker
+from headway.sdk.celery.publishing import ENQUEUED_AT, LOSSES
+from headway.sdk.guard import harmless
+from headway.sdk.recorder import recorder
+
+_RUN = "_headway_run"
+
+
+@harmless
+def started(task: Any, **_: Any) -> None:
+    request = task.request
+    queue = None if request.is_eager else routing.origin(task.app, request.delivery_info or {})
+    if queue is None:
+        return
+    own = recorder("celery")
+    if not own.worker:  # The app was instrumented after its worker had started.
+        own.name_worker(request.hostname)
+    losses = getattr(request, LOSSES, 0)
+    attempt = (request.retries or 0) + losses + 1
+    wait = None if losses else _wait(request)
+    setattr(request, _RUN, runs.Run(own, queue, request.id, attempt, task.name, wait))
+
+
+# Celery wipes a traceback's variables before `ended`, so failures are taken from these two.
+
+
+@harmless
+def retried(request: Any, reason: Any, **_: Any) -> None:
+    if run := getattr(request, _RUN, None):
+        cause = reason.exc if isinstance(reason.exc, BaseException) else reason.__context__
+        run.fail(cause or reason, final=False, retry=True)
+
+
+@harmless
+def failed(sender: Any, task_id: str, exception: BaseException, **_: Any) -> None:
+    if run := getattr(sender.request, _RUN, None):
+        error = sys.exception() or exception  # The signal's may be a copy made for pickling.
+        run.fail(error, final=True, retry=isinstance(error, MaxRetriesExceededError))
+    else:
+        worker.given_up(task_id)
+
+
+@harmless
+def ended(task: Any, state: str | None, retval: Any, **_: Any) -> None:
+    request = task.request
+    run = vars(request).pop(_RUN, None)
+    if run is None or not run.active:
+        return
+    if state in ("SUCCESS", "IGNORED"):
+        run.succeed(bool(request.delivery_info.get("redelivered")))
+    elif isinstance(retval, Reject):
+        cause = retval.reason if isinstance(retval.reason, BaseException) else retval
+        run.fail(cause, final=not (retval.requeue and task.acks_late), retry=True)
+    elif isinstance(error := sys.exception(), Exception):  # In Celery itself, or its backend.
+        run.fail(error, final=True)
+    else:
+        run.interrupt()  # The main process hears of it, and reports the failure.
+
+
+def _wait(request: Any) -> float | None:
+    stamp = getattr(request, ENQUEUED_AT, None) or (request.headers or {}).get(ENQUEUED_AT)
+    wait = seconds_since(stamp)
+    if wait is not None and (since_due := seconds_since(request.eta)) is not None:
+        return min(wait, since_due)
+    return wait

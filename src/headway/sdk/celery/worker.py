@@ -1,0 +1,158 @@
+"""A worker's main process: what it serves and holds, and the tasks that its children lose."""
+
+import functools
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from celery import signals
+from celery.exceptions import TimeLimitExceeded, WorkerLostError
+
+from headway.sdk import runs, wire
+from headway.sdk.celery import routing
+from headway.sdk.celery.publishing import LOSSES
+from headway.sdk.guard import harmless
+from headway.sdk.recorder import recorder
+from headway.sdk.wire import Json
+
+_MAIN = "_HEADWAY_CELERY_MAIN"
+"""In the environment, since a pool's children may be spawned and not forked."""
+_REMEMBERED = 1000
+
+_losses: dict[str, int] = {}
+_given_up: str | None = None
+
+
+@harmless
+def starting(sender: Any, **_: Any) -> None:
+    own = recorder("celery")
+    own.name_worker(sender.hostname)
+    os.environ[_MAIN] = f"{own.pid} {own.process} {own.worker}"
+    _watch_losses()
+
+
+@harmless
+def ready(sender: Any, **_: Any) -> None:
+    recorder("celery").ready(functools.partial(_status, sender))
+
+
+@harmless
+def child_starting(**_: Any) -> None:
+    if _MAIN not in os.environ:
+        return
+    pid, process, name = os.environ[_MAIN].split(" ", 2)
+    if int(pid) != os.getpid():  # The solo pool sends this signal in the main process.
+        own = recorder("celery", parent=process)
+        own.name_worker(name)
+        own.start()
+
+
+@harmless
+def stopped(**_: Any) -> None:
+    recorder("celery").end()
+
+
+@harmless
+def _status(consumer: Any) -> Json:
+    autoscaler = getattr(consumer.controller, "autoscaler", None)
+    slots = autoscaler.max_concurrency if autoscaler else consumer.pool.num_processes
+    status = {"slots": slots, "holds": _holds(consumer)}
+    if listener := consumer.task_consumer:  # There is none while it reconnects.
+        names = [wire.name(queue.name) for queue in routing.lasting(listener.queues)]
+        status["serves"] = names[: wire.MAX_QUEUES]
+    return status
+
+
+def _holds(consumer: Any) -> list[str] | None:
+    from celery.worker import state
+
+    ids: set[str] = set()
+    try:
+        limited = (pair[0] for b in consumer.task_buckets.values() if b for pair in b.contents)
+        for group in (_due(consumer), limited, state.reserved_requests, state.active_requests):
+            for request in group:
+                ids.add(wire.name(request.id))
+                if len(ids) > wire.MAX_HOLDS:
+                    return None
+    except (RuntimeError, IndexError):  # The main thread changed one of them meanwhile.
+        return None
+    return sorted(ids)
+
+
+def _due(consumer: Any) -> Iterator[Any]:
+    """Tasks past their ETA that a busy main process has not yet taken off its timer's heap."""
+    heap, now, places = consumer.timer.schedule._queue, time.monotonic(), [0]
+    for place in places:
+        if place < len(heap) and heap[place][0] <= now:
+            places += (2 * place + 1, 2 * place + 2)
+            yield from (arg for arg in heap[place][2].args[:1] if hasattr(arg, "request_dict"))
+
+
+@functools.cache
+def _watch_losses() -> None:
+    """Wrap the method that hears of a lost child, since no signal tells of one that is requeued."""
+    from celery.worker.request import Request
+
+    original = Request.on_failure
+
+    @functools.wraps(original)
+    def on_failure(request: Any, exc_info: Any, *args: Any, **kwargs: Any) -> Any:
+        given_up(None)
+        try:
+            return original(request, exc_info, *args, **kwargs)
+        finally:
+            # `return_ok` marks an exception that the child caught and has reported itself.
+            _lost(request, exc_info, kwargs.get("return_ok", False))
+
+    Request.on_failure = on_failure
+
+
+def given_up(task_id: str | None) -> None:
+    """Celery signals a lost task's failure only if it does not send the task round again."""
+    global _given_up
+    _given_up = task_id
+
+
+@harmless
+def _lost(request: Any, exc_info: Any, reported: bool) -> None:
+    error = exc_info.exception
+    error = getattr(error, "exc", error)
+    if isinstance(error, SystemExit) and not request._already_revoked:
+        error = WorkerLostError()
+    elif reported or not isinstance(error, WorkerLostError | TimeLimitExceeded):
+        return
+    queue = routing.origin(request.app, request.delivery_info or {})
+    if queue is None or getattr(request, "_headway_lost", False):
+        return
+    request._headway_lost = True
+    own, job_id, final = recorder("celery"), wire.name(request.id), _given_up == request.id
+    losses = _losses.pop(request.id, 0) + 1
+    attempt = min(int(request.request_dict.get("retries") or 0) + losses, wire.MAX_COUNT)
+    failure = runs.failure(job_id, type(error).__name__, attempt, wire.name(request.name), final)
+    queue = wire.name(queue)
+    if isinstance(error, TimeLimitExceeded) and (
+        dependency := own.seen_in_child(job_id).get("dependency")
+    ):
+        failure["dependency"] = dependency
+        own.record("call", queue, dependency, False)
+    own.record("fail", None, queue, failure)
+    if not final:
+        _remember(request.id, losses)
+
+
+def _remember(task_id: str, losses: int) -> None:
+    """A redelivered message looks the same whether it was started or only prefetched."""
+    _losses[task_id] = losses
+    if len(_losses) > _REMEMBERED:
+        del _losses[next(iter(_losses))]
+    signals.task_received.connect(_tell_child, weak=False)
+
+
+@harmless
+def _tell_child(request: Any, **_: Any) -> None:
+    if request.id in _losses:
+        if request.delivery_info.get("redelivered"):
+            request.request_dict[LOSSES] = _losses[request.id]
+        else:
+            del _losses[request.id]  # It came back as a retry, which Celery counts.

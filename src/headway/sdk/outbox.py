@@ -1,0 +1,96 @@
+"""Reports that wait for the server, in order and in bounded memory."""
+
+import encodings.idna  # noqa: F401  A fork while our thread imports it would hang the child's import.
+import time
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+from headway.sdk import state_file, wire
+from headway.sdk.client import Client, Refused, Unreachable
+from headway.sdk.guard import log
+from headway.sdk.ledger import Encoded
+
+MAX_AGE = 300.0
+MAX_BYTES = 4_000_000
+BATCH = 100
+TIMEOUT = 3.0
+
+
+class _Letter(NamedTuple):
+    at: float
+    data: bytes
+    file: Path | None
+    """The state file that it came from, to be removed once it is delivered."""
+
+
+class Outbox:
+    """Any thread may `add`; one calls `flush`."""
+
+    failing = False
+    """On the class, so that forked children know of an outage and do not log it again."""
+
+    def __init__(self) -> None:
+        self._client = Client()
+        self._letters: deque[_Letter] = deque()
+        self._refused = False
+
+    def add(self, report: Encoded, file: Path | None = None) -> None:
+        self._letters.append(_Letter(*report, file))
+
+    def files(self) -> set[Path]:
+        return {letter.file for letter in list(self._letters) if letter.file}
+
+    def flush(self) -> bool:
+        """Send all that waits, and return whether nothing is left."""
+        self._drop_oldest()
+        while batch := self._batch():
+            if not self._send(batch):
+                return False
+            for _ in batch:
+                self._pop()
+        return True
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _drop_oldest(self) -> None:
+        size = sum(len(letter.data) for letter in list(self._letters))
+        expired = time.monotonic() - MAX_AGE
+        while self._letters and (size > MAX_BYTES or self._letters[0].at < expired):
+            size -= len(self._pop().data)
+
+    def _pop(self) -> _Letter:
+        letter = self._letters.popleft()
+        if letter.file:
+            state_file.discard(letter.file)
+        return letter
+
+    def _batch(self) -> list[bytes]:
+        batch, size = [], 0
+        for letter in list(self._letters)[:BATCH]:
+            size += len(letter.data)
+            if size > wire.MAX_BYTES:
+                break
+            batch.append(letter.data)
+        return batch
+
+    def _send(self, batch: list[bytes]) -> bool:
+        """Return whether the batch is finished with."""
+        body = b'{"sent_at":%.6f,"reports":[%b]}' % (time.monotonic(), b",".join(batch))
+        try:
+            self._client.request("POST", "/api/v1/reports", body, TIMEOUT)
+        except (Refused, Unreachable) as error:
+            if isinstance(error, Refused) and error.status in (400, 413):
+                if not self._refused:
+                    log.warning("Headway refused some reports, which are dropped: %s", error)
+                self._refused = True
+                return True
+            if not Outbox.failing:
+                log.warning("Cannot report to Headway (%s). Jobs run as usual.", error)
+            Outbox.failing = True
+            return False
+        if Outbox.failing:
+            log.info("Reporting to Headway again")
+        Outbox.failing = self._refused = False
+        return True

@@ -1,0 +1,234 @@
+"""One process's counts for one queue system, and the thread that reports them."""
+
+import atexit
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Protocol
+
+from headway.sdk import state_file, wire
+from headway.sdk.adoption import Adopter
+from headway.sdk.guard import harmless, log
+from headway.sdk.host import state_folder
+from headway.sdk.ledger import Ledger
+from headway.sdk.outbox import Outbox
+from headway.sdk.state_file import StateFile
+from headway.sdk.wire import Json
+
+INTERVAL = 1.0
+PATIENCE = 0.5
+"""The longest that a process waits for the server, as it starts or as it ends."""
+KEPT_REPORTS = 10
+"""How many undelivered reports the state file holds."""
+STACKS, SAMPLES = 5, 100
+"""How many of the oldest jobs have their stack sent, and how many are looked at."""
+
+
+class Watched(Protocol):
+    def sample(self, now: float, with_stack: bool) -> None: ...
+
+
+class Recorder:
+    def __init__(self, system: str, parent: str | None = None) -> None:
+        self.pid = os.getpid()
+        self.process = (f"{parent}-" if parent else "") + os.urandom(8).hex()
+        self.worker = ""
+        self.numbers = count(1)
+        self.runs: dict[int, Watched] = {}
+        self._parent = parent
+        self._status: Callable[[], Json | None] = dict
+        source = wire.name(os.environ.get("HEADWAY_SOURCE", "").strip()) or None
+        now = time.monotonic()
+        header = {"process": self.process, "seq": 0, "since": now, "system": system}
+        self._ledger = Ledger({**header, "source": source, "parent": parent}, now, time.time())
+        self._lock = threading.RLock()  # A signal handler may publish a job while we hold it.
+        self._outbox = Outbox()
+        self._folder = _usable_folder()
+        self._file: StateFile | None = None
+        self._adopter = None
+        if self._folder and not parent:
+            self._adopter = Adopter(self._folder, self.process, self._outbox, self._absorb)
+        self._thread: threading.Thread | None = None
+        self._wake, self._flushed = threading.Event(), threading.Event()
+        self._ended = self._last_flush = False
+
+    def name_worker(self, worker: str) -> bool:
+        """From now on this process reports even when idle, and its death is noticed.
+
+        Returns False if it has a name already.
+        """
+        with self._lock:
+            if self.worker:
+                return False
+            self.worker = self._ledger.header["worker"] = wire.name(worker)
+            if self._folder:
+                try:
+                    self._file = StateFile(self._folder, self._ledger)
+                except OSError as error:
+                    self._lose_file(error)
+            return True
+
+    def ready(self, status: Callable[[], Json | None] = dict) -> None:
+        """Report at once, as a worker's main process. `status` adds fields to each report."""
+        self._status = status
+        if self._adopter:
+            self._adopter.collect()
+        inherited = self._outbox.files()
+        self.report_soon()
+        # The job that killed the last worker may be our first. If it always struck before the
+        # thread had sent anything, nobody would ever hear of it.
+        if inherited:
+            self._flushed.wait(PATIENCE)
+
+    def record(self, event: str, *arguments: object) -> None:
+        """Apply one of the ledger's events."""
+        with self._lock:
+            if self._ended:
+                return
+            entry = (event, time.monotonic(), *arguments)
+            self._ledger.apply(entry)
+            if self._file and not self._file.append(entry):
+                self._save()
+        if not self._thread:
+            self.start()
+
+    def report_soon(self) -> None:
+        self._wake.set()
+        self.start()
+
+    def start(self) -> None:
+        with self._lock:
+            if self._thread:
+                return
+            self._thread = threading.Thread(target=self._work, name="headway", daemon=True)
+        _end_at_exit(self)
+        self._thread.start()
+
+    def seen_in_child(self, job_id: str) -> Json:
+        """What a child last wrote about a job that it runs or ran; empty if nothing."""
+        children = self._adopter.children() if self._adopter else ()
+        jobs = [job for child in children for job in child.running.values() if job["id"] == job_id]
+        return max(jobs, key=lambda job: job["started_at"], default={})
+
+    @harmless
+    def end(self) -> None:
+        if self.pid != os.getpid() or self._ended:
+            return
+        if self._adopter:
+            self._adopter.collect()
+        with self._lock:
+            crashed = isinstance(getattr(sys, "last_value", None), Exception)
+            self.record("describe", {"end": "died" if crashed else "goodbye"})
+            self._ended = True
+            _recorders.pop((self.pid, self._ledger.header["system"]), None)
+            file, self._file = self._file, None
+            if file and self._parent and state_file.in_use(file.path.with_stem(self._parent)):
+                file.release()  # The parent delivers it, so that a short life costs no request.
+                return
+            if self.worker or self._ledger.tallies:
+                report = (self._ledger.at, wire.encode(self._ledger.report()))
+                self._outbox.add(report, file.path if file else None)
+            self._last_flush = True
+        self._wake.set()
+        if self._thread and self._thread.is_alive():
+            self._thread.join(PATIENCE / 5 if Outbox.failing else PATIENCE)
+        if file:
+            file.release()
+
+    def _work(self) -> None:
+        if hasattr(signal, "pthread_sigmask"):
+            # A signal that lands on this thread would not interrupt the job's system call.
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        due = time.monotonic() + INTERVAL
+        while not self._ended:
+            self._wake.wait(max(0.0, due - time.monotonic()))
+            self._wake.clear()
+            due = time.monotonic() + INTERVAL
+            if not self._ended:
+                self._report()
+        with self._lock:  # Wait for `end` to finish with the outbox.
+            last_flush = self._last_flush
+        if last_flush:
+            self._outbox.flush()
+        self._outbox.close()
+
+    @harmless
+    def _report(self) -> None:
+        if self._adopter:
+            self._adopter.collect()
+        now = time.monotonic()
+        for rank, run in enumerate(list(self.runs.values())[:SAMPLES]):
+            run.sample(now, rank < STACKS)
+        self._cut(self._status() or {})
+        if self._outbox.flush():
+            self.record("delivered")
+        self._flushed.set()
+
+    def _cut(self, status: Json) -> None:
+        with self._lock:
+            if self._ended:
+                return
+            ledger = self._ledger
+            ledger.apply(("describe", time.monotonic(), status))
+            if not self.worker and not ledger.tallies:
+                ledger.header["since"] = ledger.at
+                return
+            report = (ledger.at, wire.encode(ledger.report()))
+            ledger.turn_page(time.time())
+            # Saved before it is sent, or a death in between would give one seq two contents.
+            ledger.unsent = [*ledger.unsent, report][-KEPT_REPORTS:]
+            self._save()
+            self._outbox.add(report)
+
+    def _absorb(self, child: Ledger) -> None:
+        self.record("absorb", child.tallies, child.last_start)
+
+    def _save(self) -> None:
+        try:
+            if self._file:
+                self._file.rewrite(self._ledger)
+        except OSError as error:
+            self._lose_file(error)
+
+    def _lose_file(self, error: OSError) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.remove()
+        if not self._parent:
+            log.warning("Headway cannot name a job that kills this worker: %s", error)
+
+
+# By process id, since some servers fork without running Python's fork hooks.
+_recorders: dict[tuple[int, str], Recorder] = {}
+
+
+def recorder(system: str, parent: str | None = None) -> Recorder:
+    """This process's recorder for a queue system. A forked child gets a new, empty one."""
+    key = (os.getpid(), system)
+    found = _recorders.get(key)
+    if found is None or (parent and not found.worker):
+        if found:
+            found.end()  # It has counted what a child published before it knew its parent.
+        found = _recorders.setdefault(key, Recorder(system, parent))
+    return found
+
+
+def _usable_folder() -> Path | None:
+    try:
+        return state_folder() if state_file.AVAILABLE else None
+    except OSError as error:
+        if not _recorders:
+            log.warning("Headway cannot name a job that kills its worker: %s", error)
+        return None
+
+
+def _end_at_exit(ending: Recorder) -> None:
+    atexit.register(ending.end)
+    # Children of multiprocessing leave through os._exit, but they do run these.
+    if util := sys.modules.get("multiprocessing.util"):
+        util.Finalize(None, ending.end, exitpriority=-100)

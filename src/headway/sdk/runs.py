@@ -1,0 +1,150 @@
+"""One attempt of one job, from its start to its outcome."""
+
+import os
+import sys
+import threading
+import time
+from contextvars import ContextVar
+from typing import Any
+
+from headway.sdk import services, stacks, wire
+from headway.sdk.guard import harmless
+from headway.sdk.recorder import Recorder
+from headway.sdk.wire import Json
+
+SAMPLE_AFTER = 1.0
+LINGER = 2.0
+"""How long an interrupted job is still shown as running, in case its process is on its way out."""
+_REMEMBERED_ERRORS = 10
+
+_current: ContextVar["Run | None"] = ContextVar("headway_run", default=None)
+
+
+def current() -> "Run | None":
+    """The job that this code is part of. A process that a job forks is no part of it."""
+    run = _current.get()
+    return run if run and run.active and run.recorder.pid == os.getpid() else None
+
+
+class Run:
+    def __init__(
+        self,
+        recorder: Recorder,
+        queue: str,
+        job_id: object,
+        attempt: int,
+        task: object,
+        wait: float | None,
+    ) -> None:
+        self.recorder, self.active = recorder, True
+        self._number = number = next(recorder.numbers)
+        self.queue = wire.name(queue)
+        self.id = f"~{recorder.process[-8:]}-{number}" if job_id is None else wire.name(job_id)
+        self._attempt = min(attempt, wire.MAX_COUNT) if attempt > 1 else 1
+        self._task = None if task is None else wire.name(task)
+        self._since = time.monotonic()
+        self._thread, self._async_task = threading.get_ident(), _async_task()
+        self._done = False
+        self._blocks: list[str] = []
+        self._blamed: list[tuple[BaseException, str]] = []
+        job = {"queue": self.queue, "id": self.id, "attempt": self._attempt, "task": self._task}
+        recorder.record("start", number, job, wait)
+        recorder.runs[number] = self
+        self._outer = _current.get()
+        _current.set(self)
+
+    def done(self) -> None:
+        if not self._done:
+            self._done = True
+            self.recorder.record("count", self.queue, "done")
+
+    def enter(self, dependency: str) -> None:
+        self._blocks.append(dependency)
+        self.recorder.record("observe", self._number, {"dependency": dependency})
+
+    def leave(self, dependency: str, error: BaseException | None) -> None:
+        if dependency not in self._blocks:
+            return  # The block began before the job did.
+        self._blocks.reverse()
+        self._blocks.remove(dependency)
+        self._blocks.reverse()
+        self.recorder.record("observe", self._number, {"dependency": self._innermost()})
+        if error is None or "celery.Ignore" in services.kinds(error):
+            self.recorder.record("call", self.queue, dependency, True)
+            if self._blamed:
+                self._blamed = [pair for pair in self._blamed if pair[1] != dependency]
+        elif not is_interruption(error) and not self._block_behind(services.chain(error)):
+            self._blamed = [*self._blamed, (error, dependency)][-_REMEMBERED_ERRORS:]
+            self.recorder.record("call", self.queue, dependency, False)
+
+    def succeed(self, redelivered: bool = False) -> None:
+        if self._close():
+            self.recorder.record("succeed", self._number, redelivered or self._attempt > 1)
+
+    def fail(self, error: BaseException | None, *, final: bool, retry: bool = False) -> None:
+        """`retry` says that the job asked for another try and gave no exception as its reason."""
+        blamed = self._explain(error, retry) or {}
+        if self._close():
+            kind = wire.name(type(error).__name__) if error else "Retry"
+            known = failure(self.id, kind, self._attempt, self._task, final)
+            self.recorder.record("fail", self._number, self.queue, {**known, **blamed})
+
+    def interrupt(self) -> None:
+        """The job was cut short by its process's exit, as it seems, and has no outcome."""
+        if self._close():
+            self._since = time.monotonic()
+            self.recorder.runs[self._number] = self
+
+    @harmless
+    def sample(self, now: float, with_stack: bool) -> None:
+        """Note where the job is. The reporting thread calls this."""
+        if not self.active:
+            if now - self._since > LINGER and self.recorder.runs.pop(self._number, None):
+                self.recorder.record("forget", self._number)
+        elif now - self._since >= SAMPLE_AFTER:
+            frames = stacks.of_job(self._thread, self._async_task)
+            seen: Json = {"stack": stacks.lines(frames) if with_stack else []}
+            if not self._blocks:
+                seen["dependency"] = services.from_stack(frames) or self._innermost()
+            self.recorder.record("observe", self._number, seen)
+
+    def _close(self) -> bool:
+        if not self.active or self.recorder.pid != os.getpid():
+            return False
+        self.active = False
+        self._blamed = []
+        del self.recorder.runs[self._number]
+        if _current.get() is self:
+            _current.set(self._outer)
+        return True
+
+    def _innermost(self) -> str | None:
+        return next(reversed(self._blocks), None)
+
+    def _block_behind(self, errors: list[BaseException]) -> str | None:
+        return next((name for e in errors for left, name in self._blamed if left is e), None)
+
+    @harmless
+    def _explain(self, error: BaseException | None, retry: bool) -> Json:
+        errors = services.chain(error) if error else []
+        dependency = self._block_behind(errors)
+        if not dependency and retry and self._blamed:
+            dependency = self._blamed[-1][1]
+        if not dependency and (dependency := services.from_exceptions(errors)):
+            self.recorder.record("call", self.queue, dependency, False)
+        places = (stacks.application_line(stacks.of_exception(link)) for link in errors)
+        return {"dependency": dependency, "where": next(filter(None, places), None)}
+
+
+def failure(job_id: str, error: str, attempt: int, task: str | None, final: bool) -> Json:
+    return {"id": job_id, "error": error, "attempt": attempt, "task": task, "final": final}
+
+
+def is_interruption(error: BaseException) -> bool:
+    return isinstance(error, SystemExit | KeyboardInterrupt | GeneratorExit)
+
+
+def _async_task() -> Any:
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    return asyncio.current_task(loop) if asyncio and loop else None

@@ -1,0 +1,139 @@
+"""Each worker process keeps its ledger in a file, so that a sudden death loses nothing.
+
+The file is named after the process and mapped into its memory, so a write is no system call.
+Its owner holds a POSIX lock on it, which the kernel frees however the process ends and which
+a fork does not pass on. It begins with two offsets; between them lie a marshalled snapshot and
+the events since. The offsets are written last and a new snapshot goes to the half of the file
+that is not in use, so the file is whole at every instant.
+"""
+
+import io
+import marshal
+import mmap
+import os
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+from headway.sdk.ledger import Event, Ledger
+
+SUFFIX = ".ledger1"
+"""The number changes with the layout or the events, as two releases may share a host."""
+
+_OFFSETS = struct.Struct("II")
+_FIRST_SIZE = 32 * 1024
+_MARSHAL_VERSION = 2  # The quickest to write, and every Python reads it.
+
+try:
+    import fcntl
+except ImportError:
+    AVAILABLE = False
+else:
+    AVAILABLE = True
+
+# Closing any descriptor of a file frees the process's lock on it, so an owner never opens its own.
+_owners: dict[str, int] = {}
+
+
+class StateFile:
+    """The writing side. Creating it and `rewrite` may raise OSError."""
+
+    def __init__(self, folder: Path, ledger: Ledger) -> None:
+        self.path = folder / (ledger.header["process"] + SUFFIX)
+        _owners[self.path.name] = os.getpid()
+        self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        self._maps: list[mmap.mmap] = []  # Outgrown ones stay open: each holds a descriptor.
+        self._size = self._start = self._end = self._limit = 0
+        try:
+            fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.rewrite(ledger)
+        except OSError:
+            self.remove()
+            raise
+
+    def append(self, event: Event) -> bool:
+        """Return False if there is no room, and so it is time to `rewrite`."""
+        data = marshal.dumps(event, _MARSHAL_VERSION)
+        end = self._end + len(data)
+        if end > self._limit:
+            return False
+        self._map[self._end : end] = data
+        self._map[: _OFFSETS.size] = _OFFSETS.pack(self._start, end)
+        self._end = end
+        return True
+
+    def rewrite(self, ledger: Ledger) -> None:
+        data = marshal.dumps(ledger.snapshot(), _MARSHAL_VERSION)
+        if len(data) * 4 > self._size:
+            self._grow(max(_FIRST_SIZE, len(data) * 8))
+        half = self._size // 2
+        start, limit = (half, self._size) if self._start < half else (_OFFSETS.size, half)
+        end = start + len(data)
+        self._map[start:end] = data
+        self._map[: _OFFSETS.size] = _OFFSETS.pack(start, end)
+        self._start, self._end, self._limit = start, end, limit
+
+    def release(self) -> None:
+        """Leave the file to whoever will deliver it."""
+        for mapped in self._maps:
+            mapped.close()
+        with suppress(OSError):
+            os.close(self._descriptor)
+        del _owners[self.path.name]
+
+    def remove(self) -> None:
+        discard(self.path)
+        self.release()
+
+    def _grow(self, size: int) -> None:
+        # Real zeros, since a write to a hole in a mapped file on a full disk is a SIGBUS.
+        zeros = bytes(size - self._size)
+        if os.pwrite(self._descriptor, zeros, self._size) < len(zeros):
+            raise OSError("the disk is full")
+        self._map = mmap.mmap(self._descriptor, size)
+        self._maps.append(self._map)
+        self._size = size
+
+
+def listed(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return [path for path in folder.iterdir() if path.suffix == SUFFIX]
+    return []
+
+
+def in_use(path: Path) -> bool:
+    """Whether the process that writes the file is alive."""
+    if _owners.get(path.name) == os.getpid():
+        return True
+    try:
+        with path.open("rb", buffering=0) as file:
+            # A file with no offsets is about to be locked, and a test now would make that fail.
+            if not any(file.read(_OFFSETS.size)):
+                return True
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False
+
+
+def read(path: Path) -> Ledger | None:
+    """The ledger of another process, living or dead; None if the file is gone or damaged."""
+    try:
+        data = path.read_bytes()
+        start, end = _OFFSETS.unpack_from(data)
+        records = io.BytesIO(data[start:end])
+        ledger = Ledger.restore(marshal.load(records))
+        while records.tell() < end - start:
+            ledger.apply(marshal.load(records))
+    except (OSError, EOFError, struct.error, AttributeError, LookupError, TypeError, ValueError):
+        return None
+    return ledger
+
+
+def discard(path: Path) -> bool:
+    """Return whether this call was the one that removed the file."""
+    try:
+        path.unlink()
+    except OSError:
+        return False
+    return True

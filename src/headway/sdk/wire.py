@@ -1,0 +1,55 @@
+"""The limits of the report format, which the server enforces."""
+
+import json
+import math
+from typing import Any
+
+Json = dict[str, Any]
+
+MAX_BYTES = 900_000
+MAX_NAME = 255
+MAX_COUNT = 2**40
+MAX_QUEUES = 1000
+MAX_RUNNING = 1000
+MAX_HOLDS = 200
+MAX_NAMES = 100
+"""Of a tally's tasks, dependencies and recovered jobs."""
+MAX_FRAMES = 30
+TOP_BUCKET = 160
+
+
+def name(value: object) -> str:
+    """Any value as a plain string that the server accepts."""
+    if type(value) is str and len(value) <= MAX_NAME and value.isprintable():
+        return value
+    if isinstance(value, bytes):
+        value = value.decode(errors="ignore")
+    # str() of an enum of strings gives its member's name, and it is the value that names a queue.
+    text = value if isinstance(value, str) else str(value)
+    return text.encode(errors="ignore").decode().replace("\0", "")[:MAX_NAME]
+
+
+def bucket(seconds: float) -> int:
+    if not seconds > 0.001:
+        return 0
+    return round(min(TOP_BUCKET, 4 * math.log2(seconds * 1000)))
+
+
+def encode(report: Json) -> bytes:
+    """The report as JSON. One too large for a request loses its details, then some queues."""
+    while len(data := json.dumps(report, separators=(",", ":")).encode()) > MAX_BYTES:
+        report = _smaller(report)
+    return data
+
+
+def _smaller(report: Json) -> Json:
+    queues = report["queues"]
+    counts = {
+        queue: {key: value for key, value in tally.items() if isinstance(value, int)}
+        for queue, tally in queues.items()
+    }
+    if counts == queues:
+        counts = dict(list(counts.items())[: len(counts) // 2])
+        report = {**report, "serves": None, "holds": None}
+        report["running"] = report["running"][: len(report["running"]) // 2]
+    return {**report, "queues": counts}
