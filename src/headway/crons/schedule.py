@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -22,22 +23,22 @@ def _fields(expression: str) -> str:
 
 
 def schedule_problem(expression: str) -> str | None:
-    """What is wrong with a cron expression, if anything."""
-    fields, shown = _fields(expression), f'"{expression[:60]}"'
+    """What is wrong with a cron expression, if anything, in words that can follow `it is`."""
+    fields = _fields(expression)
     if fields.strip().lower() == "@reboot":
-        return "@reboot has no times that could be missed: leave the schedule out"
+        return "no schedule that could be missed: leave the key out"
     # A sixth field means seconds to some programs and the year to others.
     if len(fields.split()) != 5 or len(fields) > 1000:
         return (
-            f"{shown} is not a cron schedule: write five fields (minute, hour, day of month, "
+            "not a cron schedule: write five fields (minute, hour, day of month, "
             f"month, day of week) or one of {', '.join(_MACROS)}"
         )
     try:
         next(CronSim(fields, datetime(2024, 1, 1, tzinfo=UTC)))
     except (CronSimError, ValueError) as error:
-        return f"{shown} is not a cron schedule: {str(error).lower()}"
+        return f"not a cron schedule: {str(error).lower()}"
     except StopIteration:
-        return f"{shown} never comes round"
+        return "a schedule that never comes round"
     return None
 
 
@@ -58,5 +59,6 @@ def slots_after(expression: str, zone: str, instant: float) -> Iterator[float]:
             yield instant
 
 
+@lru_cache(maxsize=4096)
 def in_words(expression: str) -> str:
     return CronSim(_fields(expression), datetime(2024, 1, 1)).explain()

@@ -10,19 +10,11 @@ from msgspec import Meta
 from headway.crons.schedule import schedule_problem, zone_problem
 from headway.model.durations import Duration, write_duration
 from headway.model.settings import Settings
+from headway.sdk.cron.protocol import NAME_RULE, is_name
 
 SHORTEST = 0.1
 """The least `beat` and `every`."""
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
-NAME_RULE = (
-    'a cron\'s name is up to 100 letters (a to z), digits, ".", "_" and "-", '
-    "and begins with a letter or digit"
-)
-
-
-def is_name(text: str) -> bool:
-    return _NAME.fullmatch(text) is not None
+_DATABASE = r"(sqlite|postgres|postgresql|mysql|mariadb)(\+\w+)?://"
 
 
 def canonical_uuid(text: str) -> str | None:
@@ -45,7 +37,7 @@ class OnKilled(Settings, frozen=True, kw_only=True):
             yield "url", "is required with sql: the database to run the statement in"
         elif self.url and not self.sql:
             yield "url", "is used only with sql"
-        elif self.url and not re.match(r"(sqlite|postgres|postgresql|mysql|mariadb)\b", self.url):
+        elif self.url and not re.match(_DATABASE, self.url):
             yield "url", "must begin with postgresql://, mysql:// or sqlite:///"
 
 
@@ -58,7 +50,7 @@ class CronSettings(Settings, frozen=True, kw_only=True):
     dead_after: Duration = 95.0
     max_runtime: Duration | None = None
     progress_timeout: Duration | None = None
-    tolerate: Annotated[int, Meta(ge=0, le=1000)] = 0
+    tolerate: Annotated[int, Meta(ge=0, le=99)] = 0
     ping_id: str | None = None
     overlap: Literal["skip", "allow"] = "skip"
     unreachable: Literal["run", "skip"] = "run"
@@ -67,7 +59,7 @@ class CronSettings(Settings, frozen=True, kw_only=True):
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if self.schedule is not None and (problem := schedule_problem(self.schedule)):
-            yield "schedule", problem
+            yield "schedule", f'"{self.schedule[:60]}" is {problem}'
         if self.schedule is not None and self.every is not None:
             yield "every", "give schedule or every, not both"
         if problem := zone_problem(self.timezone):

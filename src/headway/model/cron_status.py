@@ -1,16 +1,29 @@
 """A cron's entry in the status document."""
 
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 
 from headway.model.levels import Status
+
+CronCause = Literal["failed", "killed", "timed_out", "missed", "skipped", "unreadable"]
 
 
 class CronStatus(Struct, frozen=True, kw_only=True):
     name: str
     status: Status
     summary: str
+    cause: CronCause | None = None
+    """None while the status is ok."""
+    advice: str | None = None
+    schedule: str | None = None
+    """In words, such as "At 03:00 every day (Europe/Prague)"."""
     running: bool = False
+    progress: str | None = None
     last_state: str | None = None
+    last_run_at: datetime | None = None
+    """When a run last began."""
+    last_success_at: datetime | None = None
     next_at: datetime | None = None
+    notes: tuple[str, ...] = ()

@@ -1,9 +1,78 @@
 """The routes of cron runs."""
 
+import re
+
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 
+from headway.crons.messages import RUN_ID, Beat, Finish, Start, moment, shown
 from headway.crons.supervisor import Supervisor
+from headway.sdk.cron.protocol import NAME_RULE, is_name
+from headway.web import ping
+from headway.web.cron_work import in_thread
+from headway.web.replies import Refusal, json_reply, read_json
+
+MAX_BODY = 200_000
+MAX_LISTED = 1000
 
 
 def routes(supervisor: Supervisor) -> list[Route]:
-    return []
+    ledger = supervisor.ledger
+
+    async def start(request: Request) -> Response:
+        message = await read_json(request, Start, MAX_BODY)
+        return json_reply(await in_thread(ledger.start, _name(request), message))
+
+    async def beat(request: Request) -> Response:
+        message = await read_json(request, Beat, MAX_BODY)
+        orders = await in_thread(ledger.beat, _name(request), _run_id(request), message)
+        if orders is None:
+            raise Refusal(404, "there is no such run")
+        return json_reply(orders)
+
+    async def finish(request: Request) -> Response:
+        message = await read_json(request, Finish, MAX_BODY)
+        run = await in_thread(ledger.finish, _name(request), _run_id(request), message)
+        return json_reply(shown(run))
+
+    async def history(request: Request) -> Response:
+        name, limit = _name(request), request.query_params.get("limit", str(MAX_LISTED))
+        if not re.fullmatch("[0-9]{1,4}", limit) or not 1 <= int(limit) <= MAX_LISTED:
+            raise Refusal(400, f"limit must be a whole number from 1 to {MAX_LISTED}")
+        if (found := await in_thread(ledger.history, name, int(limit))) is None:
+            raise Refusal(404, f'there is no cron "{name}"')
+        cron, runs = found
+        log = {"at": moment(cron.log_at), "text": cron.log} if cron.log else None
+        return json_reply({"runs": [shown(run) for run in runs], "log": log})
+
+    async def health(request: Request) -> Response:
+        name = request.path_params["name"]
+        for cron in await in_thread(supervisor.statuses):
+            if cron.name == name:
+                return json_reply(cron, 200 if cron.status in ("ok", "warning") else 503)
+        raise Refusal(404, f'there is no cron "{name[:100]}"')
+
+    runs = "/api/v1/crons/{name}/runs"
+    return [
+        ping.route(supervisor),
+        Route(runs + "/{id}/beat", beat, methods=["POST"]),
+        Route(runs + "/{id}/finish", finish, methods=["POST"]),
+        Route(runs, start, methods=["POST"]),
+        Route(runs, history),
+        Route("/health/crons/{name}", health),
+    ]
+
+
+def _name(request: Request) -> str:
+    name: str = request.path_params["name"]
+    if not is_name(name):
+        raise Refusal(400, NAME_RULE)
+    return name
+
+
+def _run_id(request: Request) -> str:
+    run_id: str = request.path_params["id"]
+    if not re.match(RUN_ID, run_id):
+        raise Refusal(400, 'a run\'s id is up to 64 letters, digits and "-"')
+    return run_id

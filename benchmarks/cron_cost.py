@@ -1,0 +1,180 @@
+"""What supervising crons costs: the server for each request, the sweep, and the wrapper."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections import defaultdict
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+import sqlalchemy as sa
+
+from headway.crons.ledger import Ledger
+from headway.crons.settings import CronSettings
+from headway.crons.sweep import sweep
+from headway.model.cron_runs import Run
+from headway.store import cron_survey
+from headway.store.database import Store
+from tests.support import servers
+from tests.support.monitor import Monitor
+from tests.support.processes import Process, environment, free_port, listening
+from tests.support.waiting import until
+
+ROUNDS, REQUESTS = 7, 500
+PING_ID = str(uuid.uuid4())
+CONFIG = f'[crons.pinged]\nping_id = "{PING_ID}"\n[crons.beating]\ndead_after = "1h"\n'
+BARE = """
+import sys, uvicorn
+from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
+
+async def ok(request):
+    return PlainTextResponse("OK")
+
+app = Starlette(routes=[Route("/", ok, methods=["POST"])])
+uvicorn.run(app, port=int(sys.argv[1]), http="httptools", access_log=False, server_header=False)
+"""
+_numbers = count()
+
+
+def cpu_seconds(pid):
+    """Of all its threads."""
+    stats = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in stats) / 1e9
+
+
+def cost(pid, port, request):
+    """Server CPU for each of a series of requests, sent one at a time on one connection."""
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        before = cpu_seconds(pid)
+        for _ in range(REQUESTS):
+            connection.request("POST", *request())
+            reply = connection.getresponse()
+            assert (reply.read(), reply.status)[1] == 200
+        return (cpu_seconds(pid) - before) / REQUESTS
+
+
+def ping():
+    # Each differs, or it would be dropped as a repeat.
+    return f"/ping/{PING_ID}", f"report {next(_numbers)}".encode()
+
+
+def beat():
+    return "/api/v1/crons/beating/runs/one/beat", b'{"progress": null, "idle_s": 1.5}'
+
+
+def requests(folder, monitors):
+    port = free_port()
+    bare = Process([sys.executable, "-c", BARE, port], folder / "bare.log")
+    cases = {"bare Starlette route": (bare.pid, port, lambda: ("/", b"report"))}
+    for label, monitor in monitors.items():
+        monitor.request("/api/v1/crons/beating/runs", b'{"id": "one"}')
+        cases[f"beat, {label}"] = (monitor.process.pid, monitor.port, beat)
+        if "Redis" not in label:
+            cases[f"ping, {label}"] = (monitor.process.pid, monitor.port, ping)
+    costs = defaultdict(list)
+    try:
+        until(lambda: listening(port))
+        for _ in range(ROUNDS):
+            for label, case in cases.items():
+                costs[label].append(cost(*case))
+    finally:
+        bare.kill()
+    base = median(costs["bare Starlette route"])
+    print("Server CPU for one request (target: at most 5 times the bare route)")
+    for label, found in costs.items():
+        print(f"  {label:28}{median(found) * 1e6:6.0f} µs  {median(found) / base:4.1f}x")
+
+
+def swept(store_url, redis_url, size):
+    """Queries and seconds of a sweep that finds all runs alive, then of one that kills them all."""
+    crons = {f"job-{n}": CronSettings(overlap="allow") for n in range(100)}
+    now, queries, results = time.time(), [], []
+    with closing(Store(store_url)) as store:
+        ledger = Ledger(store, crons, redis_url)
+        ledger.pulse(now)
+        sweep(ledger, now)
+        runs = [
+            Run(f"job-{n % 100}", f"run-{n}", "running", now, None, now, dead_after=5)
+            for n in range(size)
+        ]
+        with store.write() as db:
+            cron_survey.add_runs(db, runs)
+        sa.event.listen(store.engine, "before_cursor_execute", lambda *_: queries.append(1))
+        for pause, left in ((0, size), (5.5, 0)):
+            while time.time() < now + pause:
+                ledger.pulse(time.time())
+                time.sleep(0.2)
+            queries.clear()
+            began = time.perf_counter()
+            sweep(ledger, time.time())
+            results.append(f"{len(queries)} queries, {(time.perf_counter() - began) * 1e3:4.0f} ms")
+            with store.read() as db:
+                assert len(cron_survey.running(db)) == left
+    return results
+
+
+def sweeps(folder, postgres, redis):
+    print("One sweep (target: as many queries for 10,000 runs as for 10; a batch counts as one)")
+    for size in (10, 10_000):
+        for label, store_url, redis_url in (
+            ("SQLite", f"sqlite:///{folder}/sweep-{size}.db", None),
+            ("PostgreSQL and Redis", postgres.new_database(), redis.url.replace("/0", "/5")),
+        ):
+            alive, dead = swept(store_url, redis_url, size)
+            print(f"  {size:6,} runs, {label:22} all alive: {alive}   all dead: {dead}")
+
+
+def process_cpu(command, env):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = subprocess.run(command, env=env, check=True, capture_output=True)
+    assert not done.stderr, done.stderr
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def wrapper(folder, monitor):
+    env = environment(HEADWAY_URL=monitor.url, HEADWAY_STATE_DIR=folder)
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    wrapped = [Path(sys.executable).with_name("headway"), "run", "wrapped", "--", "true"]
+    pairs = [
+        (process_cpu([sys.executable, "-c", "pass"], env), process_cpu(wrapped, env))
+        for _ in range(25)
+    ]
+    bare, run = (median(column) for column in zip(*pairs, strict=True))
+    print("Process CPU (target: at most 8 times bare Python)")
+    print(f"  {'python -c pass':28}{bare * 1e3:6.1f} ms")
+    print(f"  {'headway run NAME -- true':28}{run * 1e3:6.1f} ms  {run / bare:4.1f}x")
+
+
+def main():
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        postgres = stack.enter_context(servers.Postgres())
+        redis = stack.enter_context(servers.Redis())
+        monitors = {}
+        for label, store, database in (
+            ("SQLite", None, None),
+            ("PostgreSQL", postgres.new_database(), None),
+            ("SQLite and Redis", None, 1),
+            ("PostgreSQL and Redis", postgres.new_database(), 2),
+        ):
+            server = f'redis = "redis://127.0.0.1:{redis.port}/{database}"' if database else ""
+            monitors[label] = Monitor(folder, CONFIG, store=store, server=server).start()
+            stack.callback(monitors[label].kill)
+        print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}")
+        requests(folder, monitors)
+        wrapper(folder, monitors["SQLite"])
+        sweeps(folder, postgres, redis)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""Runs `on_killed`, for applications that keep a "running" flag of their own."""
+
+import logging
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+
+import sqlalchemy as sa
+
+from headway.crons.ledger import Ledger
+from headway.crons.settings import OnKilled
+from headway.model.cron_runs import Run
+from headway.model.redaction import redact
+from headway.store import cron_survey as survey
+from headway.store.database import StoreError
+
+log = logging.getLogger(__name__)
+
+TIMEOUT = 60
+AT_ONCE = 8
+
+# For each kind of database: the driver, and the arguments that bound its waits.
+_POSTGRES = "postgresql+psycopg", {"connect_timeout": 10, "tcp_user_timeout": 1000 * TIMEOUT}
+_MYSQL = "mysql+pymysql", {"connect_timeout": 10, "read_timeout": TIMEOUT}
+_DRIVERS = {
+    "postgres": _POSTGRES,
+    "postgresql": _POSTGRES,
+    "mysql": _MYSQL,
+    "mariadb": _MYSQL,
+    "sqlite": ("sqlite", {"timeout": TIMEOUT}),
+}
+
+
+class Hooks:
+    """A hook is claimed before it runs: twice could clear the flag of a newer run."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._store = ledger.store
+        self._hooks = {
+            name: cron.on_killed for name, cron in ledger.crons.items() if cron.on_killed
+        }
+        self._threads: list[threading.Thread] = []
+
+    def start_due(self) -> bool:
+        """Return whether more may be waiting for a free thread."""
+        if not self._hooks:
+            return False
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        with self._store.write() as db:
+            claimed = survey.claim_hooks(db, list(self._hooks), AT_ONCE - len(self._threads))
+        for run in claimed:
+            self._threads.append(threading.Thread(target=self._run, args=[run], daemon=True))
+            self._threads[-1].start()
+        return len(self._threads) == AT_ONCE
+
+    def wait(self, seconds: float) -> None:
+        for thread in self._threads:
+            thread.join(seconds / len(self._threads))
+
+    def _run(self, run: Run) -> None:
+        hook = self._hooks[run.cron]
+        fault = _run_command(hook.command, run) if hook.command else _run_sql(hook)
+        outcome = f"failed: {redact(fault)[:200]}".replace("\0", "") if fault else "done"
+        log.log(logging.WARNING if fault else logging.INFO, "%s: on_killed %s", run.cron, outcome)
+        try:
+            with self._store.write() as db:
+                survey.note_hook(db, run, outcome)
+        except StoreError as error:
+            log.warning("%s", error)
+
+
+def _run_command(command: str, run: Run) -> str | None:
+    about = {
+        "HEADWAY_CRON": run.cron,
+        "HEADWAY_RUN_ID": run.id,
+        "HEADWAY_FENCE": str(run.fence or 0),
+    }
+    try:
+        # A file, since a pipe would be held open by whatever the command leaves running.
+        with tempfile.TemporaryFile() as output:
+            process = subprocess.Popen(
+                command,
+                shell=True,
+                env=os.environ | about,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            status = process.wait(TIMEOUT)
+            output.seek(max(0, output.seek(0, os.SEEK_END) - 1000))
+            last_line = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        return f"ended after {TIMEOUT} s"
+    except (OSError, ValueError) as error:
+        return str(error)
+    return f"exit status {status} {last_line}".strip() if status else None
+
+
+def _run_sql(hook: OnKilled) -> str | None:
+    try:
+        url = sa.make_url(hook.url or "")
+        driver, limits = _DRIVERS[url.get_backend_name()]
+        engine = sa.create_engine(
+            url.set(drivername=driver), poolclass=sa.NullPool, connect_args=limits
+        )
+        with engine.begin() as db:
+            if engine.dialect.name == "postgresql":
+                db.exec_driver_sql(f"SET LOCAL statement_timeout = '{TIMEOUT}s'")
+            # Without parameters, "%" and ":" in the statement stay as written.
+            db.exec_driver_sql(hook.sql or "", execution_options={"no_parameters": True})
+    except (sa.exc.SQLAlchemyError, ImportError, ValueError) as error:
+        return str(getattr(error, "orig", error)).strip().partition("\n")[0]
+    return None

@@ -1,0 +1,74 @@
+"""Turns Healthchecks pings into runs, which neither beat nor hold their cron."""
+
+import uuid
+from collections.abc import Sequence
+
+from headway.crons import rules, slots
+from headway.crons.ledger import Ledger
+from headway.crons.messages import Finish
+from headway.crons.settings import CronSettings
+from headway.model.cron_runs import Run
+from headway.store.cron_records import writing
+
+REPEAT = 10.0
+"""The same ping again within this time, with no run id, is a client's retry."""
+_UNNAMED = "ping-"
+
+
+def take(ledger: Ledger, name: str, report: Finish | None, rid: str | None, now: float) -> None:
+    """Record a finish or, with no report, a start."""
+    settings = ledger.settings(name)
+    with writing(ledger.store) as records:
+        ledger.lock(records, name)
+        if rid:
+            run = records.run(name, rid)
+        else:
+            unnamed = [run for run in records.newest(name) if run.id.startswith(_UNNAMED)]
+            if _is_repeat(unnamed, settings, report, now):
+                return
+            meant = _meant(unnamed, settings, now) if report else None
+            run = meant and records.run(name, meant.id)
+        if run is None:
+            run = Run(name, rid or _UNNAMED + uuid.uuid4().hex, "running", now)
+            records.add(rules.reported(run, settings, report, now) if report else run)
+        elif report:
+            records.save(rules.reported(run, settings, report, now))
+
+
+def is_known(ledger: Ledger, name: str, now: float) -> bool:
+    return ledger.history(name, 0, now) is not None
+
+
+def keep_log(ledger: Ledger, name: str, text: str | None, now: float) -> None:
+    with writing(ledger.store) as records:
+        ledger.lock(records, name)
+        records.change_cron(name, log=text, log_at=now)
+
+
+def _is_repeat(
+    runs: Sequence[Run], settings: CronSettings, report: Finish | None, now: float
+) -> bool:
+    """Whether the ping says again what the last one said."""
+    last = max(runs, key=_pinged_at, default=None)
+    if last is None or now - _pinged_at(last) > min(REPEAT, slots.early(settings)):
+        return False
+    if report is None:
+        return last.state == "running"
+    said = (
+        (last.late_state, last.late_exit_code) if last.late_state else (last.state, last.exit_code)
+    )
+    return (*said, last.output) == (report.state, report.exit_code, report.tail)
+
+
+def _pinged_at(run: Run) -> float:
+    return run.late_at or (run.started_at if run.state == "timed_out" else run.latest_at)
+
+
+def _meant(runs: Sequence[Run], settings: CronSettings, now: float) -> Run | None:
+    """The run that a finish without an id belongs to, unless it is a whole run in itself."""
+    if running := [run for run in runs if run.state == "running"]:
+        return running[0]
+    last = max(runs, key=lambda run: run.started_at, default=None)
+    if last and last.state == "timed_out" and last.late_state is None:
+        return last if now < rules.next_slot(last, settings) - slots.early(settings) else None
+    return None

@@ -1,0 +1,80 @@
+"""How a run ends: by the heartbeat clock, the run-time clock, or its own report. All pure."""
+
+import math
+
+from msgspec.structs import replace
+
+from headway.crons import slots
+from headway.crons.messages import Finish, storable
+from headway.crons.settings import CronSettings
+from headway.model.cron_runs import HOOK_DUE, Hearing, Run, State
+from headway.model.durations import say_duration
+
+UNSCHEDULED = 86400.0
+"""Stands in for the next slot of a cron that has none."""
+OWN_REPORT = 1.0
+"""A run that beats watches its own run time, and gets this long to report it, with its output."""
+
+
+def next_slot(run: Run, settings: CronSettings) -> float:
+    slot = slots.following_slot(settings, run.started_at)
+    return slot if math.isfinite(slot) else run.started_at + UNSCHEDULED
+
+
+def _silence_ends(run: Run, hearing: Hearing) -> float:
+    if run.dead_after is None:
+        return math.inf
+    return max(run.last_beat_at or run.started_at, hearing.beats_since) + run.dead_after
+
+
+def _time_ends(run: Run, settings: CronSettings, hearing: Hearing) -> float:
+    if settings.max_runtime:
+        limit = run.started_at + settings.max_runtime + (OWN_REPORT if run.beats else 0)
+    else:
+        limit = math.inf if run.beats else next_slot(run, settings) + settings.grace
+    if hearing.reports_since <= run.started_at:
+        return limit
+    # It may have finished in time, with nobody to tell.
+    return max(limit, hearing.reports_since + max(run.dead_after or settings.grace, slots.DELIVERY))
+
+
+def deadline(run: Run, settings: CronSettings, hearing: Hearing) -> float:
+    """When a running run is given up, if nothing more is heard."""
+    return min(_silence_ends(run, hearing), _time_ends(run, settings, hearing))
+
+
+def given_up(run: Run, settings: CronSettings, hearing: Hearing, now: float) -> Run:
+    """The record of a run that is past its deadline."""
+    if run.dead_after and _silence_ends(run, hearing) <= _time_ends(run, settings, hearing):
+        return end(run, settings, "killed", f"no heartbeat for {say_duration(run.dead_after)}", now)
+    if settings.max_runtime:
+        reason = f"no finish within max_runtime ({say_duration(settings.max_runtime)})"
+    else:
+        reason = f"no finish within {say_duration(now - run.started_at)}"
+    doubtful = not run.beats and hearing.reports_since > run.started_at
+    return replace(end(run, settings, "timed_out", reason, now), doubtful=doubtful)
+
+
+def end(run: Run, settings: CronSettings, state: State, reason: str | None, at: float) -> Run:
+    # A ping client is never stopped, so it may still be using what the hook would release.
+    cut_short = state in ("killed", "timed_out") and run.beats
+    hook = HOOK_DUE if cut_short and settings.on_killed else None
+    return replace(run, state=state, finished_at=max(at, run.started_at), reason=reason, hook=hook)
+
+
+def reported(run: Run, settings: CronSettings, report: Finish, now: float) -> Run:
+    """The record after the run's own report. A final state stays as it is."""
+    at = now - report.finished_ago_s
+    if run.state == "running":
+        run = end(run, settings, report.state, storable(report.reason), at)
+    if run.state == report.state and run.exit_code is None:
+        run = replace(run, exit_code=report.exit_code)
+    elif run.state != report.state and run.late_state is None:
+        run = replace(run, late_state=report.state, late_at=at, late_exit_code=report.exit_code)
+    progress = storable(report.progress) or run.progress
+    return replace(run, output=run.output or report.tail, progress=progress)
+
+
+def must_stop(state: State, fence: int | None, newest: int) -> bool:
+    """A killed run may finish until another takes its place: the fault may be the network's."""
+    return state == "timed_out" or (state == "killed" and newest > (fence or 0))

@@ -1,0 +1,192 @@
+"""A cron's status, from its runs. All pure."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+from headway.crons import slots
+from headway.crons.messages import moment
+from headway.crons.schedule import in_words
+from headway.crons.settings import CronSettings
+from headway.crons.zones import zone_hint
+from headway.model.cron_runs import Cron, Hearing, Run
+from headway.model.cron_status import CronCause, CronStatus
+from headway.model.durations import say_duration
+from headway.model.levels import Status
+
+CRITICAL_SKIPS = 3
+
+_ADVICE: dict[CronCause, str] = {
+    "failed": "Read its output: headway cron history {name} --output",
+    "killed": "Look on its host for a reboot, a deploy or an out-of-memory kill. "
+    "The cron is free for its next run; there is nothing to reset.",
+    "timed_out": "Find where it stuck (headway cron history {name} --output), or raise the limit.",
+    "missed": "Check that its host is up, that the scheduler there runs, "
+    "and that the job can reach Headway.",
+    "skipped": "See what holds the cron: headway cron history {name}. "
+    "Give runs more time between them, or set max_runtime to end one that hangs.",
+    "unreadable": "Check the Redis in [server] redis, and the server's log. "
+    "No run is killed until heartbeats can be read again.",
+}
+
+
+class _Finding(NamedTuple):
+    status: Status
+    cause: CronCause | None
+    summary: str
+
+
+def verdict(
+    settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: Hearing, now: float
+) -> CronStatus:
+    """`runs` must include all that had not ended when the last success began."""
+    runs = sorted(runs, key=lambda run: (run.latest_at, run.started_at))
+    running = [run for run in runs if run.state == "running"]
+    ended = [run for run in runs if run.state != "running"]
+    successes = [run for run in runs if run.state == "succeeded"]
+    standing = [run for run in ended if not any(_clears(success, run) for success in successes)]
+    last_start = max((run.started_at for run in runs if run.began), default=None)
+    finding = (
+        _trouble(settings, standing, now)
+        or _unheard(running, hearing, now)
+        or _Finding("ok", None, _all_well(settings, running, successes, standing, now))
+    )
+    last = standing or ended
+    return CronStatus(
+        name=cron.name,
+        status=finding.status,
+        cause=finding.cause,
+        summary=finding.summary,
+        advice=_ADVICE[finding.cause].format(name=cron.name) if finding.cause else None,
+        schedule=_schedule(settings),
+        running=bool(running),
+        progress=running[-1].progress if running else None,
+        last_state=last[-1].state if last else None,
+        last_run_at=moment(last_start),
+        last_success_at=moment(successes[-1].finished_at) if successes else None,
+        next_at=moment(_next_at(settings, cron, runs, now)),
+        notes=_notes(settings, cron, standing, last_start, now),
+    )
+
+
+def _clears(success: Run, run: Run) -> bool:
+    if run.state == "succeeded":
+        return True
+    if not run.began:
+        return success.latest_at >= run.latest_at
+    # An older run that ends well says nothing about a newer one. And a death that comes to light
+    # after the next run has succeeded is still news.
+    return success.started_at > run.started_at and (
+        run.doubtful or success.latest_at >= run.latest_at
+    )
+
+
+def _failures(standing: Sequence[Run]) -> list[Run]:
+    return [run for run in standing if run.state != "skipped" and not run.doubtful]
+
+
+def _trouble(settings: CronSettings, standing: Sequence[Run], now: float) -> _Finding | None:
+    failures = _failures(standing)
+    skips = [run for run in standing if run.state == "skipped"]
+    if len(failures) > settings.tolerate:
+        streak = f" That makes {len(failures)} without a success." if len(failures) > 1 else ""
+        cause = cast(CronCause, failures[-1].state)
+        return _Finding("critical", cause, _told(failures[-1], now) + streak)
+    if skips:
+        streak = f" That makes {len(skips)} without a success." if len(skips) > 1 else ""
+        status: Status = "critical" if len(skips) >= CRITICAL_SKIPS else "warning"
+        return _Finding(status, "skipped", _told(skips[-1], now) + streak)
+    if doubtful := [run for run in standing if run.doubtful]:
+        doubt = " Headway was down for part of that time, so the ping may have been lost."
+        return _Finding("warning", "timed_out", _told(doubtful[-1], now) + doubt)
+    return None
+
+
+def _unheard(running: Sequence[Run], hearing: Hearing, now: float) -> _Finding | None:
+    for run in running:
+        silence = now - (run.last_beat_at or run.started_at)
+        if run.dead_after and silence > run.dead_after and hearing.beats_since >= now:
+            summary = (
+                f"Heartbeats cannot be read, and a run was last heard {_ago(now - silence, now)}."
+            )
+            return _Finding("unknown", "unreadable", summary)
+    return None
+
+
+def _all_well(
+    settings: CronSettings,
+    running: Sequence[Run],
+    successes: Sequence[Run],
+    standing: Sequence[Run],
+    now: float,
+) -> str:
+    if running:
+        run = running[-1]
+        where = f" on {run.host}" if run.host else ""
+        progress = f": {run.progress}" if run.progress else ""
+        return f"Running{where} for {say_duration(max(0, now - run.started_at))}{progress}."
+    if failures := _failures(standing):
+        return (
+            f"{_told(failures[-1], now)} That is {len(failures)} of {settings.tolerate} tolerated."
+        )
+    if not successes:
+        return "No run yet."
+    run = successes[-1]
+    took = f" and took {say_duration(took)}" if (took := run.latest_at - run.started_at) else ""
+    return f"The last run succeeded {_ago(run.latest_at, now)}{took}."
+
+
+def _told(run: Run, now: float) -> str:
+    if run.state == "missed":
+        return f"The run due {_ago(run.started_at, now)} was missed: {run.reason}."
+    verbs = {"killed": "was killed", "timed_out": "timed out", "skipped": "was skipped"}
+    where = f" on {run.host}" if run.host else ""
+    reason = run.reason or (f"exit status {run.exit_code}" if run.exit_code else None)
+    why = f": {reason}" if reason else ""
+    return f"A run{where} {verbs.get(run.state, run.state)} {_ago(run.latest_at, now)}{why}."
+
+
+def _ago(instant: float, now: float) -> str:
+    return f"{say_duration(now - instant)} ago" if now - instant >= 1 else "just now"
+
+
+def _schedule(settings: CronSettings) -> str | None:
+    if settings.schedule:
+        return f"{in_words(settings.schedule)} ({settings.timezone})"
+    return f"Every {say_duration(settings.every)}" if settings.every else None
+
+
+def _next_at(settings: CronSettings, cron: Cron, runs: Sequence[Run], now: float) -> float | None:
+    seen = slots.marks(settings, runs)
+    if settings.every and not settings.command:
+        return max([cron.judged_until or now, *seen]) + settings.every
+    # A start that came a little early has used its slot.
+    after = max([now, *(at + slots.EARLY for at in seen)]) if settings.schedule else now
+    slot = slots.launch_after(settings, after)
+    return slot if math.isfinite(slot) else None
+
+
+def _notes(
+    settings: CronSettings,
+    cron: Cron,
+    standing: Sequence[Run],
+    last_start: float | None,
+    now: float,
+) -> tuple[str, ...]:
+    notes = [
+        f"on_killed {run.hook}" for run in standing[-1:] if (run.hook or "").startswith("failed")
+    ]
+    if cron.excused_slot and cron.excused_slot > (last_start or 0):
+        notes.append(
+            f"Headway was down when a run was due {_ago(cron.excused_slot, now)}, "
+            "so it cannot tell whether that run took place."
+        )
+    if settings.schedule and last_start:
+        notes.append(
+            zone_hint(settings.schedule, settings.timezone, last_start, settings.grace) or ""
+        )
+    if cron.registered:
+        notes.append(
+            f"It has no [crons.{cron.name}] table, so a run that never starts is not noticed."
+        )
+    return tuple(filter(None, notes))

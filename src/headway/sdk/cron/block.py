@@ -1,0 +1,154 @@
+"""`headway.cron`: a block or a function as a supervised run."""
+
+import functools
+import os
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Literal, TypeVar, cast
+
+from headway.sdk.cron import interrupts
+from headway.sdk.cron.protocol import NAME_RULE, TAIL, is_name
+from headway.sdk.cron.run import Run
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_current: ContextVar["RunningCron | None"] = ContextVar("headway_cron", default=None)
+
+
+class Stopped(Exception):
+    """Headway ended the block: it timed out, or a newer run has taken its place."""
+
+
+def _warn(message: str) -> None:
+    import logging  # `headway run` loads this module too, and has no use for it.
+
+    logging.getLogger("headway").warning("%s", message)
+
+
+class RunningCron:
+    """What `with headway.cron(...) as run` gives."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._pid = os.getpid()
+        self._inside = True
+        self._outer = _current.get()
+        self._interrupter = interrupts.arm()
+        _current.set(self)
+        run.watch(lambda _: self._interrupter.fire())
+
+    @property
+    def id(self) -> str:
+        return self._run.id
+
+    @property
+    def fence(self) -> int:
+        """Higher for each later run; 0 while the server has not been reached."""
+        return self._run.fence
+
+    def progress(self, text: object = "") -> None:
+        """Say that the job is getting on, and optionally how far. It costs no request."""
+        if self._run.stop and self._inside:
+            raise interrupts.Interrupt
+        self._run.progress(str(text))
+
+    def _leave(self) -> None:
+        self._inside = False
+        try:
+            self._interrupter.disarm()
+        except interrupts.Interrupt:
+            self._interrupter.disarm()
+        _current.set(self._outer)
+
+    def _report(self, error: BaseException | None) -> None:
+        if os.getpid() != self._pid:
+            return  # A forked child is on its way out; the run is its parent's.
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self._run.finish("succeeded")
+        else:
+            import traceback
+
+            code = error.code if isinstance(error, SystemExit) else None
+            self._run.finish(
+                "failed",
+                exit_code=code % 256 if isinstance(code, int) else None,
+                reason=type(error).__name__,
+                output="".join(traceback.format_exception(error))[-TAIL:],
+            )
+        if self._run.stop and not isinstance(error, KeyboardInterrupt):
+            raise Stopped(f"{self._run.name}: {self._run.stop.reason}") from error
+
+
+class cron:
+    """Run a block or a function, sync or async, as one run of the cron `name`.
+
+    Raises Skipped instead of starting while another run is going, and Stopped if Headway had to
+    end it.
+    """
+
+    Stopped = Stopped
+
+    def __init__(self, name: str, *, unreachable: Literal["run", "skip"] | None = None) -> None:
+        if not isinstance(name, str) or not is_name(name):
+            raise ValueError(f"{name!r} will not do: {NAME_RULE}")
+        if unreachable not in (None, "run", "skip"):
+            raise ValueError('unreachable must be "run" or "skip"')
+        self._name = name
+        self._unreachable = unreachable
+        self._open: list[RunningCron] = []
+
+    @staticmethod
+    def progress(text: object = "") -> None:
+        """`progress` of the run that the caller is in, for a decorated function."""
+        if running := _current.get():
+            running.progress(text)
+
+    def __enter__(self) -> RunningCron:
+        run = Run(self._name, _warn, unreachable=self._unreachable)
+        run.begin()
+        self._open.append(running := RunningCron(run))
+        return running
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._leave()._report(error)
+
+    async def __aenter__(self) -> RunningCron:
+        import asyncio
+
+        run = Run(self._name, _warn, unreachable=self._unreachable)
+        await asyncio.to_thread(run.begin)
+        self._open.append(running := RunningCron(run))
+        return running
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        import asyncio
+
+        # Shielded, or a cancellation could leave the run beating for ever.
+        loop = asyncio.get_running_loop()
+        await asyncio.shield(loop.run_in_executor(None, self._leave()._report, error))
+
+    def _leave(self) -> RunningCron:
+        # One object may be entered by several threads or tasks at once.
+        current = _current.get()
+        running = current if current and current in self._open else self._open[-1]
+        running._leave()
+        self._open.remove(running)
+        return running
+
+    def __call__(self, function: F) -> F:
+        import inspect
+
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("a generator does its work after the call: use `with` inside it")
+
+        @functools.wraps(function)
+        async def run_async(*args: Any, **kwargs: Any) -> Any:
+            async with self:
+                return await function(*args, **kwargs)
+
+        @functools.wraps(function)
+        def run_sync(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        return cast(F, run_async if inspect.iscoroutinefunction(function) else run_sync)

@@ -1,0 +1,133 @@
+"""The statements of the run ledger that span all crons: one each, however many runs there are."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import asdict
+from sqlalchemy import bindparam as given
+
+from headway.model.cron_runs import HOOK_DUE, Cron, Run
+from headway.store.cron_tables import crons, runs
+
+KEPT = 100
+"""How many runs of each state a cron keeps, so that successes never push a failure out."""
+
+_BRIEF = sa.select(*(column for column in runs.columns if column.name != "output"))
+_LATEST_AT = sa.func.coalesce(runs.c.finished_at, runs.c.started_at)
+_THE_RUN = (runs.c.cron == given("of")) & (runs.c.id == given("run"))
+
+
+def _runs(rows: Iterable[Any]) -> list[Run]:
+    return [Run(*row) for row in rows]
+
+
+def _by_cron(rows: Iterable[Any]) -> dict[str, list[Run]]:
+    grouped = defaultdict(list)
+    for run in _runs(rows):
+        grouped[run.cron].append(run)
+    return grouped
+
+
+def all_crons(db: sa.Connection) -> dict[str, Cron]:
+    query = sa.select(*(column for column in crons.columns if column.name != "log"))
+    return {row.name: Cron(*row) for row in db.execute(query)}
+
+
+def lock_crons(db: sa.Connection, names: Collection[str]) -> list[Cron]:
+    query = sa.select(crons).where(crons.c.name.in_(names)).order_by(crons.c.name)
+    return [Cron(*row) for row in db.execute(query.with_for_update())]
+
+
+def move_cursors(db: sa.Connection, moved: Sequence[Cron]) -> None:
+    fields = ("registered", "plan", "judged_until", "excused_slot")
+    values = [{"of": cron.name, **{key: getattr(cron, key) for key in fields}} for cron in moved]
+    if values:
+        db.execute(crons.update().where(crons.c.name == given("of")), values)
+
+
+def running(db: sa.Connection) -> list[Run]:
+    return _runs(db.execute(_BRIEF.where(runs.c.state == "running")))
+
+
+def since_cursors(db: sa.Connection, names: Collection[str]) -> dict[str, list[Run]]:
+    """The runs that could meet a slot not yet judged, and the last one that really began."""
+    other = runs.alias()
+    began = sa.select(other.c.cron, sa.func.max(other.c.started_at).label("at"))
+    began = began.where(other.c.cron.in_(names), other.c.state.not_in(["missed", "skipped"]))
+    last = began.group_by(other.c.cron).subquery()
+    joined = runs.join(crons, crons.c.name == runs.c.cron).outerjoin(
+        last, last.c.cron == runs.c.cron
+    )
+    query = _BRIEF.select_from(joined).where(
+        runs.c.cron.in_(names),
+        runs.c.state != "missed",
+        (crons.c.judged_until <= _LATEST_AT) | (runs.c.started_at == last.c.at),
+    )
+    return _by_cron(db.execute(query))
+
+
+def since_success(db: sa.Connection) -> dict[str, list[Run]]:
+    """All that bears on each cron's status: whatever had not ended when its last success began."""
+    other = runs.alias()
+    succeeded = sa.select(other.c.cron, sa.func.max(other.c.started_at).label("at"))
+    last = succeeded.where(other.c.state == "succeeded").group_by(other.c.cron).subquery()
+    query = _BRIEF.select_from(runs.outerjoin(last, last.c.cron == runs.c.cron)).where(
+        last.c.at.is_(None) | (runs.c.state == "running") | (last.c.at <= _LATEST_AT)
+    )
+    return _by_cron(db.execute(query))
+
+
+def add_runs(db: sa.Connection, new: Sequence[Run]) -> None:
+    if new:
+        db.execute(runs.insert(), [asdict(run) for run in new])
+
+
+def end_runs(db: sa.Connection, ended: Sequence[Run]) -> None:
+    """Give runs their final state, except those that have finished or beaten since being read."""
+    fields = ("state", "finished_at", "last_beat_at", "reason", "doubtful", "hook")
+    silent = (given("state") != sa.literal("killed")) | (runs.c.last_beat_at <= given("heard"))
+    values = [
+        {"of": run.cron, "run": run.id, "heard": run.last_beat_at}
+        | {key: getattr(run, key) for key in fields}
+        for run in sorted(ended, key=lambda run: (run.cron, run.id))
+    ]
+    if values:
+        update = runs.update().where(_THE_RUN, runs.c.state == "running", silent)
+        db.execute(update.values({key: given(key) for key in fields}), values)
+
+
+def claim_hooks(db: sa.Connection, names: Collection[str], limit: int) -> list[Run]:
+    """Take runs whose `on_killed` is due. No run is ever handed out twice."""
+    due = runs.c.hook == HOOK_DUE
+    waiting = sa.select(runs.c.cron, runs.c.id).where(
+        due, runs.c.state.in_(["killed", "timed_out"]), runs.c.cron.in_(names)
+    )
+    chosen = sa.tuple_(runs.c.cron, runs.c.id).in_(waiting.limit(limit).correlate(None))
+    claim = runs.update().where(chosen, due).values(hook="started").returning(runs)
+    return _runs(db.execute(claim))
+
+
+def note_hook(db: sa.Connection, run: Run, outcome: str) -> None:
+    db.execute(runs.update().where(_THE_RUN), {"of": run.cron, "run": run.id, "hook": outcome})
+
+
+def prune(db: sa.Connection, configured: Collection[str], forget_before: float) -> None:
+    """Drop old runs, and the crons outside the config that have not run for long."""
+    place = sa.func.row_number().over(
+        partition_by=(runs.c.state, runs.c.cron), order_by=runs.c.started_at.desc()
+    )
+    # Reads the index alone.
+    ranked = sa.select(runs.c.state, runs.c.cron, runs.c.started_at, place.label("place"))
+    ended = ranked.where(runs.c.state != "running").subquery()
+    old = sa.select(ended.c.state, ended.c.cron, ended.c.started_at).where(ended.c.place > KEPT)
+    db.execute(
+        runs.delete().where(sa.tuple_(runs.c.state, runs.c.cron, runs.c.started_at).in_(old))
+    )
+
+    recent = (runs.c.started_at >= forget_before) | (runs.c.state == "running")
+    in_use = sa.exists().where(runs.c.cron == crons.c.name, recent)
+    unused = crons.delete().where(crons.c.name.not_in(configured), ~in_use)
+    if names := db.scalars(unused.returning(crons.c.name)).all():
+        db.execute(runs.delete().where(runs.c.cron.in_(names)))

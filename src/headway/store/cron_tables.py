@@ -1,0 +1,53 @@
+"""The tables of the run ledger. Their columns are the fields of model.cron_runs, in order."""
+
+import sqlalchemy as sa
+
+from headway.store.database import metadata
+
+crons = sa.Table(
+    "crons",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("fence", sa.BigInteger, nullable=False),
+    sa.Column("registered", sa.Boolean, nullable=False),
+    sa.Column("plan", sa.Text, nullable=False),
+    sa.Column("judged_until", sa.Double, nullable=False),
+    sa.Column("excused_slot", sa.Double),
+    sa.Column("log_at", sa.Double),
+    sa.Column("log", sa.Text),
+)
+
+runs = sa.Table(
+    "cron_runs",
+    metadata,
+    sa.Column("cron", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("finished_at", sa.Double),
+    sa.Column("last_beat_at", sa.Double),
+    sa.Column("dead_after", sa.Double),
+    sa.Column("fence", sa.BigInteger),
+    sa.Column("slot", sa.Double),
+    sa.Column("host", sa.Text),
+    sa.Column("exit_code", sa.Integer),
+    sa.Column("reason", sa.Text),
+    sa.Column("doubtful", sa.Boolean, nullable=False),
+    sa.Column("progress", sa.Text),
+    sa.Column("late_state", sa.Text),
+    sa.Column("late_at", sa.Double),
+    sa.Column("late_exit_code", sa.Integer),
+    sa.Column("hook", sa.Text),
+    # Last, so that SQLite reads the other columns without following its overflow pages.
+    sa.Column("output", sa.Text),
+    sa.Index("cron_runs_by_state", "state", "cron", "started_at"),
+)
+
+# One row: some server has been listening without a break from `since` to `at`.
+hearing = sa.Table(
+    "cron_hearing",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("since", sa.Double, nullable=False),
+    sa.Column("at", sa.Double, nullable=False),
+)
