@@ -27,11 +27,10 @@ class Worker(rq.Worker):
         self._reporter = _begin(self)
 
     def teardown(self, *args: Any, **kwargs: Any) -> None:
-        try:
-            super().teardown(*args, **kwargs)
-        finally:
-            if self._reporter:
-                self._reporter.main.end()
+        # First, since RQ's own farewell can wait a long time for Redis.
+        if self._reporter:
+            self._reporter.main.end()
+        super().teardown(*args, **kwargs)  # type: ignore[no-untyped-call]
 
     def execute_job(self, job: Any, *args: Any, **kwargs: Any) -> Any:
         if self._reporter:
@@ -117,6 +116,8 @@ class _Reporter:
         """Count a failure that RQ handles outside `perform_job`: that of a horse that is gone."""
         if self._run is None:
             job_id, error = wire.name(job.id), "JobStopped" if stopped else "WorkHorseKilled"
+            if stopped:
+                self.main.excuse(job_id)
             # Asking the job for its function would unpickle it in the main process.
             task = self.main.seen_in_child(job_id).get("task")
             failure = runs.failure(job_id, error, self._attempt, task, stopped or self._last_try)

@@ -4,7 +4,9 @@ A child's `process` is its parent's, a dash and a part of its own. While the par
 adopts its children's files; so it may fold their counts into its own, and nobody sends them twice.
 """
 
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -22,12 +24,21 @@ class Adopter:
     ) -> None:
         self._folder, self._process, self._outbox, self._absorb = folder, process, outbox, absorb
         self._next_round = 0.0
+        self._lock = threading.RLock()
+        self.excused: deque[str] = deque(maxlen=100)
+        """Jobs that somebody stopped on purpose, by ending the child that ran them."""
+        self.found_killer = False
+        """Whether it has come across a job whose process died under it."""
 
     def children(self) -> Iterator[Ledger]:
         paths = filter(self._is_child, state_file.listed(self._folder))
         return filter(None, map(state_file.read, paths))
 
     def collect(self) -> None:
+        with self._lock:
+            self._collect()
+
+    def _collect(self) -> None:
         waiting = self._outbox.files()
         paths = [path for path in state_file.listed(self._folder) if path not in waiting]
         ended = [path for path in paths if self._is_child(path) and not state_file.in_use(path)]
@@ -48,21 +59,29 @@ class Adopter:
     def _adopt(self, ledger: Ledger, path: Path) -> None:
         header, now = ledger.header, time.monotonic()
         if self._is_child(path):
+            self._excuse(ledger)
             if header.get("end") == "goodbye" and header["seq"] == 0 and not ledger.running:
                 if state_file.discard(path):
                     self._absorb(ledger)
                 return
-            if not header.get("end"):
-                ledger.at = now  # It was there a moment ago, even if frozen and silent.
+            ledger.at = now  # It was there a moment ago, even if frozen and silent.
         elif not 0 <= now - ledger.at <= MAX_AGE or abs(time.time() - ledger.date) > 2 * MAX_AGE:
             # The date tells of a reboot, after which the steady clock starts again.
             state_file.discard(path)
             return
-        header.setdefault("end", "died")
+        if header.setdefault("end", "died") == "died" and ledger.running:
+            self.found_killer = True
         for report in ledger.unsent:
             self._outbox.add(report)
         # The file stays until the server has the report, since this process may die as well.
         self._outbox.add((ledger.at, wire.encode(ledger.report())), path)
+
+    def _excuse(self, ledger: Ledger) -> None:
+        for number, job in list(ledger.running.items()):
+            if job["id"] in self.excused:
+                self.excused.remove(job["id"])
+                ledger.forget(number)
+                ledger.header["end"] = "goodbye"
 
 
 def _abandoned(path: Path) -> bool:

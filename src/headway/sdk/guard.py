@@ -24,19 +24,21 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+@functools.cache
+def log_fault() -> None:
+    """Log the exception in hand. Only the first is logged, as the same may come with every job."""
+    log.warning("Headway missed an event; jobs are not affected", exc_info=True)
+
+
 def harmless(function: Callable[P, T]) -> Callable[P, T | None]:
-    """Make a function return None on a fault, and log the first one."""
-    logged = False
+    """Make a function return None on a fault."""
 
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
-        nonlocal logged
         try:
             return function(*args, **kwargs)
         except FAULTS:
-            if not logged:
-                logged = True
-                log.warning("Headway missed an event; jobs are not affected", exc_info=True)
+            log_fault()
             return None
 
     return guarded

@@ -92,6 +92,7 @@ class Ledger:
         job = self.running.pop(number)
         tally = self._tally(job["queue"])
         tally["succeeded"] += 1
+        tally["succeeded_at"] = self.at
         _add(tally["runs"], wire.bucket(self.at - job["started_at"]))
         if job["task"]:
             _add_outcomes(tally["tasks"], job["task"], 1, 0)
@@ -107,7 +108,7 @@ class Ledger:
         tally["dead"] += failure["final"]
         if failure["task"]:
             _add_outcomes(tally["tasks"], failure["task"], 0, 1)
-        _add_failure(tally["failures"], {**failure, "count": 1})
+        _add_failure(tally["failures"], {**failure, "count": 1, "at": self.at})
 
     def forget(self, number: int) -> None:
         self.running.pop(number, None)
@@ -121,7 +122,7 @@ class Ledger:
     def _tally(self, queue: str) -> Json:
         tally = self.tallies.get(queue)
         if tally is None:
-            tally = dict.fromkeys(_COUNTS, 0)
+            tally = dict.fromkeys((*_COUNTS, "succeeded_at"), 0)
             tally.update(waits={}, runs={}, tasks={}, dependencies={}, failures={}, recovered=[])
             if len(self.tallies) < wire.MAX_QUEUES:
                 self.tallies[queue] = tally
@@ -148,7 +149,7 @@ def _add_recovered(tally: Json, job_id: str) -> None:
 def _add_failure(failures: dict[str, Json], failure: Json) -> None:
     if earlier := failures.get(failure["id"]):
         count = earlier["count"] + failure["count"]
-        failure = {**max(failure, earlier, key=lambda one: one["attempt"]), "count": count}
+        failure = {**max(failure, earlier, key=lambda one: one["at"]), "count": count}
     failures[failure["id"]] = failure
     if len(failures) > MAX_FAILURES:
         del failures[min(failures.values(), key=_weight)["id"]]
@@ -161,6 +162,7 @@ def _weight(failure: Json) -> tuple[int, bool]:
 def _merge(tally: Json, other: Json) -> None:
     for counter in _COUNTS:
         tally[counter] += other[counter]
+    tally["succeeded_at"] = max(tally["succeeded_at"], other["succeeded_at"])
     for key in ("waits", "runs"):
         for bucket, count in other[key].items():
             _add(tally[key], bucket, count)

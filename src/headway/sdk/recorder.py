@@ -7,13 +7,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Protocol
 
 from headway.sdk import state_file, wire
 from headway.sdk.adoption import Adopter
-from headway.sdk.guard import harmless, log
+from headway.sdk.guard import harmless, log, log_fault
 from headway.sdk.host import state_folder
 from headway.sdk.ledger import Ledger
 from headway.sdk.outbox import Outbox
@@ -78,11 +79,10 @@ class Recorder:
         self._status = status
         if self._adopter:
             self._adopter.collect()
-        inherited = self._outbox.files()
         self.report_soon()
         # The job that killed the last worker may be our first. If it always struck before the
         # thread had sent anything, nobody would ever hear of it.
-        if inherited:
+        if self._adopter and self._adopter.found_killer:
             self._flushed.wait(PATIENCE)
 
     def record(self, event: str, *arguments: object) -> None:
@@ -107,7 +107,13 @@ class Recorder:
                 return
             self._thread = threading.Thread(target=self._work, name="headway", daemon=True)
         _end_at_exit(self)
-        self._thread.start()
+        with suppress(RuntimeError):  # There are too many threads, or Python is exiting.
+            self._thread.start()
+
+    def excuse(self, job_id: str) -> None:
+        """This job is being stopped on purpose: the end of its child is no death."""
+        if self._adopter:
+            self._adopter.excused.append(job_id)
 
     def seen_in_child(self, job_id: str) -> Json:
         """What a child last wrote about a job that it runs or ran; empty if nothing."""
@@ -149,15 +155,17 @@ class Recorder:
             self._wake.wait(max(0.0, due - time.monotonic()))
             self._wake.clear()
             due = time.monotonic() + INTERVAL
-            if not self._ended:
-                self._report()
+            try:
+                if not self._ended:
+                    self._report()
+            except Exception:
+                log_fault()
         with self._lock:  # Wait for `end` to finish with the outbox.
             last_flush = self._last_flush
         if last_flush:
             self._outbox.flush()
         self._outbox.close()
 
-    @harmless
     def _report(self) -> None:
         if self._adopter:
             self._adopter.collect()

@@ -85,7 +85,7 @@ class Run:
         """`retry` says that the job asked for another try and gave no exception as its reason."""
         blamed = self._explain(error, retry) or {}
         if self._close():
-            kind = wire.name(type(error).__name__) if error else "Retry"
+            kind = wire.name(type(error).__name__) if error is not None else "Retry"
             known = failure(self.id, kind, self._attempt, self._task, final)
             self.recorder.record("fail", self._number, self.queue, {**known, **blamed})
 
@@ -99,13 +99,14 @@ class Run:
     def sample(self, now: float, with_stack: bool) -> None:
         """Note where the job is. The reporting thread calls this."""
         if not self.active:
-            if now - self._since > LINGER and self.recorder.runs.pop(self._number, None):
+            if now - self._since > LINGER:
+                self.recorder.runs.pop(self._number, None)
                 self.recorder.record("forget", self._number)
         elif now - self._since >= SAMPLE_AFTER:
             frames = stacks.of_job(self._thread, self._async_task)
             seen: Json = {"stack": stacks.lines(frames) if with_stack else []}
-            if not self._blocks:
-                seen["dependency"] = services.from_stack(frames) or self._innermost()
+            called = None if self._blocks else services.from_stack(frames)
+            seen["dependency"] = self._innermost() or called  # It may have entered one meanwhile.
             self.recorder.record("observe", self._number, seen)
 
     def _close(self) -> bool:
@@ -126,7 +127,7 @@ class Run:
 
     @harmless
     def _explain(self, error: BaseException | None, retry: bool) -> Json:
-        errors = services.chain(error) if error else []
+        errors = [] if error is None else services.chain(error)
         dependency = self._block_behind(errors)
         if not dependency and retry and self._blamed:
             dependency = self._blamed[-1][1]

@@ -13,7 +13,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from headway.sdk import stacks, wire
-from headway.sdk.guard import FAULTS
 
 Address = tuple[Any, Any]
 Variables = Mapping[str, Any]
@@ -46,7 +45,7 @@ def chain(error: BaseException) -> list[BaseException]:
     """The exception and those that led to it, outermost first."""
     found = [error]
     for link in found:
-        causes = [link.__cause__ or link.__context__]
+        causes = [link.__context__ if link.__cause__ is None else link.__cause__]
         causes += [vars(link).get(key) for key in ("exc", "reason")]  # Celery's Retry and Reject.
         if isinstance(link, BaseExceptionGroup):
             causes += link.exceptions
@@ -65,8 +64,8 @@ def kinds(error: BaseException) -> set[str]:
 def from_exceptions(errors: list[BaseException]) -> str | None:
     """The service that a chain blames; just an exception's type if it holds no address."""
     for error in errors:
-        if kinds(error) & _HTTP_STATUSES:
-            return _from_http_status(error)
+        if kinds(error) & _HTTP_STATUSES and (named := _from_http_status(error)):
+            return named
     outages = list(filter(_is_outage, errors))
     if not outages and not any(kinds(error) & _INTERRUPTIONS for error in errors):
         return None
@@ -93,7 +92,7 @@ def _is_outage(error: BaseException) -> bool:
 
 def _from_http_status(error: Any) -> str | None:
     """Other statuses than these say that the request was wrong, not the service."""
-    with suppress(*FAULTS):
+    with suppress(Exception):
         if "urllib.HTTPError" in kinds(error):
             status, url = error.code, error.filename
         else:
@@ -110,10 +109,12 @@ def _call(frames: stacks.Frames) -> stacks.Frames:
 
 def _from_call(frames: stacks.Frames) -> str | None:
     # The outermost frame of the most specific client has the address as the application gave it.
-    for kind, modules, read in _CLIENTS:
+    kind = None
+    for client, modules, read in _CLIENTS:
         for frame, _ in frames:
             if f"{stacks.module_of(frame)}.".startswith(modules):
-                with suppress(OSError, *FAULTS):
+                kind = kind or client
+                with suppress(Exception):
                     for host, port in read(frame.f_locals):
                         if host:
                             return _name(kind, host, port)
@@ -124,7 +125,7 @@ def _from_bare_socket(frames: stacks.Frames) -> str | None:
     """A socket's own methods leave no frame, so look for the socket in their caller's."""
     values = frames[-1][0].f_locals.values() if frames else ()
     sockets = [value for value in values if issubclass(type(value), socket.socket)]
-    with suppress(OSError, *FAULTS):
+    with suppress(Exception):
         (only,) = sockets
         return _name("connection", *_peer(only))
     return None
@@ -144,21 +145,18 @@ def _of_url(url: object) -> Address:
     return parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
-def _peer(connected: socket.socket) -> Address:
+def _peer(connected: Any) -> Address:
     peer = connected.getpeername()
     return (peer[0], peer[1]) if isinstance(peer, tuple) else (peer, None)
 
 
 def _http(variables: Variables) -> Iterator[Address]:
-    if request := variables.get("req"):
-        yield _of_url(getattr(request, "full_url", None) or request.url)
     this = variables.get("self")
-    for holder in (variables.get("request"), this):
-        with suppress(*FAULTS):
-            yield _of_url(holder.url)  # type: ignore[union-attr]
+    for holder in (variables.get("req"), variables.get("request"), this):
+        if url := getattr(holder, "full_url", None) or getattr(holder, "url", None):
+            yield _of_url(url)
     for holder in (this, getattr(this, "_pool", None)):
-        if getattr(holder, "port", None):
-            yield holder.host, holder.port  # type: ignore[union-attr]
+        yield getattr(holder, "host", None), getattr(holder, "port", None)
 
 
 def _smtp(variables: Variables) -> Iterator[Address]:
@@ -180,11 +178,10 @@ def _redis(variables: Variables) -> Iterator[Address]:
 
 
 def _postgres(variables: Variables) -> Iterator[Address]:
-    if params := variables.get("params") if "conninfo" in variables else variables.get("kwargs"):
-        yield params.get("host"), params.get("port") or 5432
+    if "conninfo" in variables:  # Elsewhere `params` are a query's.
+        yield variables["params"].get("host"), variables["params"].get("port") or 5432
     connection = variables["self"].pgconn
-    if not variables["self"].closed or variables["self"].broken:
-        yield connection.host, connection.port
+    yield connection.host, connection.port
 
 
 def _connection(variables: Variables) -> Iterator[Address]:
@@ -202,6 +199,6 @@ _CLIENTS: list[tuple[str, tuple[str, ...], Callable[[Variables], Iterator[Addres
     ("http", ("urllib.request.", "http.client.", "requests.", "urllib3.", "httpx."), _http),
     ("smtp", ("smtplib.",), _smtp),
     ("redis", ("redis.",), _redis),
-    ("postgres", ("psycopg.", "psycopg2."), _postgres),
+    ("postgres", ("psycopg.",), _postgres),
     ("connection", ("socket.", "ssl.", "asyncio.streams.", "asyncio.base_events."), _connection),
 ]

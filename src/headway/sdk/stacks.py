@@ -16,6 +16,8 @@ _PLUMBING = sys.stdlib_module_names | {
     *("amqp", "billiard", "celery", "click", "kombu", "rq"),
     *("anyio", "httpcore", "httpx", "psycopg", "psycopg2", "redis", "requests", "urllib3"),
 }
+_RUNNERS = {"celery.app.trace", "rq.job"}
+"""The modules that call a job's function. What is above them is the same for every job."""
 
 
 def module_of(frame: FrameType) -> str:
@@ -47,6 +49,8 @@ def of_job(thread: int, task: Any) -> Frames:
 
 def lines(frames: Frames) -> list[str]:
     """The frames from the application's first one inward, the innermost last."""
+    entries = [place for place, pair in enumerate(frames) if module_of(pair[0]) in _RUNNERS]
+    frames = frames[max(entries, default=0) :]
     shown = list(dropwhile(lambda pair: is_plumbing(pair[0]), frames)) or frames
     return [_line(*pair) for pair in shown[-wire.MAX_FRAMES :]]
 

@@ -25,7 +25,10 @@ def name(value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="ignore")
     # str() of an enum of strings gives its member's name, and it is the value that names a queue.
-    text = value if isinstance(value, str) else str(value)
+    try:
+        text = value if isinstance(value, str) else str(value)
+    except Exception:
+        text = type(value).__name__
     return text.encode(errors="ignore").decode().replace("\0", "")[:MAX_NAME]
 
 
@@ -45,7 +48,7 @@ def encode(report: Json) -> bytes:
 def _smaller(report: Json) -> Json:
     queues = report["queues"]
     counts = {
-        queue: {key: value for key, value in tally.items() if isinstance(value, int)}
+        queue: {key: value for key, value in tally.items() if isinstance(value, int | float)}
         for queue, tally in queues.items()
     }
     if counts == queues:

@@ -54,6 +54,12 @@ def stopped(**_: Any) -> None:
 
 
 @harmless
+def revoked(request: Any, terminated: bool, **_: Any) -> None:
+    if terminated:
+        recorder("celery").excuse(wire.name(request.id))
+
+
+@harmless
 def _status(consumer: Any) -> Json:
     autoscaler = getattr(consumer.controller, "autoscaler", None)
     slots = autoscaler.max_concurrency if autoscaler else consumer.pool.num_processes
