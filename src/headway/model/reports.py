@@ -34,6 +34,7 @@ class Failure(Struct, omit_defaults=True):
     """The innermost line of the application that the exception passed through."""
     final: bool = False
     """It will not be tried again."""
+    at: Instant | None = None
 
 
 class Tally(Struct, omit_defaults=True):
@@ -45,6 +46,8 @@ class Tally(Struct, omit_defaults=True):
     """The starts that were a job's first attempt."""
     succeeded: Count = 0
     """Jobs that returned without an exception."""
+    succeeded_at: Instant | None = None
+    """When the last of them did. It tells whether the failures came before or after."""
     done: Count = 0
     """Jobs that called headway.done()."""
     failed: Count = 0

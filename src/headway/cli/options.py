@@ -1,0 +1,21 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+
+import click
+
+from headway.model.durations import parse_duration
+
+
+def duration(text: str) -> float:
+    return parse_duration(text)
+
+
+config_file = click.option(
+    "-c",
+    "--config",
+    "path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The config file. With no URL it defaults to headway.toml.",
+)

@@ -1,0 +1,137 @@
+"""Reads the config file, and reports all that is wrong with it at once."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from headway import sources
+from headway.config.queues import QueueSettings, is_glob
+from headway.config.server import ServerSettings
+from headway.config.tables import Checker, S, join_key, nearest
+from headway.crons.settings import CronSettings, cron_problems
+from headway.model.settings import UnusableInput
+from headway.sources.base import SourceSettings
+
+DEFAULT_FILE = Path("headway.toml")
+MAX_BYTES = 5_000_000
+SDK_SOURCE = "sdk"
+"""The source of the queues that only SDK reports name."""
+
+_SECTIONS = ("server", "sources", "queues", "crons")
+_RESERVED = (SDK_SOURCE, "cron")
+
+
+class Config(Struct, frozen=True):
+    server: ServerSettings = ServerSettings()
+    sources: dict[str, SourceSettings] = {}
+    queues: dict[str, QueueSettings] = {}
+    crons: dict[str, CronSettings] = {}
+    urls: tuple[str, ...] = ()
+    """Bare URLs from the command line, whose sources are yet to be discovered."""
+
+
+def load_config(
+    path: Path | None, urls: Sequence[str] = (), environ: Mapping[str, str] = os.environ
+) -> Config:
+    """With neither a path nor URLs, reads headway.toml. Raises UnusableInput."""
+    if path is None and not urls:
+        path = DEFAULT_FILE
+        if not path.exists():
+            raise UnusableInput(
+                f"there is no {path} here. Give a URL, such as redis://localhost:6379/0, or a "
+                f"file with -c; `headway init URL > {path}` writes one."
+            )
+    check = Checker(environ)
+    config = _config(_read(path) if path else {}, tuple(dict.fromkeys(urls)), check)
+    faults = [f"{path}: {fault}" for fault in check.faults]
+    faults += [f"{url}: {problem}" for url in urls if (problem := sources.url_problem(url))]
+    if faults:
+        raise UnusableInput(*faults)
+    return config
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise UnusableInput(f"{path}: is larger than the limit of 5 MB")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise UnusableInput(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UnusableInput(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UnusableInput(f"{path}: is not valid TOML: {error}") from None
+
+
+def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Config:
+    for key in list(raw):
+        if key not in _SECTIONS:
+            hint = "it belongs under [server]" if key in ServerSettings.__struct_fields__ else None
+            check.fault(join_key("", key), f"unknown section; {hint or nearest(key, _SECTIONS)}")
+        elif not isinstance(raw[key], dict):
+            check.fault(key, f"must be a table: write single brackets, as in [{key}]")
+            del raw[key]
+    config = Config(
+        server=check.table(raw.get("server", {}), ServerSettings, "server") or ServerSettings(),
+        sources={
+            name: settings
+            for name, table in raw.get("sources", {}).items()
+            if (settings := _source(name, table, check))
+        },
+        queues=_tables(raw, "queues", QueueSettings, check),
+        crons=_tables(raw, "crons", CronSettings, check),
+        urls=urls,
+    )
+    for pattern in raw.get("queues", {}):
+        # The sources at bare URLs have no names yet, so any name may turn out to be right.
+        _check_pattern(pattern, [] if urls else list(raw.get("sources", {})), check)
+    for name, key, message in cron_problems(config.crons):
+        check.fault(join_key("crons", name) + (f".{key}" if key else ""), message)
+    return config
+
+
+def _tables(raw: dict[str, Any], section: str, kind: type[S], check: Checker) -> dict[str, S]:
+    return {
+        name: settings
+        for name, table in raw.get(section, {}).items()
+        if (settings := check.table(table, kind, join_key(section, name))) is not None
+    }
+
+
+def _source(name: str, table: object, check: Checker) -> SourceSettings | None:
+    path = join_key("sources", name)
+    if not re.fullmatch(r"[\w.-]{1,100}", name):
+        check.fault(path, 'a name may hold up to 100 letters, digits, "_", "-" and "."')
+    elif name in _RESERVED:
+        check.fault(path, f'the name "{name}" is Headway\'s own; choose another')
+    if not isinstance(table, dict):
+        check.fault(path, "must be a table under [sources.NAME], with kind and url")
+        return None
+    if "kind" not in table:
+        check.fault(f"{path}.kind", f"is required; choose from {', '.join(sources.KINDS)}")
+        return None
+    kind = check.value(table["kind"], str, f"{path}.kind")
+    if kind in sources.KINDS:
+        return check.table(table, sources.source_type(kind).settings_type, path)
+    if kind is not None:
+        check.fault(f"{path}.kind", f'"{kind}" is not valid; {nearest(kind, sources.KINDS)}')
+    return None
+
+
+def _check_pattern(pattern: str, source_names: list[str], check: Checker) -> None:
+    path = join_key("queues", pattern)
+    source, slash, _ = pattern.partition("/")
+    if is_glob(source):
+        return
+    if not slash:
+        example = source_names[0] if len(source_names) == 1 else "*"
+        check.fault(path, f'an id is source/queue; did you mean "{example}/{pattern}"?')
+    elif source_names and source not in (*source_names, SDK_SOURCE):
+        check.fault(path, f'there is no source "{source}"; {nearest(source, source_names)}')

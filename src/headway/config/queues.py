@@ -1,0 +1,83 @@
+"""The [queues] tables, and how they add up to the limits of one queue."""
+
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from headway.model.durations import Duration, parse_duration, write_duration
+from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT, Limit, Limits
+from headway.model.settings import Settings
+
+_PROMISE = re.compile(r"(?:^|[_.:-])within[_-]([1-9][0-9]{0,2})[_-]?(s|m|h|d)(?=[a-z]*(?:$|\W|_))")
+
+
+class LimitSettings(Settings, frozen=True, kw_only=True):
+    warn: Duration | None = None
+    critical: Duration | None = None
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.warn and self.critical and self.warn > self.critical:
+            yield "warn", f"must not be longer than critical ({write_duration(self.critical)})"
+
+
+class QueueSettings(Settings, frozen=True, kw_only=True):
+    """A key that is left out comes from a less specific entry, or from the defaults."""
+
+    wait: LimitSettings | None = None
+    run: LimitSettings | None = None
+    retry: LimitSettings | None = None
+    max_attempts: Annotated[int, Meta(ge=1)] | None = None
+    completion: Literal["return", "explicit"] | None = None
+    mode: Literal["alert", "observe"] | None = None
+
+
+def is_glob(pattern: str) -> bool:
+    return any(character in pattern for character in "*?[")
+
+
+def entries_for(queue_id: str, entries: Mapping[str, QueueSettings]) -> list[QueueSettings]:
+    """The entries that apply to a queue, most specific first."""
+
+    def specificity(pattern: str) -> tuple[bool, int]:
+        return pattern == queue_id, len(re.sub(r"\[.*?\]|[*?]", "", pattern))
+
+    # Reversed, so that of two equally specific entries the later one wins.
+    matches = [p for p in reversed(list(entries)) if p == queue_id or fnmatchcase(queue_id, p)]
+    return [entries[pattern] for pattern in sorted(matches, key=specificity, reverse=True)]
+
+
+def limits_for(queue_id: str, entries: Mapping[str, QueueSettings], poll: float) -> Limits:
+    matching = entries_for(queue_id, entries)
+
+    def chosen(key: str) -> list[Any]:
+        return [value for entry in matching if (value := getattr(entry, key)) is not None]
+
+    waits = chosen("wait")
+    if promise := _PROMISE.search(queue_id.partition("/")[2].lower()):
+        waits.append(LimitSettings(critical=parse_duration(promise[1] + promise[2])))
+    plain = ("max_attempts", "completion", "mode")
+    return Limits(
+        poll=poll,
+        wait=_limit(waits, DEFAULT_WAIT.critical) or DEFAULT_WAIT,
+        run=_limit(chosen("run"), DEFAULT_RUN.critical) or DEFAULT_RUN,
+        retry=_limit(chosen("retry"), 0),
+        **{key: values[0] for key in plain if (values := chosen(key))},
+    )
+
+
+def _limit(layers: list[LimitSettings], default_critical: float) -> Limit | None:
+    """Each half from the most specific layer that has it and agrees with the other half."""
+    warn = critical = None
+    for layer in layers:
+        if warn is None and layer.warn and layer.warn <= (critical or layer.warn):
+            warn = layer.warn
+        if critical is None and layer.critical and layer.critical >= (warn or 0):
+            critical = layer.critical
+    if critical:
+        return Limit(warn or critical / 2, critical)
+    if warn:
+        return Limit(warn, default_critical if default_critical > warn else 5 * warn)
+    return None

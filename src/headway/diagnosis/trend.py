@@ -1,0 +1,156 @@
+"""Rates, and whether a backlog is growing or shrinking."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+from headway.model.limits import Limits
+from headway.model.samples import Sample
+
+
+class Trend:
+    def __init__(self, window: Sequence[Sample], limits: Limits) -> None:
+        self._window = window
+        self._limits = limits
+        self._now = window[-1].at
+        self.backlog = window[-1].backlog or 0
+
+    def since(self, start: float) -> Sequence[Sample]:
+        """The samples taken after an instant; the latest one at least."""
+        first = bisect_left(self._window, start + 1e-3, key=lambda sample: sample.at)
+        return self._window[min(first, len(self._window) - 1) :]
+
+    @cached_property
+    def recent(self) -> Sequence[Sample]:
+        """The samples behind the rates: enough to steady them, few enough to be current."""
+        limits = self._limits
+        span = max(limits.recent, min(limits.wait.critical, 10 * limits.poll))
+        return self.since(self._now - min(span, max(300, 4 * limits.poll)))
+
+    @cached_property
+    def arrivals(self) -> float | None:
+        return rate(self.recent, "arrivals")
+
+    @cached_property
+    def completions(self) -> float | None:
+        return rate(self.recent, "completions")
+
+    @cached_property
+    def service(self) -> float | None:
+        """Jobs a second that leave the backlog, which is all that some brokers show."""
+        return _leaving(self.recent)
+
+    @property
+    def forecast_s(self) -> float | None:
+        """How long a job that arrives now would wait."""
+        return self.backlog / self.service if self.service else None
+
+    @cached_property
+    def peak(self) -> Sample:
+        """Where the backlog last turned from a real rise into a fall."""
+        peak = self._window[-1]
+        for sample in reversed(self._window):
+            top, backlog = peak.backlog or 0, sample.backlog or 0
+            if backlog > top:
+                peak = sample
+            elif top - backlog > max(3, 2 * math.sqrt(top)) or backlog == 0:
+                break
+        return peak
+
+    @cached_property
+    def is_shrinking(self) -> bool:
+        """It has fallen since its peak by more than chance explains, and still does."""
+        peak = self.peak
+        fall = (peak.backlog or 0) - self.backlog
+        if fall <= 0:
+            return False
+        half = (self._now - peak.at) / 2
+        if half >= self._limits.recent and self._backlog_at(self._now - half) <= self.backlog:
+            return False
+        after = self.since(peak.at)
+        steady = all((a.backlog or 0) >= (b.backlog or 0) for a, b in pairwise(after))
+        return (steady and fall >= 2) or fall >= 1.5 * _noise(after)
+
+    @cached_property
+    def is_fresh_burst(self) -> bool:
+        """It leapt up a moment ago: too soon to see it shrink, or to call it overload."""
+        peak, recent = self.peak, self._limits.recent
+        rise = (peak.backlog or 0) - self._backlog_at(peak.at - recent)
+        leap = [sample for sample in self.since(peak.at - recent) if sample.at <= peak.at]
+        return self._now - peak.at < 2 * recent and rise >= max(2, 1.5 * _noise(leap))
+
+    @cached_property
+    def is_growing(self) -> bool:
+        """It has grown throughout a sustained time. Looking back too keeps this from flapping."""
+        recent = self._limits.recent
+        if self._grew_until(self._now):
+            return True
+        earlier = (self._now - recent * share for share in (0.25, 0.5, 1, 1.5, 2))
+        return not self.is_shrinking and any(self._grew_until(end) for end in earlier)
+
+    @property
+    def clear_s(self) -> float | None:
+        """Backlog / (completions - arrivals), measured from the peak if there was one."""
+        if self._window[-1].backlog == 0:
+            return 0.0
+        if not self.is_shrinking:
+            return None
+        start = max(self.peak.at, self._now - 2 * self._limits.recent)
+        if self._backlog_at(start) <= self.backlog:
+            start = self.peak.at
+        return self.backlog * (self._now - start) / (self._backlog_at(start) - self.backlog)
+
+    def _grew_until(self, end: float) -> bool:
+        """Did it grow in each quarter of some span? A burst fills only one or two of them."""
+        span = self._limits.recent
+        while end - span >= self._window[0].at - self._limits.poll:
+            marks = [self._backlog_at(end - span * step / 4) for step in (4, 3, 2, 1, 0)]
+            growth = marks[-1] - marks[0]
+            if growth >= 3 and all(b - a >= growth / 10 for a, b in pairwise(marks)):
+                samples = [sample for sample in self.since(end - span) if sample.at <= end]
+                # What piles up while the workers are away is not a lack of capacity.
+                halves = samples[: len(samples) // 2], samples[len(samples) // 2 :]
+                if growth >= _noise(samples, 0) and all(_leaving(half) != 0 for half in halves):
+                    return True
+            span *= 1.5
+        return False
+
+    def _backlog_at(self, at: float) -> float:
+        window = self._window
+        index = bisect_left(window, at, key=lambda sample: sample.at)
+        if index in (0, len(window)):
+            return window[min(index, len(window) - 1)].backlog or 0
+        before, after = window[index - 1], window[index]
+        share = (at - before.at) / (after.at - before.at)
+        return (before.backlog or 0) * (1 - share) + (after.backlog or 0) * share
+
+
+def rate(samples: Sequence[Sample], count: str) -> float | None:
+    """Events a second, if they were counted for most of the time."""
+    total = known = whole = 0.0
+    for sample in samples:
+        whole += sample.span
+        if (events := getattr(sample.flow, count)) is not None:
+            total += events
+            known += sample.span
+    return total / known if known and known >= whole / 2 else None
+
+
+def _leaving(samples: Sequence[Sample]) -> float | None:
+    starts = rate(samples, "starts")
+    return rate(samples, "completions") if starts is None else starts
+
+
+def _noise(samples: Sequence[Sample], unknown: float | None = None) -> float:
+    """By how much chance alone would move the backlog over these samples."""
+    span = sum(sample.span for sample in samples)
+    arrivals, leaving = rate(samples, "arrivals"), _leaving(samples)
+    if arrivals is not None and leaving is not None:
+        return math.sqrt((arrivals + leaving) * span)
+    if unknown is not None:
+        return unknown
+    return math.sqrt(
+        sum(abs((a.backlog or 0) - (b.backlog or 0)) for a, b in pairwise(samples)) + 2
+    )

@@ -1,0 +1,32 @@
+"""What the server knows of a process that reports through the SDK. Instants are ours."""
+
+from msgspec import Struct
+
+from headway.model.reports import Report
+
+
+class Received(Struct, frozen=True):
+    report: Report
+    received_at: float
+    sent_at: float
+
+    @property
+    def offset(self) -> float:
+        """Add this to an instant in the report to put it on our clock."""
+        return self.received_at - self.sent_at
+
+
+class Process(Struct, omit_defaults=True):
+    report: Report
+    """Its latest, without the tallies."""
+    offset: float
+    taken_at: float
+    """When the monitor took that report in."""
+    active_at: float
+    """When it last started or ended a job, or had none to run."""
+    queues: set[str] = set()
+    """The queues whose jobs it has run, or that it says it serves."""
+
+    @property
+    def heard_at(self) -> float:
+        return self.report.at + self.offset

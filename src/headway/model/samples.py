@@ -1,0 +1,220 @@
+"""A sample: all that is known of one queue at one poll. Samples are stored, so fields only grow."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeVar
+
+from msgspec import Struct, structs
+
+from headway.model.figures import UNKNOWN, Figure, Histogram
+from headway.model.readings import Job
+
+K = TypeVar("K")
+
+Scope = Literal["queue", "task", "dependency", "worker"]
+
+NO_RESULT = "no result"
+"""The error of a job that returned without calling done(), where that is required."""
+
+
+class Flow(Struct, frozen=True, omit_defaults=True):
+    """What happened during a sample's span. None is a count that cannot be known."""
+
+    arrivals: int | None = None
+    starts: int | None = None
+    completions: int | None = None
+    failures: int = 0
+    deaths: int = 0
+    waits: Histogram = {}
+    runs: Histogram = {}
+    dependency_errors: dict[str, int] = {}
+    derived: bool = False
+    """Arrivals were worked out from starts and the change in backlog, not counted."""
+
+
+class Streak(Struct, frozen=True, omit_defaults=True):
+    """A stretch of time in which more jobs of one scope have failed than passed."""
+
+    scope: Scope
+    name: str
+    since: float
+    failed_at: float
+    passed_at: float = 0.0
+    jobs: int = 0
+    """Different jobs that failed."""
+    ids: tuple[str, ...] = ()
+    """Some of them, so that a retry is not taken for another job."""
+    errors: dict[str, float] = {}
+    dependencies: dict[str, float] = {}
+    """Like `errors`, a weight for each name that favours recent failures."""
+    task: str | None = None
+    where: str | None = None
+    others_passed: int = 0
+    others_failed: int = 0
+
+    @property
+    def error(self) -> str:
+        return max(self.errors, key=self.errors.__getitem__)
+
+    @property
+    def dependency(self) -> str | None:
+        """The service that most of the failures have in common."""
+        half = sum(self.errors.values()) / 2
+        return next((name for name, weight in self.dependencies.items() if weight > half), None)
+
+    @property
+    def is_wide(self) -> bool:
+        """So many jobs fail that no single one is to blame."""
+        shared = self.scope != "worker" and (self.dependency or self.error == NO_RESULT)
+        return self.jobs >= (2 if shared else 3)
+
+    def covers(self, job: Job) -> bool:
+        return self.scope == "queue" or getattr(job, self.scope) == self.name
+
+
+class Suspect(Struct, frozen=True, omit_defaults=True):
+    """A job that has failed, and is not known to have succeeded or died since."""
+
+    job: Job
+    first_failed_at: float
+    seen_at: float
+    strikes: int = 0
+    """Its failures that no outage or bad worker explains."""
+    kills: int = 0
+    """How often its worker has died while running it."""
+    passes: int = 0
+    """Jobs like it that have succeeded since it first failed."""
+    singled_out: bool = False
+    """It failed again after those passes, so it is no witness of an outage."""
+
+
+class Orphan(Struct, frozen=True, omit_defaults=True):
+    job: Job
+    since: float
+    """When its worker was last known to live."""
+    process: str | None = None
+    lost: bool = False
+    """The broker has no trace of it, so nothing will run it again."""
+    counted: bool = False
+    """Its worker's death is among the job's kills."""
+
+
+class StuckWorker(Struct, frozen=True):
+    """A live worker that holds work and has started or finished none since `since`."""
+
+    name: str
+    since: float
+    frozen: bool
+    """Its pool is silent or idle. Otherwise jobs are seen running in all of its slots."""
+
+
+class Facts(Struct, frozen=True, omit_defaults=True):
+    """What is carried from sample to sample, so that any stored stretch stands alone."""
+
+    watched_since: float = 0.0
+    """When the present unbroken series of polls began."""
+    gap_s: float = 0.0
+    """The length of the break before it."""
+    instrumented: bool = False
+    started_at: float | None = None
+    succeeded_at: float | None = None
+    usual_run_s: float | None = None
+    usual_of: int = 0
+    """How many jobs `usual_run_s` rests on."""
+    outage_at: float | None = None
+    dependency_passed_at: dict[str, float] = {}
+    running: tuple[Job, ...] = ()
+    """The oldest, orphans left out."""
+    calls: dict[str, int] = {}
+    """How many running jobs are in a call to each dependency."""
+    streaks: tuple[Streak, ...] = ()
+    suspects: tuple[Suspect, ...] = ()
+    orphans: tuple[Orphan, ...] = ()
+    dead: tuple[Job, ...] = ()
+    """The latest to run out of attempts, newest first."""
+    stuck: tuple[StuckWorker, ...] = ()
+    vanished: tuple[str, float] | None = None
+    """The last worker, if it went without a goodbye, and when."""
+    busy_with: str | None = None
+    """Another queue that this one's workers are working on."""
+
+
+NO_FACTS = Facts()
+
+
+class Sample(Struct, frozen=True, omit_defaults=True):
+    at: float
+    span: float = 0.0
+    """The seconds before `at` that `flow` covers; 0 at the first poll after a break."""
+    pending: Figure = UNKNOWN
+    running: Figure = UNKNOWN
+    retrying: Figure = UNKNOWN
+    scheduled: Figure = UNKNOWN
+    dead: Figure = UNKNOWN
+    overdue_s: float | None = None
+    """The age of the oldest due job that no scheduler has promoted."""
+    ready_s: float | None = None
+    """The age of the oldest pending job that a live worker could start."""
+    backlog: int | None = None
+    """The pending count, carried on by the flow where the source caps it."""
+    flow: Flow = Flow()
+    consumers: int | None = None
+    slots: int | None = None
+    max_attempts: int | None = None
+    paused: bool = False
+    malformed: int = 0
+    ahead_s: float = 0.0
+    peak_wait_s: float | None = None
+    peak_run_s: float | None = None
+    """In a merged sample, the highest ages of oldest pending and oldest running."""
+    facts: Facts = NO_FACTS
+
+    @property
+    def highest_wait_s(self) -> float | None:
+        return self.pending.oldest_s if self.peak_wait_s is None else self.peak_wait_s
+
+    @property
+    def highest_run_s(self) -> float | None:
+        return self.running.oldest_s if self.peak_run_s is None else self.peak_run_s
+
+
+def add_counts(parts: Iterable[dict[K, int]]) -> dict[K, int]:
+    total: dict[K, int] = {}
+    for part in parts:
+        for key, count in part.items():
+            total[key] = total.get(key, 0) + count
+    return total
+
+
+def merge(samples: Sequence[Sample]) -> Sample:
+    """Consecutive samples as one: the state of the last, the peaks, and the flow of all."""
+    flows = [sample.flow for sample in samples]
+    spans = [sample.span for sample in samples]
+    return structs.replace(
+        samples[-1],
+        span=round(sum(spans), 3),
+        flow=Flow(
+            arrivals=_total([flow.arrivals for flow in flows], spans),
+            starts=_total([flow.starts for flow in flows], spans),
+            completions=_total([flow.completions for flow in flows], spans),
+            failures=sum(flow.failures for flow in flows),
+            deaths=sum(flow.deaths for flow in flows),
+            waits=add_counts(flow.waits for flow in flows),
+            runs=add_counts(flow.runs for flow in flows),
+            dependency_errors=add_counts(flow.dependency_errors for flow in flows),
+            derived=any(flow.derived for flow in flows),
+        ),
+        peak_wait_s=_highest(sample.highest_wait_s for sample in samples),
+        peak_run_s=_highest(sample.highest_run_s for sample in samples),
+    )
+
+
+def _total(counts: list[int | None], spans: list[float]) -> int | None:
+    """The sum, stretched over the spans with no count; unknown if those are the greater part."""
+    known = sum(span for count, span in zip(counts, spans, strict=True) if count is not None)
+    if not known or known < sum(spans) / 2:
+        return None
+    return round(sum(count or 0 for count in counts) * sum(spans) / known)
+
+
+def _highest(ages: Iterable[float | None]) -> float | None:
+    return max((age for age in ages if age is not None), default=None)

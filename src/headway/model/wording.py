@@ -1,0 +1,32 @@
+"""Numbers as people say them."""
+
+from headway.model.durations import say_duration
+from headway.model.figures import Figure, Quality
+
+MARKS: dict[Quality, str] = {"exact": "", "at_least": "≥", "estimate": "~", "unknown": ""}
+WORDS: dict[Quality, str] = {
+    "exact": "",
+    "at_least": "at least ",
+    "estimate": "about ",
+    "unknown": "",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def say_rate(per_minute: float) -> str:
+    return f"{per_minute:,.0f}" if per_minute >= 10 else f"{per_minute:.2g}"
+
+
+def say_count(figure: Figure) -> str:
+    """For a table cell."""
+    return "?" if figure.count is None else f"{MARKS[figure.count_is]}{figure.count:,}"
+
+
+def say_oldest(figure: Figure) -> str:
+    """For a table cell."""
+    if figure.oldest_s is None:
+        return "?"
+    return MARKS[figure.oldest_is] + say_duration(figure.oldest_s) if figure.count else "-"

@@ -1,0 +1,130 @@
+"""A thread for each source and each bare URL, so that one that hangs delays no other."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from contextlib import closing
+
+from msgspec import Struct
+
+from headway import sources
+from headway.model.readings import Reading
+from headway.model.redaction import redact
+from headway.sources.base import SourceSettings, Unreadable
+
+log = logging.getLogger("headway")
+
+RECHECK_POLLS = 12
+"""How often a bare URL that has given sources is searched for those of other kinds."""
+
+
+class Poll(Struct, frozen=True):
+    poller: "Poller"
+    at: float
+    result: Reading | dict[str, SourceSettings] | Unreadable
+
+
+def timeout_for(poll: float) -> float:
+    """How long to wait for a server's answer."""
+    return min(max(2 * poll, 2.0), 10.0)
+
+
+class Poller(threading.Thread, ABC):
+    kind: str
+
+    def __init__(self, name: str, poll: float, deliver: Callable[[Poll], None]) -> None:
+        super().__init__(name=name, daemon=True)
+        self.poll = poll
+        self.timeout = timeout_for(poll)
+        self._deliver = deliver
+        self._stopping = threading.Event()
+        self._began: float | None = None
+        self._bug: str | None = None
+
+    @abstractmethod
+    def fetch(self, now: float) -> Reading | dict[str, SourceSettings] | None:
+        """One read; None if there is nothing to tell."""
+
+    def hung(self) -> Unreadable | None:
+        """Some clients wait for ever on a frozen server, whatever timeout they are given."""
+        began = self._began
+        if began is None or time.monotonic() - began < 1.5 * self.timeout:
+            return None
+        return Unreadable(f"the server has not answered for {time.monotonic() - began:.0f} s")
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self._began, now = time.monotonic(), time.time()
+            result = self._try(now)
+            # What a read that hung brings back is stale by now.
+            if result is not None and (isinstance(result, Unreadable) or not self.hung()):
+                self._deliver(Poll(self, now, result))
+            spent, self._began = time.monotonic() - self._began, None
+            self._stopping.wait(max(self.poll - spent, self.poll / 4))
+
+    def _try(self, now: float) -> Reading | dict[str, SourceSettings] | Unreadable | None:
+        try:
+            return self.fetch(now)
+        except Unreadable as error:
+            return error
+        except Exception as error:
+            message = redact(f"{type(error).__name__}: {error}")
+            if message != self._bug:
+                log.exception("reading %s failed", self.name)
+            self._bug = message
+            return Unreadable(f"Headway could not make sense of it ({message})")
+
+
+class SourcePoller(Poller):
+    def __init__(
+        self, name: str, settings: SourceSettings, poll: float, deliver: Callable[[Poll], None]
+    ) -> None:
+        super().__init__(name, poll, deliver)
+        self.kind = settings.kind
+        self.named: Collection[str] = ()
+        self._source = sources.open_source(settings, self.timeout)
+
+    def fetch(self, now: float) -> Reading:
+        return self._source.read(now, self.named)
+
+    def run(self) -> None:
+        with closing(self._source):
+            super().run()
+
+
+class UrlPoller(Poller):
+    """Looks for sources at a bare URL, which may be down or empty at first."""
+
+    kind = "url"
+
+    def __init__(self, url: str, suffix: str, poll: float, deliver: Callable[[Poll], None]) -> None:
+        super().__init__(scheme_of(url) + suffix, poll, deliver)
+        self.url = url
+        self.suffix = suffix
+        self.found: set[str] = set()
+        """The kinds of source that it has given."""
+        self.hurry = False
+        self._skipped = 0
+
+    def fetch(self, now: float) -> dict[str, SourceSettings] | None:
+        self._skipped += 1
+        if self.found and not self.hurry and self._skipped < RECHECK_POLLS:
+            return None
+        self._skipped = 0
+        return discover(self.url, self.timeout)
+
+
+def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
+    """The sources at a bare URL. Raises Unreadable if there are none, as it may be mistyped."""
+    if found := sources.discover(url, timeout):
+        return found
+    raise Unreadable(f"no queues were found at {redact(url)}; is it the right database?")
+
+
+def scheme_of(url: str) -> str:
+    return url.partition(":")[0].partition("+")[0]

@@ -1,0 +1,72 @@
+"""Runs the watch against the store: reports in, samples and verdicts out."""
+
+import logging
+import time
+from contextlib import suppress
+
+from headway.config.load import Config
+from headway.model.levels import Status
+from headway.model.status import Verdicts
+from headway.monitor.judge import Judge
+from headway.monitor.watch import Watch
+from headway.store.database import Store, StoreError
+from headway.store.history import History
+from headway.store.inbox import Inbox
+from headway.store.verdicts import publish, published
+from headway.window.roster import Roster
+
+log = logging.getLogger("headway")
+
+
+class Recorder:
+    def __init__(self, config: Config, store: Store, inbox: Inbox, history: History) -> None:
+        self._store = store
+        self._inbox = inbox
+        self._history = history
+        self._roster = Roster(inbox.processes(), time.time())
+        self._judge = Judge(config, self._roster, history.read)
+        for verdicts in published(store):
+            self._judge.recall(verdicts)
+        self._watch = Watch(config, self._judge)
+        self._deaf_after = config.server.poll + 2
+        self._heard_at = time.time()
+        self._logged: dict[str, tuple[Status, str]] = {}
+
+    def start(self, seconds: float) -> None:
+        """Begin to poll, and wait that long at most for every source's first verdicts."""
+        self._watch.start()
+        deadline = time.monotonic() + seconds
+        with suppress(StoreError):
+            while self._watch.awaited() and time.monotonic() < deadline:
+                self.step(deadline - time.monotonic())
+            publish(self._store, self._watch.awaited(), self._watch.names())
+        self._roster.hear_from(time.time())
+
+    def stop(self) -> None:
+        self._watch.stop()
+
+    def step(self, seconds: float | None = None) -> None:
+        polls = self._watch.collect(seconds)
+        self._take_reports()
+        verdicts, samples = self._watch.judge(polls)
+        publish(self._store, verdicts, self._watch.names())
+        self._history.add(samples)
+        for each in verdicts:
+            self._log_changes(each)
+
+    def _take_reports(self) -> None:
+        waiting = self._inbox.waiting()
+        now = time.time()
+        # While the store was away or this process stood still, no worker could be heard.
+        if not 0 <= now - self._heard_at <= self._deaf_after:
+            self._roster.hear_from(now)
+        changed = self._roster.take(waiting, now)
+        self._inbox.settle(waiting, changed, self._roster.forget(now))
+        self._heard_at = now
+
+    def _log_changes(self, verdicts: Verdicts) -> None:
+        for queue in verdicts.queues:
+            state = (queue.status, "" if queue.status == "ok" else queue.cause)
+            if state != self._logged.get(queue.id, ("ok", "")):
+                self._logged[queue.id] = state
+                log.info("%r is %s (%s): %r", queue.id, queue.status, queue.cause, queue.summary)

@@ -1,0 +1,48 @@
+"""The tables of the queue monitor. A `body` is MessagePack of a type in headway.model."""
+
+import sqlalchemy as sa
+
+from headway.store.database import metadata
+
+queues = sa.Table(
+    "queues",
+    metadata,
+    sa.Column("key", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+)
+
+samples = sa.Table(
+    "samples",
+    metadata,
+    sa.Column("queue", sa.Integer, primary_key=True),
+    # 0 for a single poll, else the seconds that the sample is rolled up to.
+    sa.Column("step", sa.Integer, primary_key=True),
+    sa.Column("at", sa.Double, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# SDK reports, from when any server takes them until the monitor has counted them.
+reports = sa.Table(
+    "reports",
+    metadata,
+    sa.Column("process", sa.Text, primary_key=True),
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+    sa.Column("received_at", sa.Double, nullable=False),
+    sa.Column("sent_at", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
+processes = sa.Table(
+    "processes",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
+verdicts = sa.Table(
+    "verdicts",
+    metadata,
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)

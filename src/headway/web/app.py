@@ -1,0 +1,75 @@
+"""Puts the routes together, and serves them."""
+
+import socket
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from headway.config.server import ServerSettings, is_loopback, parse_address
+from headway.model.settings import UnusableInput
+from headway.monitor.service import Service
+from headway.store.database import StoreError
+from headway.web import crons, pages, queues
+from headway.web.guard import Guard
+from headway.web.replies import Refusal, error_reply
+
+
+def create_app(service: Service) -> ASGIApp:
+    app = Starlette(
+        routes=[*crons.routes(service.crons), *queues.routes(service), *pages.routes(service)],
+        exception_handlers=dict.fromkeys(
+            (Refusal, HTTPException, StoreError, ClientDisconnect), _refuse
+        ),
+    )
+    settings = service.config.server
+    return Guard(app, settings.token, settings.hosts)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return error_reply(error.status_code, error.detail)
+    return error_reply(error.status if isinstance(error, Refusal) else 503, str(error))
+
+
+def bind(settings: ServerSettings) -> socket.socket:
+    """Claim the address, without listening yet. Raises UnusableInput."""
+    host, port = parse_address(settings.listen)
+    if not is_loopback(host) and not settings.token:
+        raise UnusableInput(
+            f"{settings.listen} can be reached from other machines, so it needs a token: set "
+            "HEADWAY_TOKEN or server.token, or listen on 127.0.0.1"
+        )
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # asyncio leaves this off for a socket that it did not make, and replies then wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise UnusableInput(f"cannot listen on {settings.listen}: {error.strerror}") from None
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def http_server(service: Service) -> uvicorn.Server:
+    config = uvicorn.Config(
+        create_app(service),
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=3,
+    )
+    return uvicorn.Server(config)

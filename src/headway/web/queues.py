@@ -1,0 +1,43 @@
+"""The routes of the queue monitor: status, health and SDK reports."""
+
+import time
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from headway.model.reports import MAX_BODY, Envelope
+from headway.monitor.service import Service
+from headway.web.replies import Refusal, json_reply, read_json
+
+
+def routes(service: Service) -> list[Route]:
+    def status(request: Request) -> Response:
+        return json_reply(service.status(time.time()))
+
+    def queue_health(request: Request) -> Response:
+        queue_id = "{source}/{queue}".format_map(request.path_params)
+        queue = service.queue(queue_id, time.time())
+        if queue is None:
+            raise Refusal(404, f'there is no queue "{queue_id}"')
+        return json_reply(queue, 200 if queue.status in ("ok", "warning") else 503)
+
+    def own_health(request: Request) -> Response:
+        problems = service.problems()
+        return json_reply(
+            {"status": "failing" if problems else "ok", "problems": problems},
+            503 if problems else 200,
+        )
+
+    async def take_reports(request: Request) -> Response:
+        envelope = await read_json(request, Envelope, MAX_BODY)
+        await run_in_threadpool(service.inbox.put, envelope, time.time())
+        return json_reply({"stored": len(envelope.reports)})
+
+    return [
+        Route("/api/v1/reports", take_reports, methods=["POST"]),
+        Route("/api/v1/status", status),
+        Route("/health/queues/{source}/{queue:path}", queue_health),
+        Route("/healthz", own_health),
+    ]

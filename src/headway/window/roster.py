@@ -1,0 +1,144 @@
+"""The processes that report through the SDK, and their counts until a poll uses them."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct, structs
+
+from headway.model.processes import Process, Received
+from headway.model.reports import Report, Tally
+
+REMEMBERED_S = 600.0
+"""Twice as long as the SDK keeps trying to send a report, so that a repeat is always known."""
+MAX_UNUSED = 20_000
+
+
+class Address(NamedTuple):
+    """A queue as a report names it."""
+
+    system: str
+    source: str | None
+    queue: str
+
+
+class Counted(Struct, frozen=True):
+    tally: Tally
+    worker: str
+    at: float
+    offset: float
+
+
+class Crew(Struct, frozen=True):
+    """The SDK's side of one queue at one poll."""
+
+    everyone: Mapping[str, Process] = {}
+    hearing_since: float = 0.0
+    """Before this instant the monitor could not have heard anybody."""
+    processes: list[Process] = []
+    counted: list[Counted] = []
+    fleet_reports: bool = False
+    """Some worker of the same source says which queues it serves."""
+
+
+class Roster:
+    def __init__(self, processes: Iterable[Process], now: float) -> None:
+        self._processes: dict[str, Process] = {}
+        self._members: dict[Address, set[str]] = {}
+        self._unused: dict[Address, deque[Counted]] = {}
+        self._hearing_since = now
+        for process in processes:
+            self._enrol(process)
+
+    def hear_from(self, now: float) -> None:
+        """Note that the monitor was deaf until now: silence before that proves nothing."""
+        self._hearing_since = now
+
+    def take(self, reports: Iterable[Received], now: float) -> list[Process]:
+        """Count the reports not seen before, and return the processes that they changed."""
+        changed = {}
+        for received in reports:
+            report = received.report
+            known = self._processes.get(report.process)
+            if known and report.seq <= known.report.seq:
+                continue
+            at = min(report.at + received.offset, now)
+            for queue, tally in report.queues.items():
+                unused = self._unused.setdefault(_address(report, queue), deque(maxlen=MAX_UNUSED))
+                unused.append(Counted(tally, report.worker, at, received.offset))
+            ran = {
+                name for name, t in report.queues.items() if t.started or t.succeeded or t.failed
+            }
+            has_work = known and _has_work(known.report) and _has_work(report)
+            queues = {*ran, *(job.queue for job in report.running), *(report.serves or ())}
+            if known and report.serves is None:
+                queues |= known.queues
+            changed[report.process] = process = Process(
+                structs.replace(report, queues={}),
+                received.offset,
+                taken_at=now,
+                active_at=known.active_at if known and has_work and not ran else at,
+                queues=queues,
+            )
+            self._enrol(process)
+        return list(changed.values())
+
+    def forget(self, now: float) -> list[str]:
+        """Drop the processes and counts that are too old to matter. Returns the former's ids."""
+        horizon = now - REMEMBERED_S
+        for address, unused in list(self._unused.items()):
+            while unused and unused[0].at < horizon:
+                unused.popleft()
+            if not unused:
+                del self._unused[address]
+        if self._hearing_since > horizon:
+            return []
+        gone = {key for key, p in self._processes.items() if self._last_sign(p) < horizon}
+        for key in gone:
+            del self._processes[key]
+        if gone:
+            self._members = {a: left for a, ids in self._members.items() if (left := ids - gone)}
+        return list(gone)
+
+    def addresses(self) -> set[Address]:
+        return self._members.keys() | self._unused.keys()
+
+    def crews(self, addresses: Iterable[Address]) -> dict[str, Crew]:
+        """A crew for any queue name, from these addresses of one source. It uses up the counts."""
+        members = {
+            address: [
+                process
+                for key in self._members.get(address, ())
+                if address.queue in (process := self._processes[key]).queues
+            ]
+            for address in addresses
+        }
+        fleet = any(p.report.serves is not None for group in members.values() for p in group)
+        crews: dict[str, Crew] = defaultdict(
+            lambda: Crew(self._processes, self._hearing_since, fleet_reports=fleet)
+        )
+        for address, processes in members.items():
+            crews[address.queue].processes.extend(processes)
+            crews[address.queue].counted.extend(self._unused.pop(address, ()))
+        return crews
+
+    def _enrol(self, process: Process) -> None:
+        self._processes[process.report.process] = process
+        for queue in process.queues:
+            address = _address(process.report, queue)
+            self._members.setdefault(address, set()).add(process.report.process)
+
+    def _last_sign(self, process: Process) -> float:
+        """A frozen child and its job are remembered for as long as its parent reports."""
+        parent = self._processes.get(process.report.parent or "")
+        if parent and process.report.running and not process.report.end:
+            return max(parent.taken_at, process.taken_at)
+        return process.taken_at
+
+
+def _address(report: Report, queue: str) -> Address:
+    return Address(report.system, report.source, queue)
+
+
+def _has_work(report: Report) -> bool:
+    return bool(report.running or report.holds)

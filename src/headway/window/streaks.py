@@ -1,0 +1,116 @@
+"""Follows where failures outnumber passes: in the queue, a task, a dependency or a worker."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from msgspec import structs
+
+from headway.model.samples import Facts, Scope, Streak
+from headway.window.outcomes import Failed, Outcomes
+
+KEPT_S = 86400.0
+"""Long enough to see that each job of an hourly queue fails."""
+MAX_STREAKS = 24
+MAX_IDS = 12
+_NUMBER = re.compile(r"\b(?=[0-9a-f-]*\d)[0-9a-f-]+\b")
+
+Key = tuple[Scope, str]
+
+
+def follow_streaks(facts: Facts, outcomes: Outcomes, now: float) -> tuple[Streak, ...]:
+    if not (facts.streaks or outcomes.failed):
+        return ()
+    no_witnesses = {suspect.job.id for suspect in facts.suspects if suspect.singled_out}
+    witnesses = [failed for failed in outcomes.failed if failed.job.id not in no_witnesses]
+    by_key: dict[Key, list[Failed]] = defaultdict(list)
+    for failed in witnesses:
+        for key in _keys(failed):
+            by_key[key].append(failed)
+    old = {(streak.scope, streak.name): streak for streak in facts.streaks}
+    all_jobs = _jobs(witnesses)
+    succeeded_at = outcomes.succeeded_at or now
+    streaks = []
+    for key in old | by_key:
+        streak, failures = old.get(key), by_key.get(key, [])
+        task = streak.task if streak else failures[-1].job.task
+        passes = passes_like(key, task, facts, outcomes)
+        if passes and passes >= _jobs(failures):
+            # Most passed. Yet an outage may have begun after the last of them.
+            streak, passes = None, 0
+            failures = [failed for failed in failures if failed.at > succeeded_at]
+        if failures:
+            streak = _extend(streak or Streak(*key, failures[0].at, failures[0].at), failures)
+        if streak and now - streak.failed_at < KEPT_S:
+            others_passed = max(0, outcomes.passed - passes) if key in old else 0
+            streaks.append(
+                structs.replace(
+                    streak,
+                    passed_at=succeeded_at if passes else streak.passed_at,
+                    others_passed=streak.others_passed + others_passed,
+                    others_failed=streak.others_failed + round(all_jobs - _jobs(failures)),
+                )
+            )
+    streaks.sort(key=lambda streak: (streak.scope != "queue", -streak.jobs))
+    return tuple(streaks[:MAX_STREAKS])
+
+
+def passes_like(key: Key, task: str | None, facts: Facts, outcomes: Outcomes) -> int:
+    """The passes in a scope, or in the next wider one where this one's cannot be seen."""
+    scope, name = key
+    if scope == "dependency" and name not in facts.dependency_passed_at:
+        # A service known only from its errors has no calls to count.
+        return outcomes.passes[key] or passes_like(("task", task or ""), task, facts, outcomes)
+    seen = any(other == scope for other, _ in outcomes.passes)
+    if scope == "dependency" or (seen and name):
+        return outcomes.passes[key]
+    return outcomes.passed
+
+
+def _keys(failed: Failed) -> Iterator[Key]:
+    yield "queue", ""
+    if failed.job.task:
+        yield "task", failed.job.task
+    if failed.job.dependency:
+        yield "dependency", failed.job.dependency
+    if failed.job.worker:
+        yield "worker", failed.job.worker
+
+
+def _jobs(failures: list[Failed], known: Collection[str] = ()) -> float:
+    """How many different jobs these are, other than the known ones."""
+    named = {failed.job.id: failed.jobs for failed in failures if failed.job.id not in known}
+    named.pop("", None)
+    return sum(named.values()) + sum(failed.jobs for failed in failures if not failed.job.id)
+
+
+def _extend(streak: Streak, failures: list[Failed]) -> Streak:
+    errors = {name: weight * 0.7 for name, weight in streak.errors.items()}
+    dependencies = {name: weight * 0.7 for name, weight in streak.dependencies.items()}
+    # Errors that differ only in an id or a number are one error, shown as it first came.
+    shapes = {_NUMBER.sub("", name): name for name in errors}
+    for failed in failures:
+        error = failed.job.error or "an unknown error"
+        error = shapes.setdefault(_NUMBER.sub("", error), error)
+        errors[error] = errors.get(error, 0) + failed.jobs
+        if name := failed.job.dependency:
+            dependencies[name] = dependencies.get(name, 0) + failed.jobs
+    ids = dict.fromkeys([*streak.ids, *(failed.job.id for failed in failures if failed.job.id)])
+    # Once the list of ids is full, a retry can no longer be told from a new job except by its
+    # number of attempts.
+    full = len(streak.ids) >= MAX_IDS
+    fresh = [failed for failed in failures if not full or failed.job.attempts <= failed.count]
+    return structs.replace(
+        streak,
+        failed_at=max(streak.failed_at, failures[-1].at),
+        jobs=streak.jobs + round(_jobs(fresh, streak.ids)),
+        ids=tuple(ids)[:MAX_IDS],
+        errors=_heaviest(errors),
+        dependencies=_heaviest(dependencies),
+        task=failures[-1].job.task,
+        where=failures[-1].where,
+    )
+
+
+def _heaviest(weights: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(weights.items(), key=lambda item: -item[1])[:5])

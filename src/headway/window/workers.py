@@ -1,0 +1,133 @@
+"""Which of a queue's workers live, what they run, and what the dead ones left behind."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct, structs
+
+from headway.model.limits import Limits
+from headway.model.processes import Process
+from headway.model.readings import Job
+from headway.model.samples import StuckWorker
+from headway.window.roster import Crew
+
+FRESH_S = 2.5
+"""A process unheard for longer may be frozen, so its last word on a call is not believed."""
+
+
+class Departure(Struct, frozen=True):
+    """A process that has ended or fallen silent."""
+
+    process: Process
+    known_at: float
+    jobs: list[Job]
+
+
+class Workers:
+    def __init__(self, queue: str, crew: Crew, limits: Limits, now: float) -> None:
+        self._queue = queue
+        self._crew = crew
+        self._silence = limits.silence
+        self._now = now
+        self.present: list[Process] = []
+        self.departed: list[Departure] = []
+        for process in crew.processes:
+            known_at = self._gone_at(process)
+            if known_at is None:
+                self.present.append(process)
+            else:
+                self.departed.append(Departure(process, known_at, list(self._jobs(process))))
+        self.live = [process for process in self.present if process.report.parent is None]
+        """The main process of each live worker."""
+        self.running = sorted(
+            (job for process in self.present for job in self._jobs(process)),
+            key=lambda job: job.since or 0,
+        )
+
+    @property
+    def left(self) -> list[Process]:
+        """The main processes of the workers that are gone, the latest last."""
+        mains = [each.process for each in self.departed if each.process.report.parent is None]
+        return sorted(mains, key=lambda process: process.heard_at)
+
+    @property
+    def crashed_at(self) -> float | None:
+        """When a worker last went without a goodbye."""
+        return max((p.heard_at for p in self.left if p.report.end != "goodbye"), default=None)
+
+    @property
+    def slots(self) -> int | None:
+        slots = [process.report.slots for process in self.live]
+        return sum(filter(None, slots)) if slots and None not in slots else None
+
+    def holds(self) -> set[str] | None:
+        """The jobs that live workers have prefetched or run; None if one of them cannot say."""
+        lists = [process.report.holds for process in self.live]
+        return None if None in lists else {job for ids in lists for job in ids or ()}
+
+    def stuck(self) -> Iterator[StuckWorker]:
+        for main in self.live:
+            if self._now - main.active_at < FRESH_S and main.report.holds is not None:
+                continue
+            family = self._family(main)
+            since = max(process.active_at for process in family)
+            if self._now - since < FRESH_S:
+                continue
+            seen = sum(len(p.report.running) for p in family if self._is_fresh(p))
+            if not seen and (main.report.holds or any(p.report.running for p in family)):
+                yield StuckWorker(main.report.worker, since, frozen=True)
+            elif seen >= max(2, main.report.slots or 2):
+                yield StuckWorker(main.report.worker, since, frozen=False)
+
+    def busy_with(self) -> str | None:
+        """Another queue whose jobs the live workers are running."""
+        shared = [main for main in self.live if len(main.queues) > 1]
+        for process in (member for main in shared for member in self._family(main)):
+            for job in process.report.running:
+                if job.queue != self._queue and self._is_fresh(process):
+                    return job.queue
+        return None
+
+    def _family(self, main: Process) -> list[Process]:
+        everyone = self._crew.everyone.values()
+        key = main.report.process
+        return [main, *(p for p in everyone if p.report.parent == key and not p.report.end)]
+
+    def _gone_at(self, process: Process) -> float | None:
+        """When it became known that the process is gone; None while it lives."""
+        if process.report.end:
+            return process.taken_at
+        signs = [process.heard_at, self._crew.hearing_since]
+        # A silent child of a live worker is frozen, not gone.
+        if parent := self._crew.everyone.get(process.report.parent or ""):
+            signs.append(parent.heard_at)
+        deadline = max(signs) + self._silence
+        return deadline if deadline <= self._now else None
+
+    def _is_fresh(self, process: Process) -> bool:
+        return self._now - max(process.heard_at, self._crew.hearing_since) < FRESH_S
+
+    def _jobs(self, process: Process) -> Iterator[Job]:
+        report = process.report
+        for running in report.running:
+            if running.queue != self._queue:
+                continue
+            job = Job(
+                running.id,
+                "running",
+                since=min(running.started_at + process.offset, self._now),
+                attempts=running.attempt,
+                task=running.task,
+                worker=report.worker,
+                dependency=running.dependency,
+                stack=tuple(running.stack),
+            )
+            if self._is_fresh(process) or report.end:
+                yield job
+            elif not self._disowned(process, job):
+                yield structs.replace(job, dependency=None)
+
+    def _disowned(self, process: Process, job: Job) -> bool:
+        """The worker no longer has the job that its silent child was last running."""
+        parent = self._crew.everyone.get(process.report.parent or "")
+        holds = parent.report.holds if parent and self._is_fresh(parent) else None
+        return holds is not None and job.id not in holds
