@@ -12,7 +12,7 @@ from headway.model.settings import UnusableInput
 UNUSABLE = 3
 
 # Each is the `command` of the module with its name, imported only when it is called for.
-COMMANDS = ["check", "cron", "demo", "init", "run", "scheduler", "serve"]
+COMMANDS = ["alerts", "check", "cron", "demo", "incidents", "init", "run", "scheduler", "serve"]
 
 
 class _Commands(click.Group):

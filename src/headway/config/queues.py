@@ -32,6 +32,8 @@ class QueueSettings(Settings, frozen=True, kw_only=True):
     max_attempts: Annotated[int, Meta(ge=1)] | None = None
     completion: Literal["return", "explicit"] | None = None
     mode: Literal["alert", "observe"] | None = None
+    canary: Duration | None = None
+    quarantine: bool | None = None
 
 
 def is_glob(pattern: str) -> bool:
@@ -58,7 +60,7 @@ def limits_for(queue_id: str, entries: Mapping[str, QueueSettings], poll: float)
     waits = chosen("wait")
     if promise := _PROMISE.search(queue_id.partition("/")[2].lower()):
         waits.append(LimitSettings(critical=parse_duration(promise[1] + promise[2])))
-    plain = ("max_attempts", "completion", "mode")
+    plain = ("max_attempts", "completion", "mode", "canary", "quarantine")
     return Limits(
         poll=poll,
         wait=_limit(waits, DEFAULT_WAIT.critical) or DEFAULT_WAIT,

@@ -31,6 +31,9 @@ class Limits(Struct, frozen=True):
     max_attempts: int = 5
     completion: Literal["return", "explicit"] = "return"
     mode: Literal["alert", "observe"] = "alert"
+    canary: float | None = None
+    """The time between canaries."""
+    quarantine: bool = False
 
     @property
     def horizon(self) -> float:
