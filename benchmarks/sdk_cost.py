@@ -56,7 +56,12 @@ def cpu_each(work):
 def trace(variant):
     """Celery's tracer alone, which is all that a pool child runs for a task."""
     app = make_app(variant)
-    tracer = build_tracer("nothing", app.task(name="nothing")(lambda: None), app=app)
+
+    @app.task(name="nothing")
+    def nothing():
+        pass
+
+    tracer = build_tracer("nothing", app.tasks["nothing"], app=app)
     request = {
         "id": "3f2b8c1e-0000-4000-8000-000000000000",
         "hostname": "bench",
@@ -97,7 +102,8 @@ def fleet(variant):
 
 def measure(part, variant, env):
     command = [sys.executable, "-m", "benchmarks.sdk_cost", part, variant]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
     return [float(line) for line in done.stdout.split("\n") if line[:1].isdigit()]
 
 

@@ -12,7 +12,7 @@ from rq.exceptions import DeserializationError
 from headway.sdk import runs, wire
 from headway.sdk.blocks import seconds_since
 from headway.sdk.guard import harmless
-from headway.sdk.recorder import Recorder, recorder
+from headway.sdk.recorder import recorder
 
 __all__ = ["Worker"]
 
@@ -24,7 +24,7 @@ class Worker(rq.Worker):
 
     def bootstrap(self, *args: Any, **kwargs: Any) -> None:
         super().bootstrap(*args, **kwargs)
-        self._reporter = _begin(self)
+        self._reporter = harmless(_Reporter)(self)
 
     def teardown(self, *args: Any, **kwargs: Any) -> None:
         # First, since RQ's own farewell can wait a long time for Redis.
@@ -62,12 +62,22 @@ class Worker(rq.Worker):
 class _Reporter:
     """Made in the worker's main process. Each work horse has a copy, from its fork."""
 
-    def __init__(self, main: Recorder) -> None:
-        self.main = main
+    def __init__(self, worker: Worker) -> None:
+        self.main, self._worker = recorder("rq"), worker
+        self._stopped: str | None = None
         self._attempt, self._last_try = 1, True
         self._run: runs.Run | None = None
         self._totals: dict[str, int] = {}
         """For jobs with retries: the attempt plus the retries left, which stays the same."""
+        self.main.name_worker(worker.name)
+        self.main.ready(self._status, self._was_stopped)
+
+    def _status(self) -> wire.Json:
+        names = list(map(wire.name, self._worker.queue_names()))
+        return {"serves": names[: wire.MAX_QUEUES], "slots": 1}
+
+    def _was_stopped(self, job_id: str) -> bool:
+        return job_id in (self._worker._stopped_job_id, self._stopped)
 
     @harmless
     def taken(self, job: Any) -> None:
@@ -75,6 +85,8 @@ class _Reporter:
         left, asked = job.retries_left, getattr(job, "number_of_retries", None) or 0
         # A job that repeats keeps the times of its last run, too.
         ran = (job.started_at or job.ended_at) and getattr(job, "repeats_left", None) is None
+        if job.id == self._stopped:
+            self._stopped = None
         total = self._totals.pop(job.id, 0)
         self._attempt, self._last_try = asked + 1, not left
         if left is not None and ran:
@@ -117,22 +129,11 @@ class _Reporter:
         if self._run is None:
             job_id, error = wire.name(job.id), "JobStopped" if stopped else "WorkHorseKilled"
             if stopped:
-                self.main.excuse(job_id)
+                self._stopped = job.id
             # Asking the job for its function would unpickle it in the main process.
             task = self.main.seen_in_child(job_id).get("task")
             failure = runs.failure(job_id, error, self._attempt, task, stopped or self._last_try)
             self.main.record("fail", None, wire.name(job.origin), failure)
-
-
-@harmless
-def _begin(worker: Worker) -> _Reporter:
-    def status() -> wire.Json:
-        return {"serves": list(map(wire.name, worker.queue_names()))[: wire.MAX_QUEUES], "slots": 1}
-
-    main = recorder("rq")
-    main.name_worker(worker.name)
-    main.ready(status)
-    return _Reporter(main)
 
 
 def _task(job: Any) -> str | None:

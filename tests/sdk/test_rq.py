@@ -2,6 +2,7 @@ import socket
 import sys
 
 import pytest
+from rq.command import send_stop_job_command
 
 from tests.support.old_versions import RQ_1, environment_with
 from tests.support.waiting import until
@@ -99,3 +100,15 @@ def test_horses_report_for_themselves_with_no_state_folder(worker, enqueue, coll
     until(lambda: len(collector.ends("goodbye")) == 3, 40)
     assert collector.counts("mail") == {"started": 2, "first_starts": 2, "succeeded": 2, "done": 2}
     assert process.output().count("cannot name a job") == 1
+
+
+def test_a_job_that_is_stopped_on_purpose_is_no_death(worker, enqueue, collector, redis_server):
+    enqueue("put(stuck, job_id='unwanted', retry=rq.Retry(3))")
+    worker()
+    until(collector.running, 40)
+    with redis_server.connect() as redis:
+        send_stop_job_command(redis, "unwanted")
+    failure = until(lambda: collector.failures("mail"))["unwanted"]
+    assert (failure.error, failure.final) == ("JobStopped", True)
+    (last,) = until(lambda: [report for report in collector.reports if report.end])
+    assert (last.end, last.running) == ("goodbye", [])

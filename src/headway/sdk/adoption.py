@@ -6,7 +6,6 @@ adopts its children's files; so it may fold their counts into its own, and nobod
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -25,8 +24,8 @@ class Adopter:
         self._folder, self._process, self._outbox, self._absorb = folder, process, outbox, absorb
         self._next_round = 0.0
         self._lock = threading.RLock()
-        self.excused: deque[str] = deque(maxlen=100)
-        """Jobs that somebody stopped on purpose, by ending the child that ran them."""
+        self.was_stopped: Callable[[str], bool] = lambda job_id: False
+        """Whether somebody stopped that job on purpose, so that its child's end is no death."""
         self.found_killer = False
         """Whether it has come across a job whose process died under it."""
 
@@ -78,8 +77,7 @@ class Adopter:
 
     def _excuse(self, ledger: Ledger) -> None:
         for number, job in list(ledger.running.items()):
-            if job["id"] in self.excused:
-                self.excused.remove(job["id"])
+            if self.was_stopped(job["id"]):
                 ledger.forget(number)
                 ledger.header["end"] = "goodbye"
 

@@ -74,10 +74,15 @@ class Recorder:
                     self._lose_file(error)
             return True
 
-    def ready(self, status: Callable[[], Json | None] = dict) -> None:
+    def ready(
+        self,
+        status: Callable[[], Json | None] = dict,
+        was_stopped: Callable[[str], bool] = lambda job_id: False,
+    ) -> None:
         """Report at once, as a worker's main process. `status` adds fields to each report."""
         self._status = status
         if self._adopter:
+            self._adopter.was_stopped = was_stopped
             self._adopter.collect()
         self.report_soon()
         # The job that killed the last worker may be our first. If it always struck before the
@@ -109,11 +114,6 @@ class Recorder:
         _end_at_exit(self)
         with suppress(RuntimeError):  # There are too many threads, or Python is exiting.
             self._thread.start()
-
-    def excuse(self, job_id: str) -> None:
-        """This job is being stopped on purpose: the end of its child is no death."""
-        if self._adopter:
-            self._adopter.excused.append(job_id)
 
     def seen_in_child(self, job_id: str) -> Json:
         """What a child last wrote about a job that it runs or ran; empty if nothing."""

@@ -13,7 +13,6 @@ _RECEIVERS: list[tuple[Any, Any]] = [
     (signals.task_retry, tasks.retried),
     (signals.task_failure, tasks.failed),
     (signals.task_postrun, tasks.ended),
-    (signals.task_revoked, worker.revoked),
     (signals.worker_init, worker.starting),
     (signals.worker_ready, worker.ready),
     (signals.worker_shutdown, worker.stopped),

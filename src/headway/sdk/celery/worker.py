@@ -34,7 +34,9 @@ def starting(sender: Any, **_: Any) -> None:
 
 @harmless
 def ready(sender: Any, **_: Any) -> None:
-    recorder("celery").ready(functools.partial(_status, sender))
+    from celery.worker.state import revoked
+
+    recorder("celery").ready(functools.partial(_status, sender), revoked.__contains__)
 
 
 @harmless
@@ -51,12 +53,6 @@ def child_starting(**_: Any) -> None:
 @harmless
 def stopped(**_: Any) -> None:
     recorder("celery").end()
-
-
-@harmless
-def revoked(request: Any, terminated: bool, **_: Any) -> None:
-    if terminated:
-        recorder("celery").excuse(wire.name(request.id))
 
 
 @harmless
