@@ -39,7 +39,7 @@ def within(timeout: float, connect: Callable[[], T]) -> T:
 
 
 def failed_hop(error: BaseException) -> str:
-    words = f"{type(error).__name__} {error}"
+    words = f"{type(error).__name__} {_first_line(error)}"
     return next((hop for hop, signs in _HOPS.items() if re.search(signs, words, re.I)), "failed")
 
 
@@ -47,5 +47,8 @@ def unreadable(place: str, error: BaseException, timeout: float) -> Unreadable:
     hop = failed_hop(error)
     if hop == TIMED_OUT:
         return Unreadable(f"{place}: {hop} after {timeout:g} s")
-    detail = redact(str(error).strip().partition("\n")[0])[:200]
-    return Unreadable(f"{place}: {hop} ({detail})")
+    return Unreadable(f"{place}: {hop} ({redact(_first_line(error))[:200]})")
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -16,7 +16,7 @@ from headway.sources.connecting import unreadable, within
 Word = str | bytes | int | float
 
 SEARCH_STEP = 10_000
-SEARCH_STEPS = 50
+SEARCH_STEPS = 20
 # What not every server or account offers, and a reading can do without.
 _OPTIONAL = ("INFO", "LPOS", "PUBSUB", "XREVRANGE")
 
@@ -75,7 +75,7 @@ class Link:
         return reply.value
 
     def search(self, pattern: str) -> tuple[set[bytes], int]:
-        """The keys that match among the first half million, and the cursor to go on from."""
+        """The keys that match among the first 200,000, and the cursor to go on from."""
         keys, cursor = set(), 0
         for _ in range(SEARCH_STEPS):
             position, found = self.get("SCAN", cursor, "MATCH", pattern, "COUNT", SEARCH_STEP)
@@ -131,12 +131,13 @@ def _connection(url: str, timeout: float) -> Any:
     """Does not connect. Raises ValueError with words that quote no part of a password."""
     if not url.startswith(("redis://", "rediss://", "unix://")):
         raise ValueError("must start with redis://, rediss:// or unix://")
+    bad = ValueError("has a bad port or option; in a password, write / ? # as %2F %3F %23")
+    if re.search(r"#.*@|\?[^=]*@", url):
+        raise bad
     try:
         options = parse_url(url)  # type: ignore[no-untyped-call]
     except ValueError:
-        raise ValueError(
-            "has a bad port or option; in a password, write / ? # as %2F %3F %23"
-        ) from None
+        raise bad from None
     if "path" not in options and not re.fullmatch(r"/?\d*/?", urlsplit(url).path):
         raise ValueError("the database must be a number, as in redis://host:6379/0")
     if "ssl_cert_reqs" in options:  # Celery's URLs spell it CERT_REQUIRED.

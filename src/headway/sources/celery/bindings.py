@@ -10,6 +10,7 @@ from headway.sources.redis_link import Link, Reply, literal, text
 BINDING = "_kombu.binding."
 SCAN_STEP = 2000
 MAX_MEMBERS = 5000
+_USUAL = ("celery", "celery.pidbox")  # Found however many keys there are.
 _INTERNAL = re.compile(r"\.pidbox$|^celeryev(\.|$)")
 
 
@@ -66,7 +67,7 @@ def find_apps(link: Link, url: str) -> Iterator[CelerySettings]:
     """The settings for each key prefix in use."""
     members: dict[str, list[Reply]] = {}
     keys, _ = link.search(f"*{BINDING}*")
-    for key in sorted({*keys, f"{BINDING}celery".encode()}):
+    for key in sorted({*keys, *(f"{BINDING}{name}".encode() for name in _USUAL)}):
         prefix = text(key).partition(BINDING)[0]
         members.setdefault(prefix, []).append(link.ask("SRANDMEMBER", key, 100))
     unbound = link.ask("LINDEX", "celery", -1, otherwise=b"")

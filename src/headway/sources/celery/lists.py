@@ -33,7 +33,7 @@ class MessageList:
         self._marks: list[tuple[int, float]] = []
 
     def ask_size(self) -> None:
-        self._size = self._link.ask("LLEN", self._key, otherwise=0)
+        self._size, self._sample = self._link.ask("LLEN", self._key, otherwise=0), None
 
     @property
     def may_hold_messages(self) -> bool:

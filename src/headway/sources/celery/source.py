@@ -58,9 +58,10 @@ class CelerySource(Source):
         self._link.send()
 
         self._unacked.take(now, self._bindings.queue_of)
+        queues = [q.read(self._unacked, now, continues) for _, q in sorted(self._queues.items())]
+        # A held message may name a queue whose lists were not read: that one starts next time.
         self._add(self._unacked.by_queue)
         self._last_read_worked = True
-        queues = (q.read(self._unacked, now, continues) for _, q in sorted(self._queues.items()))
         return Reading(tuple(queues), tuple(self._notes()))
 
     def close(self) -> None:

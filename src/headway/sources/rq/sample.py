@@ -27,6 +27,10 @@ class Sizes(NamedTuple):
     kept: int = 0
     """The same for this read's horizon."""
 
+    @property
+    def unfinished(self) -> int:
+        return self.listed + self.handed + self.running + self.scheduled + self.dead
+
 
 class Entry(NamedTuple):
     member: bytes
@@ -65,7 +69,7 @@ class Sample:
     def take_sizes(self) -> None:
         self.sizes = Sizes(*[reply.value for reply in self._sizes])
 
-    def ask_ids(self, now: float, size: int, finished: int) -> None:
+    def ask_ids(self, now: float, size: int, finished: bool) -> None:
         """`size` jobs from each end of the list, and more where they are cheap or few."""
         ask, sizes, many = self._link.ask, self.sizes, 4 * size
         ids = self._ids = dict[str, Reply]()
@@ -89,8 +93,7 @@ class Sample:
         if sizes.dead > size:
             ids["first_dead"] = ask("ZRANGE", self._failed, 0, 0, "WITHSCORES")
         if finished:
-            last = min(finished, many) - 1
-            ids["finished"] = ask("ZREVRANGE", self._finished, 0, last, "WITHSCORES")
+            ids["finished"] = ask("ZREVRANGE", self._finished, 0, many - 1, "WITHSCORES")
 
     def ask_jobs(self) -> None:
         self._members = {

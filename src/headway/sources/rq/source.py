@@ -16,7 +16,7 @@ A read is four round trips: names; workers and sizes; ids; jobs.
 from collections.abc import Collection, Iterable
 from contextlib import closing
 
-from headway.model.readings import Reading
+from headway.model.readings import MAX_LISTED, Reading
 from headway.sources.base import Source
 from headway.sources.redis_link import Link, RedisSettings, text
 from headway.sources.rq.jobs import Records
@@ -45,14 +45,14 @@ class RqSource(Source):
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
         with closing(Link(url, timeout)) as link:
-            keys = {b"rq:queues", b"rq:workers", *link.search("*:[qw][uo][er][uk]e*s")[0]}
+            keys = {b"rq:queues", b"rq:workers", *link.search("*:queues")[0]}
             members = {key: link.ask("SRANDMEMBER", key, otherwise=b"") for key in keys}
             link.send()
         # Other systems have such sets too. Only in RQ's does rq:queues hold rq:queue:<name>.
         prefixes = {
             text(key).rpartition(":")[0]
             for key, member in members.items()
-            if key.endswith((b":queues", b":workers")) and member.value.startswith(key[:-1] + b":")
+            if member.value.startswith(key[:-1] + b":")
         }
         return [
             RedisSettings(kind="rq", url=url, prefix="" if prefix == "rq" else prefix)
@@ -104,10 +104,10 @@ class RqSource(Source):
 
     def _read_jobs(self, now: float) -> None:
         queues = self._queues.values()
-        busy = sum(any(queue.sample.sizes[:-2]) for queue in queues)
+        busy = sum(bool(queue.sample.sizes.unfinished or queue.completions) for queue in queues)
+        size = share(400, busy, least=2, most=MAX_LISTED)
         for queue in queues:
-            finished = 1 if queue.completions is None else queue.completions
-            queue.sample.ask_ids(now, share(400, busy, least=2, most=50), finished)
+            queue.sample.ask_ids(now, size, finished=queue.completions != 0)
         self._link.send()
         self._workers.judge(now)
         for queue in queues:

@@ -60,8 +60,9 @@ class Workers:
                 continue
             worker = self._known[name] = _updated(known.get(name), name, reply.value)
             worker.registered &= name in self._registered
-            if not continues:
-                worker.unsubscribed_at = None
+            if not continues and name in known:
+                # What cut us off may have cut its subscription: a heartbeat since then is life.
+                worker.unsubscribed_at = now if worker is known[name] else None
             _note_subscription(worker, listeners.get(name, 1) > 0, reply.value[3], now)
             for queue in worker.queues:
                 self.by_queue[queue].append(worker)

@@ -43,7 +43,7 @@ def parse_url(text: str) -> sa.URL:
         if url.host or url.database in (None, "", ":memory:"):
             raise ValueError("needs a file: sqlite:///jobs.db, or sqlite:////srv/app/jobs.db")
         return url.set(drivername=backend)
-    if "@" in (url.host or ""):
+    if "@" in f"{url.host}{url.database}":
         raise ValueError("has more than one @; in a password, write @ as %40")
     if url.port is not None and not 0 < url.port < 65536:
         raise ValueError("has a port that is not between 1 and 65535")
@@ -62,26 +62,30 @@ class Database:
         where = self._url.database if self.backend == "sqlite" else self._url.host or "localhost"
         self.place = f"{_DRIVERS[self.backend][0]} at {where}{port}"
         self._connection: sa.Connection | None = None
+        self._late = threading.Event()
         self._inode = 0
 
     @property
     def connection(self) -> sa.Connection:
         assert self._connection, "only inside a snapshot"
+        if self._late.is_set():
+            raise TimeoutError
         return self._connection
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """One read-only transaction. Raises Unreadable; the next one connects again."""
+        """One read-only transaction, all of it within the timeout. Raises Unreadable."""
         begun = False
         try:
             if self.backend == "sqlite":
                 self._check_file()
             self._connection = self._connection or within(self._timeout, self._connect)
-            for statement in self._beginning():
-                self._run(statement)
-            begun = True
-            yield
-            self._run("ROLLBACK")
+            with self._deadline():
+                for statement in self._beginning():
+                    self._run(statement)
+                begun = True
+                yield
+                self._run("ROLLBACK")
         except (sa.exc.SQLAlchemyError, OSError) as error:
             self.close()
             cause = getattr(error, "orig", None) or error
@@ -93,13 +97,7 @@ class Database:
             raise
 
     def rows(self, query: sa.Select[Any]) -> Sequence[Any]:
-        with self._watched():
-            return self.connection.execute(query).all()
-
-    @contextmanager
-    def inspector(self) -> Iterator[sa.Inspector]:
-        with self._watched():
-            yield sa.inspect(self.connection)
+        return self.connection.execute(query).all()
 
     def planned_rows(self, query: sa.Select[Any]) -> int | None:
         """How many rows the planner expects, where it can say."""
@@ -122,9 +120,8 @@ class Database:
             connection.close()
 
     def _run(self, statement: str, parameters: Any = None) -> Sequence[Any]:
-        with self._watched():
-            result = self.connection.exec_driver_sql(statement, parameters)
-            return result.all() if result.returns_rows else ()
+        result = self.connection.exec_driver_sql(statement, parameters)
+        return result.all() if result.returns_rows else ()
 
     def _beginning(self) -> list[str]:
         millis = max(1, round(self._timeout * 1000))
@@ -147,13 +144,16 @@ class Database:
         ]
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
-        """A frozen server enforces no statement timeout, and SQLite has none."""
+    def _deadline(self) -> Iterator[None]:
+        """A frozen server enforces no statement timeout, and SQLite has none.
+
+        PyMySQL needs no interrupt: it has a timeout for reading.
+        """
+        late = self._late = threading.Event()
         driver: Any = self.connection.connection.driver_connection
-        fired = threading.Event()
 
         def interrupt() -> None:
-            fired.set()
+            late.set()
             with suppress(Exception):  # The query may have ended, and its connection with it.
                 if self.backend == "sqlite":
                     driver.interrupt()
@@ -167,7 +167,7 @@ class Database:
         try:
             yield
         except sa.exc.DBAPIError as error:
-            if fired.is_set() and "locked" not in str(error.orig):
+            if late.is_set() and "locked" not in str(error.orig):
                 raise TimeoutError from None
             raise
         finally:

@@ -1,13 +1,14 @@
 """Recognises jobs tables by the names that their columns and states commonly have."""
 
 import re
-from collections.abc import Iterator
 
+import sqlalchemy as sa
 from msgspec.structs import replace
 
+from headway.sources.base import Unreadable
 from headway.sources.sql.database import Database
-from headway.sources.sql.settings import Columns, SqlSettings, States, Values, value_key
-from headway.sources.sql.table import Table
+from headway.sources.sql.settings import REQUIRED, Columns, SqlSettings, States, Values, value_key
+from headway.sources.sql.table import Table, column_types
 
 _COLUMNS = {
     "id": "id job_id task_id uuid",
@@ -31,23 +32,36 @@ _STATES = {
 _JOB_WORDS = re.compile(r"job|task|queue|outbox|work", re.IGNORECASE)
 
 
-def find_tables(database: Database, url: str) -> Iterator[SqlSettings]:
-    with database.inspector() as inspector:
-        names = inspector.get_table_names()
-    for name in sorted(names):
-        with database.inspector() as inspector:
-            real = [column["name"] for column in inspector.get_columns(name)]
-        columns = _columns(real)
-        if name.startswith("headway_") or not {"status", "enqueued_at"} <= columns.keys():
-            continue
-        # Orders and invoices have a status and a date too.
+def find_tables(database: Database, url: str) -> list[SqlSettings]:
+    with database.snapshot():
+        names = sa.inspect(database.connection).get_table_names()
+    found, problem = [], None
+    for name in sorted(name for name in names if not name.startswith("headway_")):
         named = bool(_JOB_WORDS.search(name))
-        if not named and len(columns.keys() & {"queue", "run_at", "started_at", "attempts"}) < 2:
-            continue
-        settings = SqlSettings(kind="sql", url=url, table=name, columns=Columns(**columns))
-        values = [value_key(value) for value in Table(database, settings).statuses()]
-        if named or any(value in _STATES[state].split() for state in _STATES for value in values):
-            yield replace(settings, states=_states(values))
+        try:
+            with database.snapshot():
+                if settings := _recognise(database, url, name, named):
+                    found.append(settings)
+        except Unreadable as error:
+            # An account that is made for watching may read nothing but the jobs.
+            if "permission denied" not in str(error):
+                raise
+            problem = error if named else problem
+    if problem and not found:
+        raise problem
+    return found
+
+
+def _recognise(database: Database, url: str, name: str, named: bool) -> SqlSettings | None:
+    columns = _columns(list(column_types(database, name)))
+    # Orders and invoices have a status and a date too.
+    signs = len(columns.keys() & {"queue", "run_at", "started_at", "attempts"})
+    if not columns.keys() >= set(REQUIRED) or not (named or signs >= 2):
+        return None
+    settings = SqlSettings(kind="sql", url=url, table=name, columns=Columns(**columns))
+    values = [value_key(value) for value in Table(database, settings).statuses()]
+    familiar = any(value in words.split() for words in _STATES.values() for value in values)
+    return replace(settings, states=_states(values)) if named or familiar else None
 
 
 def _columns(real: list[str]) -> dict[str, str]:

@@ -46,8 +46,8 @@ class Newest:
             size = min(MOST, size * 4)
         self.complete = floor <= self._top or not self.new
         self._seen = Counter(map(self._identity, self.page))
-        # The median of the highest few, so that a stray row from the future does not set it.
-        self._floor, self._top = floor, max(places[:9][len(places[:9]) // 2 :], default=-math.inf)
+        # Not the very highest, which may be a stray row from the future.
+        self._floor, self._top = floor, min(places[:5], default=-math.inf)
         self._size = min(MOST, LEAST + 2 * len(self.new))
 
     def skip_to_end(self) -> None:

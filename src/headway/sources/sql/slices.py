@@ -29,11 +29,13 @@ class Slicer:
     def __init__(self, table: Table, status: object, state: str, now: float) -> None:
         self._table, self._state, self._now = table, state, now
         self._status = table.equals("status", status)
+        # With a limit and no order, PostgreSQL would rather scan the table than use an index.
+        self._by_index = [table.columns[role] for role in table.waiting_order]
 
     def slices(self) -> Iterator[Slice]:
         table = self._table
-        if self._count([self._status], PAGE) < PAGE:
-            yield from self._whole(table.fetch([self._status], [], PAGE))
+        if self._count([self._status], self._by_index, PAGE) < PAGE:
+            yield from self._whole(table.fetch([self._status], self._by_index, PAGE))
         elif table.has("queue"):
             yield from self._queue_by_queue()
         else:
@@ -48,7 +50,9 @@ class Slicer:
             edge = table.select(queue).where(self._status, after).order_by(queue)
             found = table.database.rows(edge.limit(1).offset(PAGE))
             before = [queue < untyped(found[0][0])] if found else []
-            yield from self._whole(table.fetch([self._status, after, *before], [], PAGE))
+            yield from self._whole(
+                table.fetch([self._status, after, *before], self._by_index, PAGE)
+            )
             if not found:
                 return
             name = found[0][0]
@@ -65,42 +69,49 @@ class Slicer:
 
     def _long(self, queue: str, where: list[Condition]) -> Iterator[Slice]:
         table = self._table
-        for part, role in self._parts(where):
-            if not (count := self._count(part, COUNT_CAP + 1)):
+        for part, order in self._parts(where):
+            if not (count := self._count(part, order, COUNT_CAP + 1)):
                 continue
             count_is: Quality = "exact"
             if count > COUNT_CAP:
                 planned = table.database.planned_rows(table.select(sa.text("1")).where(*part)) or 0
                 count, count_is = (planned, "estimate") if planned > count else (count, "at_least")
-            order = table.columns[role]
-            first = table.fetch(part, [order], END if count > 2 * END else count)
-            last = table.fetch(part, [order.desc()], END) if count > 2 * END else []
+            first = table.fetch(part, order, END if count > 2 * END else count)
+            last = (
+                table.fetch(part, [column.desc() for column in order], END)
+                if count > 2 * END
+                else []
+            )
             unread = count - len(first) - len(last)
             ends = table.parse(first, self._now), table.parse(last, self._now)
             yield Slice(queue, self._state, *ends, unread, count_is)
 
-    def _parts(self, where: list[Condition]) -> Iterator[tuple[list[Condition], str]]:
+    def _parts(self, where: list[Condition]) -> Iterator[tuple[list[Condition], list[Any]]]:
         """Conditions and the order to read in, such that future rows hide no due one."""
         table = self._table
         if self._state in ("running", "dead"):
-            yield where, table.first_of("finished_at" if self._state == "dead" else "started_at")
+            role = table.first_of("finished_at" if self._state == "dead" else "started_at")
+            yield where, [table.columns[role]]
             return
         if not table.has("run_at"):
-            yield where, "enqueued_at"
+            yield where, self._by_index
             return
         run_at = table.columns["run_at"]
-        yield [*where, run_at.is_(None)], "enqueued_at"
+        # To use the index, PostgreSQL needs the null column in the order and MySQL out of it.
+        mysql = table.database.backend == "mysql"
+        yield [*where, run_at.is_(None)], self._by_index[-1:] if mysql else self._by_index
         dated = [*where, run_at.is_not(None)]
-        values = table.database.rows(table.select(run_at).where(*dated).limit(END))
+        values = table.database.rows(table.select(run_at).where(*dated).order_by(run_at).limit(END))
         examples = [v for (v,) in values if 0 < (table.instant("run_at", v, self._now) or 0) < 1e11]
         if examples:
             now = table.as_run_at(examples[-1], self._now)
-            yield [*where, run_at <= now], "run_at"
-            yield [*where, run_at > now], "run_at"
+            yield [*where, run_at <= now], self._by_index
+            yield [*where, run_at > now], self._by_index
         elif values:
-            yield dated, "enqueued_at"
+            yield dated, self._by_index
 
-    def _count(self, where: list[Condition], cap: int) -> int:
-        some = self._table.select(sa.literal_column("1").label("one")).where(*where).limit(cap)
-        query = sa.select(sa.func.count()).select_from(some.subquery())
+    def _count(self, where: list[Condition], order: list[Any], cap: int) -> int:
+        some = self._table.select(sa.literal_column("1").label("one")).where(*where)
+        capped = some.order_by(*order).limit(cap).subquery()
+        query = sa.select(sa.func.count()).select_from(capped)
         return int(self._table.database.rows(query)[0][0])

@@ -39,11 +39,12 @@ class SqlSource(Source):
         self._table: Table | None = None
         self._last: float | None = None
         self._advice = ""
+        self._recalled: set[object] = set()
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[SqlSettings]:
-        with closing(Database(url, timeout)) as database, database.snapshot():
-            return list(find_tables(database, url))
+        with closing(Database(url, timeout)) as database:
+            return find_tables(database, url)
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         for name in named:
@@ -105,12 +106,13 @@ class SqlSource(Source):
             found[row.queue].newly_added.append(row)
         # With no finishing time to sort by, a row may finish anywhere in the table.
         sound = all(p.complete and (table.has("finished_at") or p.holds_all) for p in pages)
+        keeps_done = any(page.page for page in pages)
         return Poll(
             table,
             now,
             last,
-            keeps_done=bool(pages),
-            counts_done=bool(last and pages and sound),
+            keeps_done=keeps_done,
+            counts_done=bool(last and keeps_done and sound),
             counts_added=bool(last and self._added.complete),
         )
 
@@ -118,6 +120,8 @@ class SqlSource(Source):
         newest = self._done.setdefault(status, Newest(table.first_of("finished_at")))
         if first:
             newest.skip_to_end()
+        if status not in self._recalled:
+            self._recalled.add(status)  # Tried once only: a read can do without it.
             self._recall(table, status, now)
         newest.read(table, [table.equals("status", status)], now)
         return newest

@@ -1,6 +1,7 @@
 """A jobs table as it really is: which of the mapped columns exist, and how to read its rows."""
 
 import difflib
+import warnings
 from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
 from typing import Any
@@ -50,11 +51,14 @@ class Table:
         schema, name, types, key = _look_up(database, settings.table)
         self.name = name
         self._names = _column_names(database, settings, list(types), key)
-        columns: dict[str, sa.ColumnElement[Any]] = {
-            role: sa.column(sa.quoted_name(column, True)) for role, column in self._names.items()
+        # Columns are named with their table, or SQLite would take a missing one for a string.
+        real = (sa.column(sa.quoted_name(column, True)) for column in {*self._names.values()})
+        self._from = sa.table(sa.quoted_name(name, True), *real, schema=schema)
+        self.columns: dict[str, sa.ColumnElement[Any]] = {
+            role: self._from.c[column] for role, column in self._names.items()
         }
-        self._from = sa.table(sa.quoted_name(name, True), schema=schema)
-        self._zones: dict[str, tzinfo] = dict.fromkeys(_TIMES, ZoneInfo(settings.timezone))
+        zone = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
+        self._zones: dict[str, tzinfo] = dict.fromkeys(_TIMES, zone)
         self.columns = dict(columns)
         for role, column in self._names.items():
             if database.backend == "mysql" and isinstance(types[column], sa.TIMESTAMP):
@@ -65,6 +69,7 @@ class Table:
         self.has_serial_id = key == [self._names.get("id")] and isinstance(
             types[key[0]], sa.Integer
         )
+        self.waiting_order = list(filter(self.has, ("queue", "run_at", "enqueued_at")))
         roles = ("id", "queue", *_TIMES, "attempts")
         self._plain = [self.columns.get(role, sa.null()).label(f"the_{role}") for role in roles]
         self._error = self._error_ends() if "error" in columns else []
@@ -117,7 +122,7 @@ class Table:
         quote = self.database.connection.dialect.identifier_preparer
         finished = self.first_of("finished_at")
         indexes = {
-            "waiting": ["status", "queue", "run_at", "enqueued_at"],
+            "waiting": ["status", *self.waiting_order],
             "done": ["status", finished],
         }
         if not self.has_serial_id:
@@ -126,7 +131,7 @@ class Table:
         return " ".join(
             f"{create} {quote.quote(f'{self.name[:40]}_headway_{purpose}')} "
             f"ON {quote.format_table(self._from)} "
-            f"({', '.join(quote.quote(self._names[role]) for role in roles if self.has(role))});"
+            f"({', '.join(quote.quote(self._names[role]) for role in roles)});"
             for purpose, roles in indexes.items()
         )
 
@@ -180,20 +185,22 @@ def _one_line(start: str | None = None, end: str | None = None) -> str | None:
 
 def _look_up(database: Database, wanted: str) -> tuple[str | None, str, dict[str, Any], list[str]]:
     """The table's schema, name, column types and primary key."""
-    with database.inspector() as inspector:
-        schema, name = None, wanted
-        if "." in wanted and wanted.partition(".")[0] in inspector.get_schema_names():
-            schema, _, name = wanted.partition(".")
-        names = inspector.get_table_names(schema) + inspector.get_view_names(schema)
-        if not (found := _match(name, names)):
-            raise Unreadable(f'{database.place}: there is no table "{wanted}"{_hint(name, names)}')
-        types = {column["name"]: column["type"] for column in inspector.get_columns(found, schema)}
-        return (
-            schema,
-            found,
-            types,
-            inspector.get_pk_constraint(found, schema)["constrained_columns"],
-        )
+    inspector = sa.inspect(database.connection)
+    schema, name = None, wanted
+    if "." in wanted and wanted.partition(".")[0] in inspector.get_schema_names():
+        schema, _, name = wanted.partition(".")
+    names = inspector.get_table_names(schema) + inspector.get_view_names(schema)
+    if not (found := _match(name, names)):
+        raise Unreadable(f'{database.place}: there is no table "{wanted}"{_hint(name, names)}')
+    types = column_types(database, found, schema)
+    return schema, found, types, inspector.get_pk_constraint(found, schema)["constrained_columns"]
+
+
+def column_types(database: Database, table: str, schema: str | None = None) -> dict[str, Any]:
+    # Columns that we never read may have types that SQLAlchemy warns of not knowing.
+    with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
+        columns = sa.inspect(database.connection).get_columns(table, schema)
+    return {column["name"]: column["type"] for column in columns}
 
 
 def _column_names(

@@ -1,9 +1,10 @@
 """Times as tables hold them: timestamps, ISO text, or seconds or milliseconds since 1970."""
 
-import math
-from datetime import date, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 
+_EPOCH = datetime(1970, 1, 1)
+_FAR_FUTURE = 253402300799.0
 _UNSET = (None, "", 0, "0", "0000-00-00 00:00:00", "0000-00-00 00:00:00.000000", "-infinity")
 
 
@@ -12,7 +13,7 @@ def to_instant(value: object, zone: tzinfo, now: float) -> float | None:
     if value in _UNSET:
         return None
     if value == "infinity":
-        return math.inf
+        return _FAR_FUTURE
     moment = _decode(value)
     if isinstance(moment, float):
         if not 1e8 < moment < 1e20:
@@ -22,6 +23,8 @@ def to_instant(value: object, zone: tzinfo, now: float) -> float | None:
         return None
     if moment.tzinfo:
         return moment.timestamp()
+    if zone is UTC:
+        return (moment - _EPOCH).total_seconds()
     # When the clocks go back an hour comes twice. The nearer one raises no false alarm.
     first, second = (moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
     return first if abs(first - now) <= abs(second - now) else second
