@@ -11,14 +11,14 @@ pytestmark = pytest.mark.parametrize("app", ["celery", "rq"], indirect=True)
 
 @pytest.mark.slow
 def test_a_poll_of_200_queues_takes_at_most_four_round_trips(app, monkeypatch):
-    for number in range(200):
-        app.enqueue(f"queue{number}")
     for number in range(10):
         app.back_off(f"queue{number}")
+    for number in range(200):
+        app.enqueue(f"queue{number}")
     watch = app.watch()
     watch.all()
+    app.back_off("new")
     app.enqueue("new")
-    app.back_off("queue0")
     sent, send = [], redis.Connection.send_packed_command
 
     def counting(connection, *arguments, **options):

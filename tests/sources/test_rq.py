@@ -119,6 +119,7 @@ def test_expired_jobs_are_not_pending(rq):
     rq.redis.rpush("rq:queue:mail", *(f"expired-{number}" for number in range(80)))
     rq.enqueue("mail")
     rq.redis.rpush("rq:queue:mail", *(f"also-{number}" for number in range(60)))
+    watch = rq.watch()
     assert watch().pending.oldest_s is None
     pending = watch(later=100).pending
     assert (pending.count, pending.oldest_s) == (1, approx(100, abs=20))

@@ -88,7 +88,8 @@ def test_odd_values_never_break_a_read(database):
         for status in ("pending", "running", "done", "dead"):
             times = ("enqueued_at", "run_at", "started_at", "finished_at")
             database.run(
-                f"INSERT INTO jobs (queue, status, {', '.join(times)}) VALUES ('mail', :s, :t, :t, :t, :t)",
+                f"INSERT INTO jobs (queue, status, {', '.join(times)}) "
+                "VALUES ('mail', :s, :t, :t, :t, :t)",
                 {"s": status, "t": value},
             )
     mail = watch()
@@ -193,9 +194,7 @@ def test_a_table_with_only_a_status_and_a_time(sqlite):
         [{"status": "PENDING", "enqueued_at": time.time() - n} for n in (3, 2, 1)], "outbox"
     )
     assert watch("outbox").started_at is None
-    sqlite.run(
-        "UPDATE outbox SET status = CASE rowid WHEN 1 THEN 'done' ELSE 'running' END WHERE rowid < 3"
-    )
+    sqlite.run("UPDATE outbox SET status = iif(rowid = 1, 'done', 'running') WHERE rowid < 3")
     queue = watch("outbox")
     assert (queue.pending.count, queue.running, queue.scheduled) == (1, Figure(1, "exact"), UNKNOWN)
     assert (queue.completions, queue.starts) == (1, None)

@@ -193,7 +193,11 @@ class Database:
             waits = ("connect_timeout", "read_timeout", "write_timeout")
             options = {"connect_args": dict.fromkeys(waits, self._timeout)}
         engine = sa.create_engine(
-            self._url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT", **options
+            self._url,
+            poolclass=sa.NullPool,
+            pool_reset_on_return=None,
+            isolation_level="AUTOCOMMIT",
+            **options,
         )
         try:
             connection = engine.connect()

@@ -22,6 +22,9 @@ Condition = sa.ColumnElement[bool]
 MAX_STATUSES = 40
 _TIMES = ("enqueued_at", "run_at", "started_at", "finished_at")
 
+# Columns that we never read may have types that SQLAlchemy does not know.
+warnings.filterwarnings("ignore", "Did not recognize type", sa.exc.SAWarning)
+
 
 class Row(Struct, frozen=True):
     id: str | None
@@ -52,27 +55,29 @@ class Table:
         self.name = name
         self._names = _column_names(database, settings, list(types), key)
         # Columns are named with their table, or SQLite would take a missing one for a string.
-        real = (sa.column(sa.quoted_name(column, True)) for column in {*self._names.values()})
-        self._from = sa.table(sa.quoted_name(name, True), *real, schema=schema)
+        self._from = sa.table(
+            sa.quoted_name(name, True),
+            *(sa.column(sa.quoted_name(column, True)) for column in set(self._names.values())),
+            schema=schema,
+        )
         self.columns: dict[str, sa.ColumnElement[Any]] = {
             role: self._from.c[column] for role, column in self._names.items()
         }
         zone = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
         self._zones: dict[str, tzinfo] = dict.fromkeys(_TIMES, zone)
-        self.columns = dict(columns)
         for role, column in self._names.items():
             if database.backend == "mysql" and isinstance(types[column], sa.TIMESTAMP):
                 self._zones[role] = UTC  # It comes in the session's zone.
             if database.backend == "mysql" and isinstance(types[column], sa.Enum):
                 # MySQL sorts these by position, and compares them by name.
-                self.columns[role] = sa.cast(columns[role], sa.CHAR)
+                self.columns[role] = sa.cast(self.columns[role], sa.CHAR)
         self.has_serial_id = key == [self._names.get("id")] and isinstance(
             types[key[0]], sa.Integer
         )
         self.waiting_order = list(filter(self.has, ("queue", "run_at", "enqueued_at")))
         roles = ("id", "queue", *_TIMES, "attempts")
         self._plain = [self.columns.get(role, sa.null()).label(f"the_{role}") for role in roles]
-        self._error = self._error_ends() if "error" in columns else []
+        self._error = self._error_ends() if self.has("error") else []
 
     def has(self, role: str) -> bool:
         return role in self.columns
@@ -197,9 +202,7 @@ def _look_up(database: Database, wanted: str) -> tuple[str | None, str, dict[str
 
 
 def column_types(database: Database, table: str, schema: str | None = None) -> dict[str, Any]:
-    # Columns that we never read may have types that SQLAlchemy warns of not knowing.
-    with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
-        columns = sa.inspect(database.connection).get_columns(table, schema)
+    columns = sa.inspect(database.connection).get_columns(table, schema)
     return {column["name"]: column["type"] for column in columns}
 
 
