@@ -27,7 +27,7 @@ class Worker(rq.Worker):
         self._reporter = harmless(_Reporter)(self)
 
     def teardown(self, *args: Any, **kwargs: Any) -> None:
-        # First, since RQ's own farewell can wait a long time for Redis.
+        # First, since RQ's own teardown can wait a minute for its subscriber thread.
         if self._reporter:
             self._reporter.main.end()
         super().teardown(*args, **kwargs)  # type: ignore[no-untyped-call]
