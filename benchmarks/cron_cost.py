@@ -58,7 +58,8 @@ def cost(pid, port, request):
         for _ in range(REQUESTS):
             connection.request("POST", *request())
             reply = connection.getresponse()
-            assert (reply.read(), reply.status)[1] == 200
+            body = reply.read()
+            assert reply.status == 200, body
         return (cpu_seconds(pid) - before) / REQUESTS
 
 
@@ -72,15 +73,15 @@ def beat():
 
 
 def requests(folder, monitors):
-    port = free_port()
-    bare = Process([sys.executable, "-c", BARE, port], folder / "bare.log")
-    cases = {"bare Starlette route": (bare.pid, port, lambda: ("/", b"report"))}
+    cases = {}
     for label, monitor in monitors.items():
         monitor.request("/api/v1/crons/beating/runs", b'{"id": "one"}')
         cases[f"beat, {label}"] = (monitor.process.pid, monitor.port, beat)
         if "Redis" not in label:
             cases[f"ping, {label}"] = (monitor.process.pid, monitor.port, ping)
-    costs = defaultdict(list)
+    costs, port = defaultdict(list), free_port()
+    bare = Process([sys.executable, "-c", BARE, port], folder / "bare.log")
+    cases = {"bare Starlette route": (bare.pid, port, lambda: ("/", b"report")), **cases}
     try:
         until(lambda: listening(port))
         for _ in range(ROUNDS):

@@ -10,6 +10,7 @@ from headway.crons.redis_beats import RedisBeats
 from headway.crons.settings import CronSettings
 from headway.model.cron_runs import HOOK_DUE, Cron, Hearing, Run
 from headway.model.durations import say_duration
+from headway.store import cron_records
 from headway.store.cron_records import CronRecords, reading, writing
 from headway.store.database import Store
 
@@ -80,9 +81,8 @@ class Ledger:
     def start(self, name: str, request: Start, now: float) -> Terms:
         with writing(self.store) as records:
             newest = self.lock(records, name)
-            run = records.run(name, request.id)
-            # A client that never heard that it was skipped may have run all the same.
-            if run is None or (run.state == "skipped" and request.started_ago_s is not None):
+            run = _known(records, name, request.id, began=request.started_ago_s is not None)
+            if run is None:
                 run = self._admit(records, name, request, newest + 1, now)
         if self.redis and run.fence and run.fence > newest:
             self.redis.publish_fences({name: run.fence})
@@ -116,7 +116,7 @@ class Ledger:
         running, hearing = self.listen(records, [r for r in records.running(name) if r.beats], now)
         for run in running:
             if now > rules.deadline(run, settings, hearing):
-                records.save(rules.given_up(run, settings, hearing, now))
+                records.replace(rules.given_up(run, settings, hearing, now))
             else:
                 holder = run
         return holder
@@ -128,18 +128,16 @@ class Ledger:
         )
 
     def _enter(self, records: CronRecords, run: Run) -> None:
-        records.save(run)
+        records.add(run)
         # News of a start may come after its slot was judged.
         records.withdraw_missed(run.cron, *slots.slots_met(self.settings(run.cron), run.started_at))
 
     def beat(self, name: str, run_id: str, beat: Beat, now: float) -> Orders | None:
         """None if there is no such run."""
         if self.redis and beat.progress is None and self.redis.beat(name, run_id):
-            with reading(self.store) as records:
-                standing = records.standing(name, run_id)
+            standing = cron_records.standing(self.store, name, run_id)
         else:
-            with writing(self.store) as records:
-                standing = records.beat(name, run_id, storable(beat.progress), now)
+            standing = cron_records.beat(self.store, name, run_id, storable(beat.progress), now)
         if standing is None:
             return None
         state, fence, newest = standing
@@ -155,8 +153,8 @@ class Ledger:
         started_at = now - report.finished_ago_s - report.took_s
         with writing(self.store) as records:
             self.lock(records, name)
-            known = records.run(name, run_id)
-            if known is None or (known.state == "skipped" and report.state != "skipped"):
+            known = _known(records, name, run_id, began=report.state != "skipped")
+            if known is None:
                 run = self._new_run(name, run_id, report, started_at)
                 run = rules.reported(run, settings, report, now)
                 # A scheduler that stood back has skipped nothing if another took the slot.
@@ -166,7 +164,7 @@ class Ledger:
                 if self.redis and known.state == "running":
                     (known,), _ = self.redis.read([known], now)
                 run = rules.reported(known, settings, report, now)
-                records.save(run)
+                records.replace(run)
         if self.redis:
             self.redis.forget([run])
         if run.hook == HOOK_DUE:
@@ -182,6 +180,15 @@ class Ledger:
             return (Cron(name), []) if name in self.crons else None
         heard = {run.id: run for run in running}
         return cron, [heard.get(run.id, run) for run in runs]
+
+
+def _known(records: CronRecords, name: str, run_id: str, *, began: bool) -> Run | None:
+    run = records.run(name, run_id)
+    if run and run.state == "skipped" and began:
+        # Its client never heard that it was skipped, took Headway for unreachable, and ran.
+        records.drop(run)
+        return None
+    return run
 
 
 def _terms(run: Run, settings: CronSettings) -> Terms:

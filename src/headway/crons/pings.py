@@ -32,7 +32,7 @@ def take(ledger: Ledger, name: str, report: Finish | None, rid: str | None, now:
             run = Run(name, rid or _UNNAMED + uuid.uuid4().hex, "running", now)
             records.add(rules.reported(run, settings, report, now) if report else run)
         elif report:
-            records.save(rules.reported(run, settings, report, now))
+            records.replace(rules.reported(run, settings, report, now))
 
 
 def is_known(ledger: Ledger, name: str, now: float) -> bool:

@@ -15,6 +15,7 @@ from headway.model.cron_runs import Cron
 from headway.model.cron_status import CronStatus
 from headway.store import cron_survey as survey
 from headway.store.cron_records import CronRecords
+from headway.store.cron_statements import impatient
 from headway.store.database import Store, StoreError
 
 log = logging.getLogger(__name__)
@@ -88,6 +89,9 @@ class Supervisor:
         self._sweep_loop = _Loop("cron sweep", self._sweep)
         self.ledger = Ledger(store, crons, redis_url, hook_due=self._sweep_loop.wake)
         self.ping_key = ping_key
+        twin = impatient(store)
+        self.prompt_ledger = twin and Ledger(twin, crons, hook_due=self._sweep_loop.wake)
+        """It never waits, so an event loop may call it. It knows nothing of Redis."""
         self._hooks = Hooks(self.ledger)
         self._interrupted = True
         self._tidied_at = 0.0
@@ -105,6 +109,8 @@ class Supervisor:
         self._hooks.wait(5)
         if self.ledger.redis:
             self.ledger.redis.close()
+        if self.prompt_ledger:
+            self.prompt_ledger.store.close()
 
     def problem(self) -> str | None:
         return self._pulse_loop.problem() or self._sweep_loop.problem()

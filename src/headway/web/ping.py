@@ -17,7 +17,7 @@ from headway.crons.settings import canonical_uuid
 from headway.crons.supervisor import Supervisor
 from headway.model.cron_runs import MAX_OUTPUT
 from headway.sdk.cron.protocol import is_name
-from headway.web.cron_work import in_thread
+from headway.web.cron_work import in_thread, promptly
 from headway.web.replies import Refusal
 
 MAX_READ = 10_000_000
@@ -54,7 +54,7 @@ def route(supervisor: Supervisor) -> Route:
         if ending == "log":
             await in_thread(pings.keep_log, ledger, name, body)
         else:
-            await in_thread(pings.take, ledger, name, report, rid)
+            await promptly(supervisor, pings.take, name, report, rid)
         return PlainTextResponse("Created" if new else "OK", 201 if new else 200, _HEADERS)
 
     async def ping(request: Request) -> Response:
