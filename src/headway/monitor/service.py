@@ -5,6 +5,7 @@ from typing import Self
 
 from headway.config.load import Config
 from headway.crons.supervisor import Supervisor
+from headway.incidents.desk import Desk
 from headway.model.status import QueueStatus, StatusDocument
 from headway.monitor.document import current, status_document
 from headway.monitor.loop import Loop
@@ -24,6 +25,7 @@ class Service:
         self.store = Store(config.server.store)
         self.inbox = Inbox(self.store)
         self.history = History(self.store)
+        self.incidents = Desk(self.store)
         self.crons = Supervisor(
             self.store,
             config.crons,

@@ -13,14 +13,19 @@ from headway.config.server import ServerSettings, is_loopback, parse_address
 from headway.model.settings import UnusableInput
 from headway.monitor.service import Service
 from headway.store.database import StoreError
-from headway.web import crons, pages, queues
+from headway.web import crons, incidents, pages, queues
 from headway.web.guard import Guard
 from headway.web.replies import Refusal, error_reply
 
 
 def create_app(service: Service) -> ASGIApp:
     app = Starlette(
-        routes=[*crons.routes(service.crons), *queues.routes(service), *pages.routes(service)],
+        routes=[
+            *crons.routes(service.crons),
+            *queues.routes(service),
+            *pages.routes(service),
+            *incidents.routes(service.incidents),
+        ],
         exception_handlers=dict.fromkeys(
             (Refusal, HTTPException, StoreError, ClientDisconnect), _refuse
         ),

@@ -1,0 +1,108 @@
+"""What people, pages and remedies may ask of incidents. It works on any server of a store."""
+
+import glob
+
+from headway.model.durations import parse_duration, say_duration
+from headway.model.incidents import (
+    AckRequest,
+    Counts,
+    EntryKind,
+    IncidentDetail,
+    IncidentPage,
+    Silence,
+    SilenceRequest,
+)
+from headway.model.settings import UnusableInput
+from headway.store import incident_pruning, incident_views
+from headway.store import incident_records as records
+from headway.store import incident_silences as silences
+from headway.store.database import Store
+from headway.store.incident_views import IncidentQuery
+
+MAX_SILENCES = 1000
+FURTHEST_START_S = 366 * 86400
+
+
+class Desk:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def page(self, query: IncidentQuery, now: float) -> IncidentPage:
+        with self._store.read() as db:
+            return incident_views.page(db, query, now)
+
+    def detail(self, incident_id: int, now: float) -> IncidentDetail | None:
+        with self._store.read() as db:
+            return incident_views.detail(db, incident_id, now)
+
+    def counts(self) -> Counts:
+        with self._store.read() as db:
+            return incident_views.counts(db)
+
+    def note(self, target: str, kind: EntryKind, text: str, now: float) -> bool:
+        """Add a line to the timeline of the target's open incident. False if it has none."""
+        with self._store.write() as db:
+            if incident_id := records.open_id(db, records.storable(target)):
+                records.add_entry(db, incident_id, kind, text, now)
+        return incident_id is not None
+
+    def acknowledge(self, incident_id: int, request: AckRequest, now: float) -> bool:
+        """Returns whether the incident was open. Raises UnusableInput."""
+        seconds = None if request.duration is None else _seconds(request.duration)
+        what = f"Acknowledged for {say_duration(seconds)}" if seconds else "Acknowledged"
+        with self._store.write() as db:
+            if not records.acknowledge(db, incident_id, request.by, seconds and now + seconds, now):
+                return False
+            text = signed(what, request.by, request.reason)
+            records.add_entry(db, incident_id, "acknowledged", text, now)
+        return True
+
+    def silence(self, request: SilenceRequest, now: float, only: str | None = None) -> Silence:
+        """For the request's glob, or for `only` that very target. Raises UnusableInput."""
+        if only and request.target:
+            raise UnusableInput("target: leave it out, as the incident has its own")
+        target = glob.escape(only) if only else request.target or ""
+        if "/" not in target and "*" not in target:
+            raise UnusableInput(
+                'target: give a queue id, "cron/NAME" or a glob, such as "shop/mail" or "shop/*"'
+            )
+        span = _span(request, now)
+        with self._store.write() as db:
+            if len(silences.standing(db, now)) >= MAX_SILENCES:
+                raise UnusableInput(f"there are {MAX_SILENCES:,} silences already; end some")
+            return silences.add(db, target, span, request.reason, request.by)
+
+    def silences(self, now: float) -> list[Silence]:
+        with self._store.read() as db:
+            return silences.standing(db, now)
+
+    def end_silence(self, silence_id: int, now: float) -> Silence | None:
+        with self._store.write() as db:
+            return silences.remove(db, silence_id, now)
+
+    def prune(self, now: float) -> None:
+        with self._store.write() as db:
+            incident_pruning.prune(db, now)
+
+
+def signed(what: str, by: str | None, reason: str | None) -> str:
+    return what + (f" by {by}" if by else "") + (f": {reason}" if reason else ".")
+
+
+def _span(request: SilenceRequest, now: float) -> tuple[float, float]:
+    if request.duration is None:
+        raise UnusableInput('for: is required, such as "2h"')
+    starts_at = request.starts_at.timestamp() if request.starts_at else now
+    ends_at = starts_at + _seconds(request.duration)
+    if ends_at <= now:
+        raise UnusableInput("starts_at: that silence would be over already")
+    if starts_at > now + FURTHEST_START_S:
+        raise UnusableInput("starts_at: must be within a year")
+    return starts_at, ends_at
+
+
+def _seconds(duration: str) -> float:
+    try:
+        return parse_duration(duration)
+    except ValueError as error:
+        raise UnusableInput(f"for: {error}") from None

@@ -1,0 +1,154 @@
+"""Incidents and silences, as the monitor holds them and as the API gives them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from headway.model.cron_status import CronCause
+from headway.model.levels import Status
+from headway.model.status import Cause, Evidence
+
+Event = Literal["opened", "changed", "resolved"]
+Level = Literal["warning", "critical"]
+Withheld = Literal["default_limits", "observe", "silenced"]
+EntryKind = Literal[
+    Event, "would_alert", "acknowledged", "silenced", "unsilenced", "restart", "quarantine", "note"
+]
+DeliveryState = Literal["pending", "delivered", "failed", "dropped"]
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    """What is wrong with a target: a queue, "cron/NAME", or "SOURCE/*" for a whole source."""
+
+    status: Status
+    level: Level
+    """Who is told. It is the status, except that "unknown" is no level."""
+    cause: Cause | CronCause
+    summary: str
+    advice: str = ""
+    subject: str | None = None
+    evidence: Evidence = {}
+    quiet: bool = False
+    """It is only slowness, against a limit that nobody chose: recorded, but not sent."""
+
+    @property
+    def dependency(self) -> str | None:
+        return self.subject if self.cause == "dependency" else None
+
+    @property
+    def topic(self) -> tuple[str, str | None]:
+        """What makes it news. The next poison job is not, but the next dependency is."""
+        return self.cause, self.dependency
+
+
+class OpenIncident(Struct, frozen=True):
+    """An open incident, with all that decides who is told of it."""
+
+    id: int
+    target: str
+    problem: Problem
+    opened_at: float
+    withheld: Withheld | None = None
+    acknowledged: bool = False
+    drill: bool = False
+
+
+class Incident(Struct, frozen=True, kw_only=True):
+    id: int
+    target: str
+    state: Literal["open", "resolved"]
+    status: Status
+    """With the fields down to `evidence`, the last thing that was wrong, also once resolved."""
+    cause: Cause | CronCause
+    subject: str | None
+    summary: str
+    advice: str
+    evidence: Evidence
+    opened_at: datetime
+    resolved_at: datetime | None
+    acknowledged_at: datetime | None
+    acknowledged_until: datetime | None
+    acknowledged_by: str | None
+    silenced_until: datetime | None
+    withheld: Withheld | None
+    """Why nothing is being sent about it."""
+    drill: bool
+    failed_deliveries: int
+
+
+class Entry(Struct, frozen=True):
+    """A line of an incident's timeline."""
+
+    at: datetime
+    kind: EntryKind
+    text: str
+    status: Status | None = None
+    cause: Cause | CronCause | None = None
+
+
+class Delivery(Struct, frozen=True, kw_only=True):
+    id: str
+    channel: str
+    incident_id: int
+    """The incident that the message names: another one, if the two share a dependency."""
+    event: Event
+    state: DeliveryState
+    attempts: int
+    created_at: datetime
+    finished_at: datetime | None
+    next_attempt_at: datetime | None
+    error: str | None
+
+
+class IncidentDetail(Incident, frozen=True, kw_only=True):
+    timeline: list[Entry]
+    deliveries: list[Delivery]
+
+
+class IncidentPage(Struct, frozen=True):
+    incidents: list[Incident]
+    next_before: int | None = None
+    """Pass it as `before` for the next page. None on the last."""
+
+
+class Silence(Struct, frozen=True, kw_only=True):
+    id: int
+    target: str
+    """A glob."""
+    starts_at: datetime
+    ends_at: datetime
+    reason: str | None
+    by: str | None
+
+
+class SilenceList(Struct, frozen=True):
+    silences: list[Silence]
+
+
+_Short = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+class _Request(Struct, frozen=True, forbid_unknown_fields=True, rename={"duration": "for"}):
+    duration: str | None = None
+    """Such as "2h"."""
+    by: _Short | None = None
+    reason: _Short | None = None
+
+
+class AckRequest(_Request, frozen=True):
+    """With no duration it lasts until the incident worsens or its cause changes."""
+
+
+class SilenceRequest(_Request, frozen=True):
+    target: _Short | None = None
+    """A glob. It is left out on an incident's own route."""
+    starts_at: Moment | None = None
+
+
+class Counts(Struct, frozen=True):
+    open_incidents: int
+    outbox_pending: int
+    outbox_failed: int
+    """Messages that were refused for good or given up, and are not yet pruned."""
