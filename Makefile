@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests mostly wait for real workers, so they use more processes than there are cores.
 JOBS ?= 4
-SERVERS := redis-server postgresql mariadb-server curl
+SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light
 
 .PHONY: demo test quick lint bench servers pins
 

@@ -172,7 +172,10 @@ class World:
         if ending.dependency:
             passed, failed = worker.tally.dependencies.get(ending.dependency, (0, 0))
             failing = ending.error is not None
-            worker.tally.dependencies[ending.dependency] = (passed + (not failing), failed + failing)
+            worker.tally.dependencies[ending.dependency] = (
+                passed + (not failing),
+                failed + failing,
+            )
         if ending.error:
             self._fail(work, worker, ending)
         else:

@@ -12,7 +12,20 @@ from headway.model.settings import UnusableInput
 UNUSABLE = 3
 
 # Each is the `command` of the module with its name, imported only when it is called for.
-COMMANDS = ["alerts", "check", "cron", "demo", "incidents", "init", "run", "scheduler", "serve"]
+COMMANDS = [
+    "alerts",
+    "check",
+    "cron",
+    "dead",
+    "demo",
+    "incidents",
+    "init",
+    "probe",
+    "run",
+    "scheduler",
+    "serve",
+    "top",
+]
 
 
 class _Commands(click.Group):

@@ -19,3 +19,7 @@ config_file = click.option(
     metavar="FILE",
     help="The config file. With no URL it defaults to headway.toml.",
 )
+
+listen_address = click.option(
+    "--listen", metavar="HOST:PORT", help="Where to serve. The default is 127.0.0.1:8460."
+)

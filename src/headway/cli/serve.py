@@ -9,8 +9,9 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from headway.cli.options import config_file
+from headway.cli.options import config_file, listen_address
 from headway.config.load import load_config
+from headway.config.server import ServerSettings
 from headway.model.settings import UnusableInput
 from headway.monitor.service import Service
 from headway.web.app import address_of, bind, http_server
@@ -19,22 +20,29 @@ from headway.web.app import address_of, bind, http_server
 @click.command("serve")
 @click.argument("urls", nargs=-1, metavar="[URL]...")
 @config_file
-@click.option("--listen", metavar="HOST:PORT", help="Instead of server.listen (127.0.0.1:8460).")
+@listen_address
 def command(urls: tuple[str, ...], path: Path | None, listen: str | None) -> None:
     """Run the monitor, its API and its pages."""
     config = load_config(path, urls)
-    settings = replace(
-        config.server,
-        listen=listen or config.server.listen,
-        token=config.server.token or os.environ.get("HEADWAY_TOKEN") or None,
-    )
-    if problems := [f"{key}: {message}" for key, message in settings.problems()]:
-        raise UnusableInput(*problems)
+    config = replace(config, server=settings_in_force(config.server, listen))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("headway").setLevel(logging.INFO)
-    # uvicorn raises the signal again once it has stopped, and the loops must still be ended.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: sys.exit(0))
-    with bind(settings) as listener, Service(replace(config, server=settings)) as service:
+    exit_on_signals()
+    with bind(config.server) as listener, Service(config) as service:
         logging.getLogger("headway").info("serving on %s", address_of(listener))
         http_server(service).run([listener])
+
+
+def settings_in_force(settings: ServerSettings, listen: str | None) -> ServerSettings:
+    """The [server] table with --listen and HEADWAY_TOKEN applied."""
+    token = settings.token or os.environ.get("HEADWAY_TOKEN") or None
+    settings = replace(settings, listen=listen or settings.listen, token=token)
+    if problems := [f"{key}: {message}" for key, message in settings.problems()]:
+        raise UnusableInput(*problems)
+    return settings
+
+
+def exit_on_signals() -> None:
+    """Unwind, so that loops and children are ended. uvicorn passes the signal on once it stops."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: sys.exit(0))

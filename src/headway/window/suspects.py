@@ -5,15 +5,14 @@ from collections.abc import Iterable, Mapping
 from msgspec import structs
 
 from headway.model.limits import Limits
-from headway.model.readings import Job
+from headway.model.readings import Job, QueueReading
 from headway.model.samples import Facts, Streak, Suspect
 from headway.window.outcomes import Failed, Outcomes
 from headway.window.streaks import Key, passes_like
+from headway.window.workers import FRESH_S
 
 MAX_SUSPECTS = 20
 CONVINCING_PASSES = 3
-RESPAWN_S = 20.0
-"""Celery can take this long to notice a dead child and hand its job out again."""
 
 
 def follow_suspects(
@@ -22,10 +21,13 @@ def follow_suspects(
     outcomes: Outcomes,
     killers: list[Job],
     present: Mapping[str, Job],
-    limits: Limits,
+    patience: float,
     now: float,
 ) -> tuple[Suspect, ...]:
-    """`killers` were running when their worker died. `present` are the jobs seen at this poll."""
+    """`killers` were running when their worker died. `present` are the jobs seen at this poll.
+
+    A suspect that has not been seen for `patience` seconds is dropped.
+    """
     if not (facts.suspects or outcomes.failed or killers):
         return ()
     # The streak that ended at this poll still explains this poll's failures.
@@ -42,9 +44,9 @@ def follow_suspects(
     kept = []
     for suspect in suspects.values():
         seen = present.get(suspect.job.id)
-        if suspect.job.id in outcomes.recovered or _is_over(suspect, seen, limits, now):
-            continue
-        kept.append(_after_poll(suspect, seen, facts, outcomes, outages, now))
+        ended = suspect.job.id in outcomes.recovered or (seen or suspect.job).state == "dead"
+        if not ended and (seen or now - suspect.seen_at <= patience):
+            kept.append(_after_poll(suspect, seen, facts, outcomes, outages, now))
     kept.sort(key=lambda s: (-s.kills, -s.strikes, -s.job.attempts, -s.first_failed_at))
     return tuple(kept[:MAX_SUSPECTS])
 
@@ -98,8 +100,9 @@ def _explained(job: Job, outages: Iterable[Streak]) -> bool:
     return any(streak.covers(job) for streak in outages)
 
 
-def _is_over(suspect: Suspect, seen: Job | None, limits: Limits, now: float) -> bool:
-    if (seen or suspect.job).state == "dead":
-        return True
-    patience = max(limits.wait.critical, 4 * limits.poll, RESPAWN_S if suspect.kills else 3)
-    return seen is None and now - suspect.seen_at > patience
+def patience_for(reading: QueueReading, limits: Limits) -> float:
+    """A job that is not listed may be deep in a backlog, unless all that wait are listed."""
+    listed = sum(job.state in ("pending", "retrying") for job in reading.jobs)
+    waiting = reading.pending.count, reading.retrying.count
+    hidden = None in waiting or sum(filter(None, waiting)) > listed
+    return max(limits.horizon if hidden else 0, 2 * limits.poll, 2 * FRESH_S)

@@ -3,6 +3,9 @@
 import math
 from collections import Counter
 
+from msgspec import structs
+
+from headway.model.canary import Canary
 from headway.model.figures import EMPTY, Figure, bucket_seconds, figure
 from headway.model.limits import Limits
 from headway.model.readings import Job, QueueReading
@@ -14,7 +17,7 @@ from headway.window.outcomes import Outcomes, from_reports, from_source
 from headway.window.roster import Crew
 from headway.window.series import slide
 from headway.window.streaks import follow_streaks
-from headway.window.suspects import follow_suspects
+from headway.window.suspects import follow_suspects, patience_for
 from headway.window.workers import FRESH_S, Workers
 
 MAX_DEAD = 5
@@ -89,8 +92,9 @@ class _Poll:
         flow = self._flow(counter, pending, deaths)
         streaks = follow_streaks(self.old, self.outcomes, now)
         present = {job.id: job for job in workers.running} | self.listed
+        patience = patience_for(reading, self.limits)
         suspects = follow_suspects(
-            self.old, streaks, self.outcomes, killers, present, self.limits, now
+            self.old, streaks, self.outcomes, killers, present, patience, now
         )
         consumers = self._consumers(pending)
         usual_run_s, usual_of = self._usual_run(flow, pending)
@@ -131,6 +135,7 @@ class _Poll:
             slots=workers.slots,
             max_attempts=self._max_attempts([*present.values(), *(s.job for s in suspects)]),
             paused=reading.paused,
+            canary=_carried(reading.canary, self.previous.canary if self.previous else None),
             malformed=reading.malformed,
             ahead_s=reading.ahead_s,
             facts=facts,
@@ -290,3 +295,11 @@ def _has_moved(last: Sample, pending: Figure, now: float) -> bool:
     if pending.oldest_is != "exact" or last.pending.oldest_is != "exact":
         return False
     return (pending.oldest_s or 0) < (last.pending.oldest_s or 0) + (now - last.at) / 2
+
+
+def _carried(new: Canary | None, old: Canary | None) -> Canary | None:
+    """A restarted monitor knows of no earlier canary, but their record still stands."""
+    if new is None or old is None or new.succeeded_at is not None:
+        return new
+    due_at = old.due_at or new.due_at
+    return structs.replace(new, due_at=due_at, succeeded_at=old.succeeded_at, depth=old.depth)

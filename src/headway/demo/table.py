@@ -1,0 +1,85 @@
+"""The shop's jobs table: an ordinary SQLite queue that knows nothing of Headway."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+BACK_OFF_S = 0.4
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY, queue TEXT NOT NULL, status TEXT NOT NULL DEFAULT 'pending',
+    recipient TEXT, attempts INTEGER NOT NULL DEFAULT 0, error TEXT,
+    enqueued_at REAL NOT NULL, run_at REAL NOT NULL, started_at REAL, finished_at REAL
+);
+CREATE INDEX jobs_by_state ON jobs (status, queue, run_at);
+CREATE TABLE frozen (queue TEXT PRIMARY KEY);
+"""
+_CLAIM = """
+UPDATE jobs SET status = 'running', started_at = :now, attempts = attempts + 1
+WHERE id = (
+    SELECT id FROM jobs
+    WHERE status IN ('pending', 'retrying') AND queue = :queue AND run_at <= :now
+        AND queue NOT IN (SELECT queue FROM frozen)
+    ORDER BY run_at LIMIT 1
+)
+RETURNING id, recipient, attempts, run_at
+"""
+
+
+class Row(NamedTuple):
+    id: int
+    recipient: str | None
+    attempts: int
+    run_at: float
+
+
+class JobsTable:
+    """Each thread or process opens its own."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path, timeout=30, isolation_level=None)
+        self._db.execute("PRAGMA synchronous = OFF")
+
+    def create(self) -> None:
+        self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def enqueue(
+        self, queue: str, count: int = 1, *, recipient: str | None = "ada", delay: float = 0
+    ) -> None:
+        now = time.time()
+        self._db.executemany(
+            "INSERT INTO jobs (queue, recipient, enqueued_at, run_at) VALUES (?, ?, ?, ?)",
+            [(queue, recipient, now, now + delay)] * count,
+        )
+
+    def claim(self, queue: str) -> Row | None:
+        rows = self._db.execute(_CLAIM, {"queue": queue, "now": time.time()}).fetchall()
+        return Row(*rows[0]) if rows else None
+
+    def finish(self, row: Row) -> None:
+        done = "UPDATE jobs SET status = 'done', finished_at = ? WHERE id = ?"
+        self._db.execute(done, (time.time(), row.id))
+
+    def retry(self, row: Row, error: Exception) -> None:
+        again = "UPDATE jobs SET status = 'retrying', run_at = ?, error = ? WHERE id = ?"
+        self._db.execute(again, (time.time() + BACK_OFF_S, type(error).__name__, row.id))
+
+    def freeze(self, queue: str) -> None:
+        """From now on its workers stay alive and take nothing."""
+        self._db.execute("INSERT INTO frozen VALUES (?)", (queue,))
+
+    def thaw(self) -> None:
+        self._db.execute("DELETE FROM frozen")
+
+    def mend_recipients(self) -> None:
+        self._db.execute("UPDATE jobs SET recipient = 'ada' WHERE recipient IS NULL")
+
+    def prune(self) -> None:
+        old = "DELETE FROM jobs WHERE status = 'done' AND finished_at < ?"
+        self._db.execute(old, (time.time() - 60,))

@@ -1,0 +1,1 @@
+"""All that writes to a user's queue. Each use is opt-in."""

@@ -1,0 +1,25 @@
+"""A Celery application, for `celery -A tests.fleets.celery_app worker`."""
+
+import os
+
+from celery import Celery
+
+import headway
+from tests.fleets.work import perform
+
+app = Celery("fleet", broker=os.environ["FLEET_BROKER"])
+# A lost child is otherwise given up only after ten seconds.
+app.conf.update(worker_lost_wait=0.5, broker_connection_retry_on_startup=True)
+if os.environ["FLEET_SDK"]:
+    headway.instrument(app)
+
+
+def send(self, kind, secret, retries, back_off):
+    try:
+        perform(kind, secret)
+    except Exception as error:
+        raise self.retry(exc=error, countdown=back_off, max_retries=retries) from error
+
+
+app.task(name="send", bind=True)(send)
+app.task(name="send_surely", bind=True, acks_late=True, reject_on_worker_lost=True)(send)
