@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from headway.diagnosis import jobs, outages, pace, standstill
+from headway.diagnosis import canary, jobs, outages, pace, standstill
 from headway.diagnosis.situation import Situation
 from headway.model.durations import say_duration
 from headway.model.figures import Quality, percentile
@@ -50,6 +50,7 @@ def diagnose(queue_id: str, window: Sequence[Sample], limits: Limits, now: float
         consumers=latest.consumers,
         wait_s=_waits(s),
         dependency_errors=errors if errors or s.facts.instrumented else None,
+        canary=canary.canary_status(latest.canary, now) if latest.canary else None,
         suspects=_suspects(s) if findings else (),
         limits={"wait": limits.wait, "run": limits.run}
         | ({"retry": limits.retry} if limits.retry else {}),
@@ -87,6 +88,7 @@ def _findings(s: Situation) -> list[Finding]:
         *jobs.poison(s),
         *jobs.orphaned(s),
         *jobs.dead_jobs(s),
+        *canary.canary_findings(s),
     ]
     found.sort(key=lambda finding: (-RANK[finding.status], _DEPTH[finding.cause]))
     unique: dict[tuple[Cause, str | None], Finding] = {}

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headway.model.canary import Canary
 from headway.model.figures import UNKNOWN, Figure, Histogram
 
 MAX_LISTED = 50
@@ -66,6 +67,8 @@ class QueueReading(Struct, frozen=True):
     workers: tuple[str, ...] | None = None
     """The live workers that listen to this queue; None where the source cannot know."""
     paused: bool = False
+    canary: Canary | None = None
+    """Added by the monitor. Canaries themselves are in none of the other figures."""
     malformed: int = 0
     """Messages or rows in this read that could not be understood."""
     ahead_s: float = 0.0

@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct, structs
 
+from headway.model.canary import Canary
 from headway.model.figures import UNKNOWN, Figure, Histogram
 from headway.model.readings import Job
 
@@ -161,6 +162,7 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     slots: int | None = None
     max_attempts: int | None = None
     paused: bool = False
+    canary: Canary | None = None
     malformed: int = 0
     ahead_s: float = 0.0
     peak_wait_s: float | None = None

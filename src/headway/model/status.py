@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headway.model.canary import CanaryStatus
 from headway.model.cron_status import CronStatus
 from headway.model.figures import UNKNOWN, Figure, Quality
 from headway.model.levels import Status
@@ -72,7 +73,7 @@ class QueueStatus(Struct, frozen=True, kw_only=True):
     consumers: int | None = None
     wait_s: Percentiles = Percentiles()
     dependency_errors: dict[str, int] | None = None
-    canary: None = None
+    canary: CanaryStatus | None = None
     suspects: tuple[Job, ...] = ()
     """The jobs that the findings are about."""
     limits: dict[str, Limit] = {}
