@@ -52,7 +52,8 @@ class RedisBeats:
                 socket_connect_timeout=TIMEOUT,
                 retry=Retry(NoBackoff(), 0),
             )
-        except ValueError:
+            self._redis.connection_pool.make_connection()  # Only this checks the URL's options.
+        except (ValueError, TypeError):
             raise UnusableInput("server.redis must be a URL such as redis://cache:6379/1") from None
         self._longest_gap = longest_gap
         self._fault: str | None = None

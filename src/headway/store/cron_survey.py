@@ -122,12 +122,13 @@ def prune(db: sa.Connection, configured: Collection[str], forget_before: float) 
     ranked = sa.select(runs.c.state, runs.c.cron, runs.c.started_at, place.label("place"))
     ended = ranked.where(runs.c.state != "running").subquery()
     old = sa.select(ended.c.state, ended.c.cron, ended.c.started_at).where(ended.c.place > KEPT)
-    db.execute(
-        runs.delete().where(sa.tuple_(runs.c.state, runs.c.cron, runs.c.started_at).in_(old))
-    )
+    is_old = sa.tuple_(runs.c.state, runs.c.cron, runs.c.started_at).in_(old)
+    db.execute(runs.delete().where(is_old, runs.c.hook.is_distinct_from(HOOK_DUE)))
 
+    # The cron's row stays, so that its tokens go on rising if it comes back.
     recent = (runs.c.started_at >= forget_before) | (runs.c.state == "running")
     in_use = sa.exists().where(runs.c.cron == crons.c.name, recent)
-    unused = crons.delete().where(crons.c.name.not_in(configured), ~in_use)
-    if names := db.scalars(unused.returning(crons.c.name)).all():
-        db.execute(runs.delete().where(runs.c.cron.in_(names)))
+    unused = crons.c.name.not_in(configured) & ~in_use
+    db.execute(crons.update().where(crons.c.registered, unused).values(registered=False))
+    if names := db.scalars(sa.select(crons.c.name).where(unused)).all():
+        db.execute(runs.delete().where(runs.c.cron.in_(names), runs.c.started_at < forget_before))

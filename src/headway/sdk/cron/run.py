@@ -91,7 +91,8 @@ class Run:
 
     def _ask_leave(self, client: Client) -> dict[str, Any]:
         # Until it has the last run's result, the server takes that run for live.
-        outbox.deliver(client, outbox.waiting(self.name), seconds=START_WAIT / 3)
+        with suppress(Unreachable, Refused):
+            outbox.deliver(client, outbox.waiting(self.name), seconds=START_WAIT / 3)
         return self._post(client, "", {"id": self.id, **self._origin}, START_WAIT)
 
     def _begin_alone(self) -> None:

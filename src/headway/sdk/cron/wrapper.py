@@ -36,6 +36,10 @@ def run_command(
 ) -> int:
     """Return the status to exit with."""
     _fill_standard_streams()
+    # If it is left ignored, the command's status is lost and reads as 0.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     run = Run(name, warn, unreachable=unreachable, slot=slot)
     try:
         run.begin()

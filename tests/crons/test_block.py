@@ -1,0 +1,124 @@
+"""`headway.cron` in Python."""
+
+import asyncio
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import headway
+from tests.crons.harness import FAST
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def here(site, monkeypatch):
+    """A site that this very process reports to."""
+
+    def start(config=""):
+        started = site(config)
+        for name in ("HEADWAY_TOKEN", "HEADWAY_REDIS_URL"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in started.env().items():
+            monkeypatch.setenv(name, str(value))
+        return started
+
+    return start
+
+
+def test_blocks_and_decorators_sync_and_async(here):
+    site = here(f"[crons.job]\n{FAST}")
+    with headway.cron("job") as run:
+        run.progress("40 of 900 \udc80")
+        until(lambda: site.cron()["progress"] == "40 of 900 ?")
+        with pytest.raises(headway.Skipped, match="has been going"), headway.cron("job"):
+            raise AssertionError("it must not run")
+    assert run.fence == 1
+
+    @headway.cron("job")
+    def divide(a, b):
+        headway.cron.progress("dividing")
+        return a / b
+
+    @headway.cron("job")
+    async def double(a):
+        await asyncio.sleep(0)
+        return 2 * a
+
+    assert (divide(6, 3), asyncio.run(double(4))) == (2, 8)
+    with pytest.raises(ZeroDivisionError):
+        divide(1, 0)
+    for code in (0, 5):
+        with pytest.raises(SystemExit), headway.cron("job"):
+            raise SystemExit(code)
+    runs = site.runs()
+    assert [(run["state"], run["exit_code"]) for run in runs] == [
+        ("succeeded", None),
+        ("skipped", None),
+        ("succeeded", None),
+        ("succeeded", None),
+        ("failed", None),
+        ("succeeded", None),
+        ("failed", 5),
+    ]
+    assert runs[4]["progress"] == "dividing" and "return a / b" in runs[4]["output"]
+
+
+def test_a_block_that_times_out_is_broken_into_wherever_it_runs(here):
+    site = here('[crons.job]\nmax_runtime = "0.3s"\n')
+    handler = signal.getsignal(signal.SIGURG)
+
+    @headway.cron("job")
+    def stubborn(pause):
+        while True:
+            try:
+                time.sleep(pause)
+            except Exception:
+                continue
+
+    async def waiting():
+        with pytest.raises(headway.cron.Stopped, match="max_runtime"):
+            async with headway.cron("job"):
+                await asyncio.Event().wait()
+        # A plain `with` in a task must not throw into the event loop.
+        with pytest.raises(headway.cron.Stopped), headway.cron("job"):
+            await asyncio.Event().wait()
+        await asyncio.sleep(0)
+        return asyncio.current_task().cancelling()
+
+    on_main = threading.current_thread() is threading.main_thread()
+    with pytest.raises(headway.cron.Stopped):
+        stubborn(300 if on_main else 0.01)
+    with ThreadPoolExecutor(1) as threads, pytest.raises(headway.cron.Stopped):
+        threads.submit(stubborn, 0.01).result()
+    assert asyncio.run(waiting()) == 0
+    assert site.states() == ["timed_out"] * 4
+    assert "time.sleep(pause)" in site.runs()[0]["output"]
+    assert signal.getsignal(signal.SIGURG) == handler
+
+
+def test_a_frozen_block_is_stopped_on_waking_even_in_a_long_sleep(site):
+    site = site(f"[crons.job]\n{FAST}")
+    old = site.python(
+        "import headway, time\nwith headway.cron('job'):\n"
+        "    print('begun'); time.sleep(300); print('worked')"
+    )
+    until(lambda: "begun" in old.output(), what=old.output)
+    old.signal_all(signal.SIGSTOP)
+    site.reaches("killed")
+    site.run()
+    old.signal_all(signal.SIGCONT)
+    assert old.popen.wait(20) == 1
+    assert "Stopped: job: it had been given up for dead" in old.output()
+    assert site.states() == ["killed", "succeeded"]
+
+
+def test_mistakes_show_before_anything_runs():
+    with pytest.raises(ValueError, match="a cron's name"):
+        headway.cron("two words")
+    with pytest.raises(TypeError, match="generator"):
+        headway.cron("job")(lambda: (yield))

@@ -1,0 +1,52 @@
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from tests.crons.harness import FAST
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
+
+
+def outcome(site, name):
+    def settled():
+        hook = site.runs(name)[0]["on_killed"]
+        return hook if hook not in (None, "due", "started") else None
+
+    return until(settled, what=lambda: site.runs(name))
+
+
+def test_a_command_runs_once_however_many_servers_sweep(site, store_url):
+    config = (
+        f"[crons.job]\n{FAST}on_killed.command = 'echo $HEADWAY_CRON $HEADWAY_RUN_ID >> unlocked'\n"
+        "[crons.broken]\non_killed.command = 'echo no such lock; exit 4'\n"
+    )
+    first, second = site(config, store=store_url), site(config, store=store_url)
+    first.run("exit 1")
+    second.post("job/runs", {"id": "lost"})
+    until(lambda: first.runs()[1]["on_killed"] == "done")
+    first.post("job/runs/lost/finish", {"state": "killed"})
+    first.run("kill -9 $$", name="broken")
+    assert outcome(first, "broken") == "failed: exit status 4 no such lock"
+    assert first.cron("broken")["notes"] == ["on_killed failed: exit status 4 no such lock"]
+    assert (first.folder / "unlocked").read_text() == "job lost\n"
+
+
+def test_a_statement_clears_the_applications_flag(site, store_url):
+    engine = sa.create_engine(
+        store_url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool
+    )
+    with engine.begin() as db:
+        db.execute(sa.text("CREATE TABLE flags AS SELECT 'night:ly' AS name, 1 AS running"))
+    sql = "UPDATE flags SET running = 0 WHERE name LIKE '%:ly'"
+    site = site(
+        f'[crons.job]\non_killed = {{ sql = "{sql}", url = "{store_url}" }}\n'
+        f'[crons.broken]\non_killed = {{ sql = "DELETE FROM absent", url = "{store_url}" }}\n'
+    )
+    for name in ("job", "broken"):
+        site.post(f"{name}/runs/a/finish", {"state": "killed"})
+    assert outcome(site, "job") == "done"
+    assert "absent" in outcome(site, "broken")
+    with closing(engine.connect()) as db:
+        assert db.scalar(sa.text("SELECT running FROM flags")) == 0
