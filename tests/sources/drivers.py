@@ -193,9 +193,7 @@ class SqlDriver(Driver):
     def insert(self, rows, table="jobs"):
         with self.engine.begin() as connection:
             columns = [sa.column(name) for name in rows[0]]
-            for at in range(0, len(rows), 2000):
-                values = [self._plain(row) for row in rows[at : at + 2000]]
-                connection.execute(sa.table(table, *columns).insert(), values)
+            connection.execute(sa.table(table, *columns).insert(), [*map(self._plain, rows)])
 
     def _plain(self, row):
         if self.backend != "sqlite":

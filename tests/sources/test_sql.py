@@ -127,6 +127,16 @@ def test_a_long_queue_is_capped_and_hides_nothing(database, small_limits):
     assert (queues["z"].dead.count, queues["z"].jobs[0].id) == (31, latest)
 
 
+def test_many_long_queues_are_all_counted_from_thinner_samples(sqlite):
+    sqlite.create()
+    for number in range(30):
+        sqlite.insert(
+            rows(300 + number, f"queue{number:02}") + rows(1, f"queue{number:02}", age=900)
+        )
+    pending = [queue.pending for queue in sqlite.watch().all().values()]
+    assert pending == [Figure(301 + n, "exact", approx(900, abs=60), "exact") for n in range(30)]
+
+
 def test_late_commits_and_whole_seconds_are_counted_once(database, monkeypatch):
     monkeypatch.setattr(newest, "LEAST", 10)
     database.create()

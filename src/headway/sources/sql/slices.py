@@ -11,6 +11,8 @@ from headway.sources.sql.table import Condition, Row, Table, untyped
 PAGE = 1000
 END = 100
 COUNT_CAP = 10_000
+BUDGET = 4000
+"""After this many rows of one status, pages and ends are a tenth of the size."""
 
 
 class Slice(NamedTuple):
@@ -31,11 +33,12 @@ class Slicer:
         self._status = table.equals("status", status)
         # With a limit and no order, PostgreSQL would rather scan the table than use an index.
         self._by_index = [table.columns[role] for role in table.waiting_order]
+        self._fetched = 0
 
     def slices(self) -> Iterator[Slice]:
         table = self._table
         if self._count([self._status], self._by_index, PAGE) < PAGE:
-            yield from self._whole(table.fetch([self._status], self._by_index, PAGE))
+            yield from self._whole([self._status])
         elif table.has("queue"):
             yield from self._queue_by_queue()
         else:
@@ -48,22 +51,19 @@ class Slicer:
         after: Condition = queue.is_not(None)
         while True:
             edge = table.select(queue).where(self._status, after).order_by(queue)
-            found = table.database.rows(edge.limit(1).offset(PAGE))
-            before = [queue < untyped(found[0][0])] if found else []
-            yield from self._whole(
-                table.fetch([self._status, after, *before], self._by_index, PAGE)
-            )
+            found = table.database.rows(edge.limit(1).offset(self._thrifty(PAGE)))
             if not found:
+                yield from self._whole([self._status, after])
                 return
             name = found[0][0]
-            yield from self._long(
-                table.queue_name(name), [self._status, table.equals("queue", name)]
-            )
+            yield from self._whole([self._status, after, queue < untyped(name)])
+            this = table.equals("queue", name)
+            yield from self._long(table.queue_name(name), [self._status, this])
             after = queue > untyped(name)
 
-    def _whole(self, fetched: Sequence[Any]) -> Iterator[Slice]:
+    def _whole(self, where: list[Condition]) -> Iterator[Slice]:
         by_queue: dict[str, list[Row]] = {}
-        for row in self._table.parse(fetched, self._now):
+        for row in self._read(where, self._by_index, PAGE):
             by_queue.setdefault(row.queue, []).append(row)
         return (Slice(queue, self._state, rows) for queue, rows in by_queue.items())
 
@@ -76,15 +76,13 @@ class Slicer:
             if count > COUNT_CAP:
                 planned = table.database.planned_rows(table.select(sa.text("1")).where(*part)) or 0
                 count, count_is = (planned, "estimate") if planned > count else (count, "at_least")
-            first = table.fetch(part, order, END if count > 2 * END else count)
-            last = (
-                table.fetch(part, [column.desc() for column in order], END)
-                if count > 2 * END
-                else []
-            )
-            unread = count - len(first) - len(last)
-            ends = table.parse(first, self._now), table.parse(last, self._now)
-            yield Slice(queue, self._state, *ends, unread, count_is)
+            end = self._thrifty(END)
+            if count <= 2 * end:
+                yield Slice(queue, self._state, self._read(part, order, count))
+                continue
+            first = self._read(part, order, end)
+            last = self._read(part, [column.desc() for column in order], end)
+            yield Slice(queue, self._state, first, last, count - 2 * end, count_is)
 
     def _parts(self, where: list[Condition]) -> Iterator[tuple[list[Condition], list[Any]]]:
         """Conditions and the order to read in, such that future rows hide no due one."""
@@ -109,6 +107,14 @@ class Slicer:
             yield [*where, run_at > now], self._by_index
         elif values:
             yield dated, self._by_index
+
+    def _read(self, where: list[Condition], order: list[Any], limit: int) -> list[Row]:
+        fetched = self._table.fetch(where, order, limit)
+        self._fetched += len(fetched)
+        return self._table.parse(fetched, self._now)
+
+    def _thrifty(self, size: int) -> int:
+        return size if self._fetched < BUDGET else size // 10
 
     def _count(self, where: list[Condition], order: list[Any], cap: int) -> int:
         some = self._table.select(sa.literal_column("1").label("one")).where(*where)

@@ -141,11 +141,9 @@ class SqlSource(Source):
         )
         latest = sa.select(rows.c[0], sa.func.max(rows.c[1]), sa.func.max(rows.c[2]))
         for name, started, finished in self._database.rows(latest.group_by(rows.c[0])):
-            queue, ended = (
-                self._queue(table.queue_name(name)),
-                table.instant(roles[2], finished, now),
-            )
-            queue.started.note([table.instant(roles[1], started, now) or ended], now)
+            queue = self._queue(table.queue_name(name))
+            ended = table.instant("finished_at", finished, now)
+            queue.started.note([table.instant("started_at", started, now) or ended], now)
             queue.succeeded.note([ended], now)
 
     def _queue(self, name: str) -> SqlQueue:
