@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
+from signal import SIGKILL, SIGSTOP
 from statistics import median
 
 import sqlalchemy as sa
@@ -24,7 +25,7 @@ from headway.store import cron_survey
 from headway.store.database import Store
 from tests.support import servers
 from tests.support.monitor import Monitor
-from tests.support.processes import Process, environment, free_port, listening
+from tests.support.processes import HEADWAY, Process, environment, free_port, listening
 from tests.support.waiting import until
 
 ROUNDS, REQUESTS = 7, 500
@@ -156,6 +157,17 @@ def wrapper(folder, monitor):
     print(f"  {'headway run NAME -- true':28}{run * 1e3:6.1f} ms  {run / bare:4.1f}x")
 
 
+def delays(folder, monitor):
+    env = environment(HEADWAY_URL=monitor.url, HEADWAY_STATE_DIR=folder)
+    command = [*HEADWAY, "run", "wrapped", "--", "date", "+%s.%N"]
+    print("Time until the command starts (target: at most 2 s)")
+    for label, fault in (("server up", 0), ("server frozen", SIGSTOP), ("server gone", SIGKILL)):
+        monitor.process.signal_all(fault)
+        began = time.time()
+        started = float(subprocess.run(command, env=env, capture_output=True).stdout)
+        print(f"  {label:28}{started - began:6.2f} s")
+
+
 def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -175,6 +187,7 @@ def main():
         requests(folder, monitors)
         wrapper(folder, monitors["SQLite"])
         sweeps(folder, postgres, redis)
+        delays(folder, monitors["SQLite"])
 
 
 if __name__ == "__main__":

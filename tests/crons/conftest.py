@@ -4,13 +4,24 @@ from contextlib import closing
 import pytest
 
 from headway.store.database import Store
-from tests.crons.harness import Bench, Site
+from tests.crons.harness import Bench, Site, empty
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def shared_store(request, tmp_path_factory):
+    if request.param == "sqlite":
+        url = f"sqlite:///{tmp_path_factory.mktemp('crons')}/store.db"
+    else:
+        url = request.getfixturevalue("postgres").new_database()
+    with closing(Store(url)) as store:
+        yield store
 
 
 @pytest.fixture
-def store(store_url):
-    with closing(Store(store_url)) as store:
-        yield store
+def store(shared_store):
+    """Emptied rather than made anew, which would take most of a test's time."""
+    empty(shared_store)
+    return shared_store
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from headway.crons.messages import Beat, Finish, Start
 from headway.crons.settings import CronSettings
 from headway.crons.supervisor import statuses
 from headway.crons.sweep import sweep
+from headway.store import cron_tables
 from tests.support.processes import HEADWAY, run_headway
 from tests.support.waiting import until
 
@@ -27,6 +28,12 @@ def alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
+
+
+def empty(store):
+    with store.write() as db:
+        for table in (cron_tables.runs, cron_tables.crons, cron_tables.hearing):
+            db.execute(table.delete())
 
 
 class Bench:

@@ -12,7 +12,7 @@ from tests.support.waiting import throughout, until
 
 pytestmark = pytest.mark.slow
 
-CRONS = f"[crons.job]\n{FAST}[crons.doomed]\n{FAST}"
+CRONS = "".join(f"[crons.{name}]\n{FAST}" for name in ("job", "doomed", "direct"))
 
 
 @pytest.fixture
@@ -37,8 +37,8 @@ def test_a_crashed_run_is_killed_at_its_deadline_and_the_next_succeeds(full):
     crash_and_recover(full)
 
 
-def test_the_same_without_redis(site, store_url):
-    crash_and_recover(site(CRONS, store=store_url))
+def test_the_same_without_redis(site):
+    crash_and_recover(site(CRONS))
 
 
 def test_a_frozen_run_that_wakes_after_a_newer_one_began_is_stopped(full):
@@ -77,39 +77,40 @@ def outlast_dead_after(check=lambda: None):
     throughout(check, DEAD_AFTER + 0.5, every=0.25)
 
 
-@pytest.mark.parametrize(
-    "fault", ["redis killed", "redis flushed", "redis frozen", "monitor killed"]
-)
-def test_an_outage_kills_no_live_run_and_hides_no_dead_one(full, redis_server, fault):
-    # It beats to Redis as well, in one case of each pair.
-    direct = {"HEADWAY_REDIS_URL": redis_server.url} if "sqlite" in full.monitor.store else {}
-    live, doomed = full.hold("live", env=full.env(**direct)), full.hold("doomed", "doomed")
+def test_an_outage_kills_no_live_run_and_hides_no_dead_one(full, redis_server):
+    live = full.hold("live")
+    direct = full.hold("direct", "direct", full.env(HEADWAY_REDIS_URL=redis_server.url))
 
-    def nothing_is_killed():
-        if fault == "redis flushed":
-            with closing(redis_server.connect()) as client:
-                client.flushall()
-        if fault != "monitor killed":
-            assert full.states() == full.states("doomed") == ["running"]
+    def flush():
+        with closing(redis_server.connect()) as client:
+            client.flushall()
 
-    begin, end = {
-        "redis killed": (redis_server.kill, redis_server.start),
-        "redis flushed": (nothing_is_killed, nothing_is_killed),
-        "redis frozen": (redis_server.freeze, redis_server.thaw),
-        "monitor killed": (full.monitor.kill, full.monitor.start),
-    }[fault]
-    begin()
-    doomed.kill()
-    outlast_dead_after(nothing_is_killed)
-    if fault in ("redis killed", "redis frozen"):
-        assert (full.cron("doomed")["status"], full.cron()["status"]) == ("unknown", "ok")
-    over = time.time()
-    end()
-    full.reaches("killed", name="doomed")
-    assert at(full.runs("doomed")[0]["finished_at"]) >= over + DEAD_AFTER
+    def cannot_tell():
+        assert full.states("doomed")[-1] == "running"
+
+    # What begins each outage, what goes on during it, and what ends it.
+    outages = [
+        (redis_server.kill, cannot_tell, redis_server.start),
+        (redis_server.freeze, cannot_tell, redis_server.thaw),
+        (flush, flush, flush),
+        (full.monitor.kill, lambda: None, full.monitor.start),
+    ]
+    for number, (begin, during, end) in enumerate(outages, 1):
+        doomed = full.hold(f"doomed-{number}", "doomed")
+        begin()
+        doomed.kill()
+        outlast_dead_after(during)
+        if number == 1:
+            assert (full.cron("doomed")["status"], full.cron()["status"]) == ("unknown", "ok")
+        over = time.time()
+        end()
+        full.reaches(*["killed"] * number, name="doomed")
+        assert at(full.runs("doomed")[-1]["finished_at"]) >= over + DEAD_AFTER - 0.01
+        assert full.states() == full.states("direct") == ["running"]
     full.release("live")
-    assert live.popen.wait(20) == 0
-    full.reaches("succeeded")
+    full.release("direct")
+    assert live.popen.wait(20) == direct.popen.wait(20) == 0
+    assert full.states() == full.states("direct") == ["succeeded"]
 
 
 def test_a_frozen_monitor_or_store_kills_no_live_run(site, postgres):

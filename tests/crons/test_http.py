@@ -76,8 +76,8 @@ def test_the_protocols_replies(site):
     assert site.monitor.get("/api/v1/crons/job/runs")["log"]["text"] == "half way"
 
 
-def test_bad_requests_are_refused_and_odd_text_is_kept_as_text(site, store_url):
-    site = site(store=store_url)
+def test_bad_requests_are_refused_and_odd_text_is_kept_as_text(site, postgres):
+    site = site(store=postgres.new_database())
     for path, body, expected in [
         ("a%20b/runs", {"id": "a"}, 400),
         ("job/runs", {"id": "a/b"}, 400),

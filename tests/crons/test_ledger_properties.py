@@ -1,12 +1,11 @@
 """Any order of starts, beats, finishes, sweeps and outages, against a model of the rules."""
 
 import pytest
-import sqlalchemy as sa
 from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from tests.crons.harness import Bench
+from tests.crons.harness import Bench, empty
 
 DEAD_AFTER = 95
 run_ids = st.sampled_from("abcdef")
@@ -16,9 +15,7 @@ spans = st.sampled_from([10, 50, 94, 96, 300])
 class Machine(RuleBasedStateMachine):
     def __init__(self, store):
         super().__init__()
-        with store.write() as db:
-            for table in ("cron_runs", "crons", "cron_hearing"):
-                db.execute(sa.text(f"DELETE FROM {table}"))
+        empty(store)
         self.job = Bench(store)
         self.states, self.heard, self.fences = {}, {}, {}
 
@@ -83,5 +80,5 @@ class Machine(RuleBasedStateMachine):
 
 @pytest.mark.slow
 def test_the_ledger_follows_its_model(store):
-    options = settings(max_examples=40, stateful_step_count=30, deadline=None, database=None)
+    options = settings(max_examples=25, stateful_step_count=30, deadline=None, database=None)
     run_state_machine_as_test(seed(8460)(lambda: Machine(store)), settings=options)

@@ -17,7 +17,8 @@ def outcome(site, name):
     return until(settled, what=lambda: site.runs(name))
 
 
-def test_a_command_runs_once_however_many_servers_sweep(site, store_url):
+def test_a_command_runs_once_however_many_servers_sweep(site, postgres):
+    store_url = postgres.new_database()
     config = (
         f"[crons.job]\n{FAST}on_killed.command = 'echo $HEADWAY_CRON $HEADWAY_RUN_ID >> unlocked'\n"
         "[crons.broken]\non_killed.command = 'echo no such lock; exit 4'\n"

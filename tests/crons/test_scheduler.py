@@ -14,12 +14,12 @@ def scheduler(site, host):
     return site.spawn(*HEADWAY, "scheduler", "-c", site.monitor.config, env=env)
 
 
-def test_each_slot_runs_once_however_many_hosts_schedule_it(site, store_url):
+def test_each_slot_runs_once_however_many_hosts_schedule_it(site, postgres):
     site = site(
         '[crons.job]\nevery = "1s"\noverlap = "allow"\nunreachable = "skip"\n'
         # The wrapper's own command line says which slot this is.
         """command = "grep -ao 'slot=[0-9][0-9.]*' /proc/$PPID/cmdline >> ran"\n""",
-        store=store_url,
+        store=postgres.new_database(),
     )
     hosts = [scheduler(site, host) for host in "abc"]
     until(lambda: sum(host.output().count("another scheduler") for host in hosts) >= 6, 60)

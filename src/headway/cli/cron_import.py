@@ -36,6 +36,8 @@ def import_crontab(file: str, system: bool | None, timezone: str | None) -> None
     if system is None:
         system = path.match("etc/crontab") or path.parent.name == "cron.d" or names_root(text)
     crontab = read_crontab(text, system=system, zone=timezone or _host_zone(), headway=_headway())
+    if "\0" in text and not crontab.jobs:
+        raise UnusableInput(f"{file}: is not UTF-8 text; save it as UTF-8")
     messages = [(number, f"left out: {why}") for number, why in crontab.faults] + crontab.notes
     for number, message in sorted(messages):
         click.echo(f"headway: {file}, line {number}: {message}", err=True)
@@ -61,8 +63,6 @@ def _read(file: str) -> str:
         raise UnusableInput(f"{file}: cannot be read: {error.strerror}") from None
     if len(text) > MAX_CHARACTERS:
         raise UnusableInput(f"{file}: is larger than the limit of 1 MB")
-    if "\0" in text:
-        raise UnusableInput(f"{file}: is not UTF-8 text; save it as UTF-8")
     return text
 
 

@@ -88,7 +88,7 @@ class Ledger:
             self.redis.publish_fences({name: run.fence})
             self.redis.beat(name, run.id)
         if self.settings(name).on_killed:
-            self._hook_due()
+            self._hook_due()  # This start may have ended a dead run.
         return _terms(run, self.settings(name))
 
     def _admit(
@@ -98,11 +98,11 @@ class Ledger:
         if request.started_ago_s is None:
             if request.slot is not None and records.slot_taken(name, request.slot):
                 return replace(run, state="skipped", reason="another scheduler has this slot")
-            if self.settings(name).overlap == "skip" and (
-                other := self._holder(records, name, now)
-            ):
+            exclusive = self.settings(name).overlap == "skip"
+            if exclusive and (other := self._holder(records, name, now)):
                 where = f" on {other.host}" if other.host else ""
-                reason = f"a run{where} has been going for {say_duration(now - other.started_at)}"
+                took = say_duration(max(0.0, now - other.started_at))
+                reason = f"a run{where} has been going for {took}"
                 run = replace(run, state="skipped", finished_at=now, reason=reason)
         if run.state == "running":
             run = replace(run, fence=fence, last_beat_at=now)
@@ -141,7 +141,7 @@ class Ledger:
         if standing is None:
             return None
         state, fence, newest = standing
-        # Judged only here, on the run's own word: silence about progress is a matter of beats.
+        # Judged on the run's own word, not by the sweep: progress may just have gone unheard.
         limit = self.settings(name).progress_timeout
         if state == "running" and limit and beat.idle_s > limit:
             stalled = Finish("timed_out", reason=f"no progress for {say_duration(limit)}")

@@ -17,6 +17,7 @@ from headway.crons.settings import canonical_uuid
 from headway.crons.supervisor import Supervisor
 from headway.model.cron_runs import MAX_OUTPUT
 from headway.sdk.cron.protocol import is_name
+from headway.store.database import StoreError
 from headway.web.cron_work import in_thread, promptly
 from headway.web.replies import Refusal
 
@@ -62,6 +63,9 @@ def route(supervisor: Supervisor) -> Route:
             return await take(request)
         except Refusal as refusal:
             return PlainTextResponse(str(refusal), refusal.status)
+        except StoreError:
+            # Its text names the store, and a ping needs no token.
+            return PlainTextResponse("try again later", 503)
 
     return Route("/ping/{path:path}", ping, methods=_METHODS)
 

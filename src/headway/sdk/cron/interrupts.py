@@ -1,5 +1,6 @@
 """Ways for the heartbeat's thread to break into the code that a cron block is running."""
 
+import os
 import signal
 import sys
 import threading
@@ -55,12 +56,12 @@ class _Signal:
 
     def __init__(self) -> None:
         self._armed, self._fired = True, False
-        self._thread = threading.get_ident()
         self._previous = signal.signal(signal.SIGURG, self._handle)
 
     def fire(self) -> None:
         self._fired = True
-        signal.pthread_kill(self._thread, signal.SIGURG)
+        # Not pthread_kill: under gevent a thread's id is no real one.
+        os.kill(os.getpid(), signal.SIGURG)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if self._armed and self._fired:
