@@ -1,0 +1,156 @@
+"""GET /metrics. A scrape reads the published verdicts, never a broker."""
+
+import time
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from headway.model.cron_status import CronStatus
+from headway.model.figures import Quality
+from headway.model.levels import Status
+from headway.model.status import QueueStatus
+from headway.monitor.service import Service
+from headway.store.database import StoreError
+from headway.web.metric_names import HELP
+from headway.web.replies import PRIVATE
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def routes(service: Service) -> list[Route]:
+    registry = CollectorRegistry()
+    registry.register(_Verdicts(service))
+    ProcessCollector(registry=registry)
+
+    def metrics(request: Request) -> Response:
+        return Response(generate_latest(registry), headers=PRIVATE, media_type=_CONTENT_TYPE)
+
+    return [Route("/metrics", metrics)]
+
+
+class _Gauges:
+    """Adds samples that share some labels. An unknown value is left out."""
+
+    def __init__(self, families: dict[str, Metric], **labels: str) -> None:
+        self._families = families
+        self._labels = labels
+
+    def of(self, **labels: str) -> "_Gauges":
+        return _Gauges(self._families, **labels)
+
+    def add(self, name: str, value: float | None, **labels: str) -> None:
+        if value is not None:
+            family = self._families[name]
+            family.add_sample(family.name, self._labels | labels, value)
+
+    def status(self, name: str, current: Status) -> None:
+        for status in get_args(Status):
+            self.add(name, status == current, status=status)
+
+    def figure(self, name: str, value: float | None, quality: Quality, **labels: str) -> None:
+        self.add(name, value, **labels)
+        if value is not None and quality != "exact":
+            self.add("queue_inexact", 1, metric=f"headway_{name}", quality=quality, **labels)
+
+
+class _Verdicts(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._version = version("headway")
+
+    def collect(self) -> Iterable[Metric]:
+        families = {name: Metric(f"headway_{name}", text, "gauge") for name, text in HELP.items()}
+        gauges = _Gauges(families)
+        try:
+            self._read_store(gauges)
+            readable = True
+        except StoreError:
+            readable = False
+        gauges.add("build_info", 1, version=self._version)
+        gauges.add("store_up", readable)
+        gauges.add("healthy", readable and not self._service.problems())
+        return [family for family in families.values() if family.samples]
+
+    def _read_store(self, gauges: _Gauges) -> None:
+        document, counts = self._service.status(time.time()), self._service.incidents.counts()
+        gauges.status("status", document.status)
+        gauges.add("incidents_open", counts.open_incidents)
+        gauges.add("outbox_messages", counts.outbox_pending, state="pending")
+        gauges.add("outbox_messages", counts.outbox_failed, state="failed")
+        for source in document.sources:
+            gauges.add("source_up", source.status == "ok", source=source.name, kind=source.kind)
+        for queue in document.queues:
+            source_name, _, name = queue.id.partition("/")
+            of_queue = gauges.of(source=source_name, queue=name)
+            for add in (_verdict, _figures, _canary):
+                add(of_queue, queue)
+        for cron in document.crons:
+            _cron(gauges.of(cron=cron.name), cron)
+
+
+def _verdict(gauges: _Gauges, queue: QueueStatus) -> None:
+    gauges.status("queue_status", queue.status)
+    gauges.add("queue_cause", 1, cause=queue.cause)
+    # A finding's subject may be a job or a worker, so it is no label.
+    kinds = [(finding.cause, finding.status) for finding in queue.findings]
+    for cause, status in dict.fromkeys(kinds):
+        gauges.add("queue_findings", kinds.count((cause, status)), cause=cause, status=status)
+    for name, limit in queue.limits.items():
+        origin = "default" if limit.default else "config"
+        for level, seconds in (("warning", limit.warn), ("critical", limit.critical)):
+            gauges.add("queue_limit_seconds", seconds, limit=name, level=level, origin=origin)
+
+
+def _figures(gauges: _Gauges, queue: QueueStatus) -> None:
+    for state in ("pending", "running", "retrying", "scheduled", "dead"):
+        figure = getattr(queue, state)
+        gauges.figure("queue_jobs", figure.count, figure.count_is, state=state)
+        gauges.figure("queue_oldest_seconds", figure.oldest_s, figure.oldest_is, state=state)
+    for name, rate, quality in (
+        ("queue_arrivals_per_second", queue.arrivals_per_min, queue.arrivals_is),
+        ("queue_completions_per_second", queue.completions_per_min, queue.completions_is),
+    ):
+        gauges.figure(name, rate and rate / 60, quality)
+    for percentile in ("50", "95", "99"):
+        seconds = getattr(queue.wait_s, f"p{percentile}")
+        gauges.add("queue_wait_seconds", seconds, percentile=percentile)
+    for dependency, errors in (queue.dependency_errors or {}).items():
+        gauges.add("queue_dependency_errors", errors, dependency=dependency)
+    gauges.add("queue_drain_seconds", queue.drain_s)
+    gauges.add("queue_max_attempts", queue.max_attempts)
+    gauges.add("queue_consumers", queue.consumers)
+    gauges.add("queue_malformed_messages", queue.malformed)
+    if queue.cause != "unreadable":
+        gauges.add("queue_suspect_jobs", len(queue.suspects))
+        gauges.add("queue_watched_seconds", queue.watched_s)
+
+
+def _canary(gauges: _Gauges, queue: QueueStatus) -> None:
+    if canary := queue.canary:
+        gauges.add("queue_canary_since_success_seconds", canary.since_success_s)
+        gauges.add("queue_canary_stage", 1, stage=canary.stage, depth=canary.depth or "")
+        gauges.add("queue_canary_failed_checks", len(canary.failed_checks))
+        for step, seconds in canary.stages_s.items():
+            gauges.add("queue_canary_step_seconds", seconds, step=step)
+
+
+def _cron(gauges: _Gauges, cron: CronStatus) -> None:
+    gauges.status("cron_status", cron.status)
+    gauges.add("cron_running", cron.running)
+    if cron.cause:
+        gauges.add("cron_cause", 1, cause=cron.cause)
+    if cron.last_state:
+        gauges.add("cron_last_state", 1, state=cron.last_state)
+    for name, moment in (
+        ("last_run", cron.last_run_at),
+        ("last_success", cron.last_success_at),
+        ("next_run", cron.next_at),
+    ):
+        gauges.add(f"cron_{name}_timestamp_seconds", moment.timestamp() if moment else None)

@@ -1,0 +1,21 @@
+"""The pages. Every link and redirect in them is relative, so they work under any path prefix."""
+
+from starlette.routing import BaseRoute
+
+from headway.monitor.service import Service
+from headway.web import history, metrics
+from headway.web.pages import cron, incidents, overview, queue
+from headway.web.pages.site import Site, static_files
+
+
+def routes(service: Service) -> list[BaseRoute]:
+    site = Site(service)
+    return [
+        *history.routes(service),
+        *metrics.routes(service),
+        *overview.routes(site),
+        *queue.routes(site),
+        *cron.routes(site),
+        *incidents.routes(site),
+        static_files(),
+    ]

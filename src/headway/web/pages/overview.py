@@ -1,0 +1,59 @@
+"""The first page: what is wrong, worst first, and then the rest in rows."""
+
+import time
+from collections import Counter
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from headway.web.pages import troubles
+from headway.web.pages.site import Site
+from headway.web.pages.sparklines import QueueSparklines, RunBars
+
+CARDS = 25
+ROWS = 100
+"""How many problems, and how many rows of a table, are shown until all are asked for."""
+
+
+def routes(site: Site) -> list[Route]:
+    service = site.service
+    sparklines = QueueSparklines(service.history, service.config.server.poll)
+    bars = RunBars(service.crons.ledger)
+
+    def overview(request: Request) -> Response:
+        now, wanted = time.time(), request.query_params.get("q", "")[:300]
+        everything = "all" in request.query_params
+        cards, rows = (None, None) if everything else (CARDS, ROWS)
+        document, terms = service.status(now), wanted.casefold().split()
+        queues = [q for q in document.queues if _fits(terms, q.id, q.status, q.cause)]
+        crons = [c for c in document.crons if _fits(terms, f"cron/{c.name}", c.status, c.cause)]
+        wrong = troubles.worst_first(queues, crons, troubles.open_incidents(service, now))
+        calm_queues = [q for q in queues if q.status in ("ok", "unknown") and q.id[-2:] != "/*"]
+        calm_crons = [cron for cron in crons if cron.status == "ok"]
+        drawn = [*(each.queue for each in wrong[:cards] if each.queue), *calm_queues[:rows]]
+        return site.render(
+            request,
+            "overview",
+            document=document,
+            counts=Counter(
+                each.status for group in (document.queues, document.crons) for each in group
+            ),
+            own_problems=service.problems(),
+            wanted=wanted,
+            everything=everything,
+            cards=cards,
+            rows=rows,
+            troubles=wrong,
+            queues=calm_queues,
+            crons=calm_crons,
+            sparklines=sparklines.draw(drawn, now),
+            sparkline_s=sparklines.span,
+            bars={cron.name: bars.draw(cron, now) for cron in calm_crons[:rows]},
+        )
+
+    return [site.page("/", overview)]
+
+
+def _fits(terms: list[str], name: str, status: str, cause: str | None) -> bool:
+    return all(term in name.casefold() or term in (status, cause) for term in terms)

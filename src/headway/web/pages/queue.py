@@ -1,0 +1,51 @@
+"""A queue's page: delay, then causes, then workers."""
+
+import time
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from headway.config.queues import limits_for
+from headway.model.durations import write_duration
+from headway.store.incident_views import IncidentQuery
+from headway.web.history import range_seconds
+from headway.web.pages import troubles
+from headway.web.pages.site import Site
+from headway.web.pages.workers import workers_of
+from headway.web.replies import Refusal
+
+RANGES = {"15m": "15 min", "1h": "1 h", "6h": "6 h", "1d": "24 h", "7d": "7 days", "30d": "30 days"}
+INCIDENTS = 5
+
+
+def routes(site: Site) -> list[Route]:
+    service, config = site.service, site.service.config
+
+    def queue_page(request: Request) -> Response:
+        now, queue_id = time.time(), request.query_params.get("id", "")
+        chosen = write_duration(range_seconds(request.query_params.get("range", "1h")))
+        document, source_name = service.status(now), queue_id.partition("/")[0]
+        # While a source has never been read, any of its queues is unknown, not missing.
+        queue = next((q for q in document.queues if q.id in (queue_id, f"{source_name}/*")), None)
+        if queue is None:
+            raise Refusal(404, f'there is no queue "{queue_id[:300]}"')
+        source = next(source for source in document.sources if source.name == source_name)
+        limits = limits_for(queue_id, config.queues, config.server.poll)
+        latest = service.incidents.page(IncidentQuery(target=queue_id, limit=INCIDENTS), now)
+        still_open = {each.target: each for each in latest.incidents if each.state == "open"}
+        return site.render(
+            request,
+            "queue",
+            queue_id=queue_id,
+            queue=queue,
+            source=source,
+            limits=limits,
+            trouble=troubles.of_queue(queue, still_open) if queue.status != "ok" else None,
+            incidents=latest.incidents,
+            ranges=RANGES,
+            chosen=chosen,
+            workers=workers_of(service.inbox.processes(), source, queue_id, limits, now),
+        )
+
+    return [site.page("/queue", queue_page)]

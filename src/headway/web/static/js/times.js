@@ -1,0 +1,22 @@
+// Times in the reader's own zone, and durations for charts.
+
+const TIME = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const today = new Intl.DateTimeFormat(undefined, TIME);
+const otherDay = new Intl.DateTimeFormat(undefined, { day: "numeric", month: "short", ...TIME });
+
+export function clock(date) {
+  return (date.toDateString() === new Date().toDateString() ? today : otherDay).format(date);
+}
+
+export function localise(page) {
+  for (const time of page.querySelectorAll("time")) {
+    time.title = time.textContent;
+    time.textContent = clock(new Date(time.dateTime));
+  }
+}
+
+export function duration(seconds) {
+  const units = [[2 * 86400, 86400, "d"], [3600, 3600, "h"], [120, 60, "min"], [0.1, 1, "s"]];
+  const [, size, unit] = units.find(([from]) => seconds >= from) ?? [0, 0.001, "ms"];
+  return seconds ? `${+(seconds / size).toFixed(1)} ${unit}` : "0";
+}
