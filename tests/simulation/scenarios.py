@@ -24,6 +24,7 @@ class Scenario:
 def scenario(*causes, views=VIEWS, **options):
     def register(play):
         SCENARIOS[play.__name__] = Scenario(play, causes, views, options)
+        return play
 
     return register
 

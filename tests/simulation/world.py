@@ -65,7 +65,7 @@ class World:
         self.slots, self.backoff = slots, backoff
         self.ending = self.success
         self.pending, self.retrying, self.marked, self.dead = deque(), set(), set(), []
-        self.workers, self.last_words = [], []
+        self.workers, self.last_words, self.unacked = [], [], []
         self.failed_jobs = {}
         """When each job first failed."""
         self.started_at = self.succeeded_at = None
@@ -131,6 +131,8 @@ class World:
     def _make_pending(self, work):
         self.retrying.discard(work)
         self.marked.discard(work)
+        if work in self.unacked:
+            self.unacked.remove(work)
         work.since = self.now
         self.pending.append(work)
         self._dispatch()
@@ -164,7 +166,8 @@ class World:
         if ending.kills:
             self.remove_worker(worker, "died")
             self.at(self.now + self.backoff, self.start_worker, worker.name)
-            for victim in worker.running:
+            for victim in sorted(worker.running, key=lambda work: int(work.id)):
+                self.unacked.append(victim)
                 self.at(self.now + self.backoff, self._make_pending, victim)
             return
         worker.running.discard(work)
@@ -266,7 +269,8 @@ class World:
             "started_at": self.started_at,
         }
         if not is_table:
-            return QueueReading(QUEUE, jobs=tuple(jobs), **known)
+            held = tuple(work.listed("pending", work.since) for work in self.unacked)
+            return QueueReading(QUEUE, jobs=tuple(jobs), held=held, **known)
         running = heapq.nsmallest(MAX_LISTED, self.marked, key=lambda w: (w.since, int(w.id)))
         jobs += [work.listed("running", work.since) for work in running]
         jobs += [work.listed("dead", work.failed_at) for work in self.dead[-MAX_LISTED:]]

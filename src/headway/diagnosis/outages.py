@@ -63,7 +63,7 @@ def _is_owed(s: Situation, streak: Streak) -> bool:
 
 def _is_active(s: Situation, streak: Streak) -> bool:
     if streak.scope == "worker":
-        return s.now - streak.failed_at < max(s.limits.wait.critical, 4 * s.limits.poll)
+        return True  # Until it passes a job or is gone.
     return s.now - streak.failed_at < s.limits.horizon or _is_owed(s, streak)
 
 

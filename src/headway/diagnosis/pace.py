@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from headway.diagnosis.outages import dependency_finding, is_failing_widely
 from headway.diagnosis.situation import Situation
+from headway.diagnosis.trend import rate
 from headway.model.durations import say_duration
 from headway.model.levels import worst
 from headway.model.status import Finding
@@ -39,34 +40,30 @@ def slow_wait(s: Situation) -> Finding | None:
 
 
 def _overloaded(s: Situation) -> Finding:
-    trend, slots = s.trend, s.latest.slots or s.latest.consumers
-    arrivals, service, needed = trend.arrivals, trend.completions or trend.service, None
-    summary = s.say_wait()
+    trend, have = s.trend, s.latest.slots or s.latest.consumers
+    arrivals, service = rate(trend.busy, "arrivals"), trend.service
+    pace, advice, needed = "Jobs arrive faster than they leave", "Add workers.", None
     if arrivals and service and arrivals > service:
-        summary += f" {say_rate(arrivals * 60)} arrive a minute and {say_rate(service * 60)} leave"
-        if s.mean_run_s:
-            needed = arrivals * s.mean_run_s
-        # Slots also spend time between jobs, which only the measured rate shows.
-        if slots:
-            needed = max(needed or 0, slots * arrivals / service)
-    else:
-        summary += " Jobs arrive faster than they leave"
-    forecast_s = trend.forecast_s
-    summary += f", so a new job will wait about {say_duration(forecast_s)}." if forecast_s else "."
-    advice = "Add workers."
-    workers = math.ceil(round(needed, 1)) if needed else None
-    if workers:
-        have = f", against {slots} now" if slots else ""
-        advice = f"Add workers: it takes {counted(workers, 'slot')} to keep up{have}."
+        pace = f"{say_rate(arrivals * 60)} arrive a minute and {say_rate(service * 60)} leave"
+        # The measured rate is preferred to the run time: it includes the time between jobs.
+        load = have * arrivals / service if have else arrivals * (s.mean_run_s or 0)
+        if needed := math.ceil(0.98 * load) or None:
+            unit = "worker" if have and not s.latest.slots else "slot"
+            now = f", against {have} now" if have else ""
+            needed = max(needed, (have or 0) + 1)
+            advice = f"Add workers: it takes {counted(needed, unit)} to keep up{now}."
+    if forecast_s := trend.forecast_s:
+        pace += f", so a new job will wait about {say_duration(forecast_s)}"
     evidence = s.evidence(
         arrivals_per_min=arrivals and arrivals * 60,
         completions_per_min=service and service * 60,
         forecast_wait_s=forecast_s,
         mean_run_s=s.mean_run_s,
-        slots=slots,
-        workers_needed=workers,
+        workers=have,
+        workers_needed=needed,
     )
-    return Finding("overloaded", worst(["warning", s.wait_level]), summary, advice, None, evidence)
+    status = worst(["warning", s.wait_level])
+    return Finding("overloaded", status, f"{s.say_wait()} {pace}.", advice, None, evidence)
 
 
 def _slowed(s: Situation) -> Finding | None:

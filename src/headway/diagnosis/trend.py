@@ -38,9 +38,15 @@ class Trend:
         return rate(self.recent, "completions")
 
     @cached_property
+    def busy(self) -> Sequence[Sample]:
+        """The recent samples since the backlog began. Only these show what the workers can do."""
+        empty = [i for i, sample in enumerate(self.recent[:-3]) if not sample.backlog]
+        return self.recent[empty[-1] + 2 :] if empty else self.recent
+
+    @cached_property
     def service(self) -> float | None:
         """Jobs a second that leave the backlog, which is all that some brokers show."""
-        return _leaving(self.recent)
+        return _leaving(self.busy)
 
     @property
     def forecast_s(self) -> float | None:
@@ -77,8 +83,9 @@ class Trend:
     def is_fresh_burst(self) -> bool:
         """It leapt up a moment ago: too soon to see it shrink, or to call it overload."""
         peak, recent = self.peak, self._limits.recent
-        rise = (peak.backlog or 0) - self._backlog_at(peak.at - recent)
         leap = [sample for sample in self.since(peak.at - recent) if sample.at <= peak.at]
+        foot = min([self._backlog_at(peak.at - recent), *(s.backlog or 0 for s in leap)])
+        rise = (peak.backlog or 0) - foot
         return self._now - peak.at < 2 * recent and rise >= max(2, 1.5 * _noise(leap))
 
     @cached_property

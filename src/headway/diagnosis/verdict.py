@@ -19,10 +19,15 @@ SKEW_S = 2.0
 """A stamp further ahead than this is a wrong clock, not rounding or a race with the read."""
 
 
-def diagnose(queue_id: str, window: Sequence[Sample], limits: Limits, now: float) -> QueueStatus:
+def diagnose(
+    queue_id: str, window: Sequence[Sample], limits: Limits, now: float, reviewed_at: float = 0.0
+) -> QueueStatus:
+    """The jobs that died before `reviewed_at` have been acknowledged."""
     s = Situation(window, limits, now)
     latest, trend = s.latest, s.trend
     findings = _findings(s)
+    if s.facts.dead and (s.facts.dead[0].since or now) <= reviewed_at:
+        findings = [finding for finding in findings if finding.cause != "dead_jobs"]
     if findings:
         cause, summary = findings[0].cause, f"{findings[0].summary} {findings[0].advice}"
     else:

@@ -48,4 +48,4 @@ class Limits(Struct, frozen=True):
     @property
     def silence(self) -> float:
         """How long a worker, which reports every second, may go unheard before it is gone."""
-        return min(max(self.wait.critical / 2, 3.5), 60.0)
+        return min(max(min(self.wait.warn, self.wait.critical / 2), 3.5), 60.0)

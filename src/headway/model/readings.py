@@ -34,6 +34,8 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """The outside service that it is in a call to, or that its last attempt failed in."""
     stack: tuple[str, ...] = ()
     """Where it is, innermost frame last."""
+    at_least: bool = False
+    """`since` is only when it was first seen: the true time may be earlier."""
 
 
 class QueueReading(Struct, frozen=True):

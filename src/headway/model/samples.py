@@ -13,6 +13,9 @@ K = TypeVar("K")
 
 Scope = Literal["queue", "task", "dependency", "worker"]
 
+DAY_S = 86400.0
+"""How long a fact is carried with nothing to renew it: long enough for an hourly queue."""
+
 NO_RESULT = "no result"
 """The error of a job that returned without calling done(), where that is required."""
 

@@ -1,10 +1,10 @@
 """Counts a queue's traffic from whichever of the source and the SDK knows it better."""
 
+from msgspec.structs import replace
+
 from headway.model.figures import Figure
-from headway.model.readings import QueueReading
-from headway.model.reports import Tally
 from headway.model.samples import Flow, Sample, add_counts
-from headway.window.outcomes import Outcomes
+from headway.window.sight import Sight
 
 LAG_S = 3.0
 """How far the SDK's counts may trail a reading."""
@@ -15,40 +15,40 @@ class FlowCounter:
         self._early = 0
         self._early_at = 0.0
 
-    def count(
-        self,
-        reading: QueueReading,
-        tallies: list[Tally] | None,
-        explicit: bool,
-        outcomes: Outcomes,
-        deaths: int,
-        growth: int | None,
-        now: float,
-    ) -> Flow:
-        """`tallies` is None with no SDK. `growth` is the change in the pending count."""
-        arrivals, derived = reading.arrivals, False
-        if tallies is None:
-            starts, completions = reading.starts, None if explicit else reading.completions
-            waits, runs = reading.waits, reading.runs
-        else:
-            starts = sum(tally.started for tally in tallies)
-            completions = sum(tally.done if explicit else tally.succeeded for tally in tallies)
-            waits = add_counts(tally.waits for tally in tallies) or reading.waits
-            runs = add_counts(tally.runs for tally in tallies)
-            # A source that sees only a backlog counts arrivals only while there is one.
-            if growth is not None and (arrivals is None or reading.running.count is None):
-                first_starts = sum(tally.first_starts for tally in tallies)
-                arrivals, derived = self._arrivals(growth + first_starts, now), True
-        return Flow(
-            arrivals,
-            starts,
-            completions,
-            outcomes.failures,
-            deaths,
-            waits,
-            runs,
-            dict(outcomes.dependency_errors),
-            derived,
+    def count(self, sight: Sight, pending: Figure, deaths: int) -> Flow:
+        reading, outcomes = sight.reading, sight.outcomes
+        flow = Flow(
+            failures=outcomes.failures,
+            deaths=deaths,
+            dependency_errors=dict(outcomes.dependency_errors),
+        )
+        if sight.last is None:
+            return flow
+        if not sight.instrumented:
+            return replace(
+                flow,
+                arrivals=reading.arrivals,
+                starts=reading.starts,
+                completions=None if sight.explicit else reading.completions,
+                waits=reading.waits,
+                runs=reading.runs,
+            )
+        # Reports held back during a break tell of failures, but would distort the rates.
+        tallies = [each.tally for each in sight.crew.counted if each.at > sight.watched_since]
+        arrivals, before, derived = reading.arrivals, sight.last.pending.count, False
+        # A source that sees only a backlog counts arrivals only while there is one.
+        uncounted = arrivals is None or reading.running.count is None
+        if uncounted and pending.count is not None and before is not None:
+            balance = pending.count - before + sum(tally.first_starts for tally in tallies)
+            arrivals, derived = self._arrivals(balance, sight.now), True
+        return replace(
+            flow,
+            arrivals=arrivals,
+            derived=derived,
+            starts=sum(tally.started for tally in tallies),
+            completions=sum(tally.done if sight.explicit else tally.succeeded for tally in tallies),
+            waits=add_counts(tally.waits for tally in tallies) or reading.waits,
+            runs=add_counts(tally.runs for tally in tallies),
         )
 
     def _arrivals(self, balance: int, now: float) -> int:

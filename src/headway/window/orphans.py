@@ -7,23 +7,18 @@ from msgspec import structs
 from headway.model.limits import Limits
 from headway.model.readings import MAX_LISTED, Job, QueueReading
 from headway.model.samples import Orphan
-from headway.window.outcomes import Outcomes
+from headway.window.sight import Sight
 from headway.window.workers import FRESH_S, Workers
 
 MAX_ORPHANS = 200
 
 
-def follow_orphans(
-    known: tuple[Orphan, ...],
-    reading: QueueReading,
-    workers: Workers,
-    outcomes: Outcomes,
-    limits: Limits,
-    last_poll: float,
-    now: float,
-) -> tuple[tuple[Orphan, ...], list[Job]]:
+def follow_orphans(sight: Sight) -> tuple[tuple[Orphan, ...], list[Job]]:
     """The orphans, oldest first, and the jobs newly known to have outlived a worker."""
-    orphans = {orphan.job.id: orphan for orphan in known}
+    reading, workers, outcomes = sight.reading, sight.workers, sight.outcomes
+    limits, now = sight.limits, sight.now
+    orphans = {orphan.job.id: orphan for orphan in sight.old.orphans}
+    last_poll = sight.previous.at if sight.previous else now - limits.horizon
     killers = _note_departures(orphans, workers, last_poll)
     present = {process.report.process for process in workers.present}
     again = {job.id for job in workers.running} | outcomes.recovered
@@ -104,7 +99,7 @@ def _abandoned(
             if (job.held_at or now) < crashed_at + FRESH_S and job.id not in holds:
                 yield job
     if reading.workers is not None:
-        gone = {p.report.worker for p in workers.left} - {p.report.worker for p in workers.live}
+        gone = workers.gone_names
         yield from (job for job in marked.values() if job.worker in gone)
     elif workers.live or workers.departed:
         # Not every worker need report, so being unclaimed is proof only beside a crash or age.

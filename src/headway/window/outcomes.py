@@ -12,7 +12,9 @@ from headway.window.roster import Counted
 
 _NETWORK = re.compile(r"connect|timed? ?out|unreachable|unavailable|not known|resolv", re.I)
 _ADDRESS = re.compile(
-    r"host=['\"]?([\w.-]+)['\"]?, port=(\d+)|\b([\w.-]*[a-z.][\w.-]*):(\d{2,5})\b"
+    r"host=['\"]?([\w.-]+)['\"]?, port=(\d+)"
+    # Not a time of day, nor a line of a source file.
+    r"|\b([\w.-]*[a-z.][\w.-]*)(?<!\.(?:py|rb|js|ts|go|ex)):(\d{2,5})\b"
 )
 
 

@@ -4,17 +4,18 @@ from collections.abc import Collection
 
 from msgspec import structs
 
-from headway.model.figures import Figure, combine, figure
+from headway.model.figures import EMPTY, Figure, combine, figure
 from headway.model.readings import Job, QueueReading
+from headway.model.samples import Suspect
+from headway.window.sight import Sight
 from headway.window.workers import Workers
 
 MAX_RUNNING = 16
 
 
 def figure_of(jobs: Collection[Job], now: float) -> Figure:
-    """A job with no stamp is at least as old as its time in a worker's hands."""
-    ages = [now - since for job in jobs if (since := job.since or job.held_at) is not None]
-    stamped = all(job.since is not None and job.since != job.held_at for job in jobs)
+    ages = [now - job.since for job in jobs if job.since is not None]
+    stamped = all(job.since is not None and not job.at_least for job in jobs)
     return figure(len(jobs), max(ages, default=None), oldest_is="exact" if stamped else "at_least")
 
 
@@ -56,10 +57,37 @@ def _enriched(job: Job, reported: Job | None) -> Job:
     return structs.replace(reported, since=job.since or reported.since, attempts=attempts)
 
 
-def consumers_of(reading: QueueReading, workers: Workers, instrumented: bool) -> int | None:
-    if reading.workers is not None:
-        gone = {process.report.worker for process in workers.left}
-        if workers.live:
-            gone -= {process.report.worker for process in workers.live}
-        return len(set(reading.workers) - gone)
-    return len(workers.live) if instrumented else None
+def running_figure(sight: Sight, running: tuple[Job, ...]) -> Figure:
+    known = sight.reading.running
+    if sight.instrumented and (known.count is None or known.count_is == "estimate"):
+        return figure_of(sight.workers.running, sight.now)
+    if known.count and known.oldest_s is None and running and running[0].since:
+        return figure(known.count, sight.now - running[0].since, count_is=known.count_is)
+    return known
+
+
+def dead_figure(reading: QueueReading, dead: tuple[Job, ...], now: float) -> Figure:
+    """Where the broker keeps no dead jobs, those that workers lately told of are a floor."""
+    if reading.dead.count is not None or not dead:
+        return reading.dead
+    age = now - (dead[-1].since or now)
+    return figure(len(dead), age, count_is="at_least", oldest_is="at_least")
+
+
+def max_attempts(sight: Sight, suspects: tuple[Suspect, ...]) -> int | None:
+    jobs = [*sight.present.values(), *(suspect.job for suspect in suspects)]
+    attempts = [job.attempts for job in jobs if job.state != "dead"]
+    if attempts or sight.instrumented or sight.reading.retrying == EMPTY:
+        return max(attempts, default=0)
+    return None
+
+
+def consumers_of(sight: Sight, pending: Figure) -> int | None:
+    workers = sight.workers
+    if sight.reading.workers is not None:
+        return len(set(sight.reading.workers) - workers.gone_names)
+    if not sight.instrumented:
+        return None
+    # A plain loop is seen only once it runs a job, so one may be idling unseen.
+    sure = workers.live or pending.count or sight.crew.fleet_reports or sight.old.vanished
+    return len(workers.live) if sure else None

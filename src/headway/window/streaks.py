@@ -6,11 +6,10 @@ from collections.abc import Collection, Iterator
 
 from msgspec import structs
 
-from headway.model.samples import Facts, Scope, Streak
+from headway.model.samples import DAY_S, Facts, Scope, Streak
 from headway.window.outcomes import Failed, Outcomes
+from headway.window.sight import Sight
 
-KEPT_S = 86400.0
-"""Long enough to see that each job of an hourly queue fails."""
 MAX_STREAKS = 24
 MAX_IDS = 12
 _NUMBER = re.compile(r"\b(?=[0-9a-f-]*\d)[0-9a-f-]+\b")
@@ -18,7 +17,8 @@ _NUMBER = re.compile(r"\b(?=[0-9a-f-]*\d)[0-9a-f-]+\b")
 Key = tuple[Scope, str]
 
 
-def follow_streaks(facts: Facts, outcomes: Outcomes, now: float) -> tuple[Streak, ...]:
+def follow_streaks(sight: Sight) -> tuple[Streak, ...]:
+    facts, outcomes, now = sight.old, sight.outcomes, sight.now
     if not (facts.streaks or outcomes.failed):
         return ()
     no_witnesses = {suspect.job.id for suspect in facts.suspects if suspect.singled_out}
@@ -41,7 +41,7 @@ def follow_streaks(facts: Facts, outcomes: Outcomes, now: float) -> tuple[Streak
             failures = [failed for failed in failures if failed.at > succeeded_at]
         if failures:
             streak = _extend(streak or Streak(*key, failures[0].at, failures[0].at), failures)
-        if streak and now - streak.failed_at < KEPT_S:
+        if streak and now - streak.failed_at < DAY_S and not _worker_has_gone(streak, sight):
             others_passed = max(0, outcomes.passed - passes) if key in old else 0
             streaks.append(
                 structs.replace(
@@ -65,6 +65,18 @@ def passes_like(key: Key, task: str | None, facts: Facts, outcomes: Outcomes) ->
     if scope == "dependency" or (seen and name):
         return outcomes.passes[key]
     return outcomes.passed
+
+
+def _worker_has_gone(streak: Streak, sight: Sight) -> bool:
+    """Its successor starts with a clean record, even under the same name."""
+    if streak.scope != "worker":
+        return False
+    if sight.reading.workers is not None:
+        return streak.name not in sight.reading.workers
+    return not any(main.report.worker == streak.name for main in sight.workers.live) or any(
+        main.report.worker == streak.name and main.heard_at >= streak.failed_at
+        for main in sight.workers.left
+    )
 
 
 def _keys(failed: Failed) -> Iterator[Key]:

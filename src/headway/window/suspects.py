@@ -1,13 +1,14 @@
 """Follows single jobs that fail, and decides which of their failures are their own fault."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from msgspec import structs
 
 from headway.model.limits import Limits
 from headway.model.readings import Job, QueueReading
-from headway.model.samples import Facts, Streak, Suspect
+from headway.model.samples import DAY_S, Facts, Streak, Suspect
 from headway.window.outcomes import Failed, Outcomes
+from headway.window.sight import Sight
 from headway.window.streaks import Key, passes_like
 from headway.window.workers import FRESH_S
 
@@ -16,18 +17,10 @@ CONVINCING_PASSES = 3
 
 
 def follow_suspects(
-    facts: Facts,
-    streaks: tuple[Streak, ...],
-    outcomes: Outcomes,
-    killers: list[Job],
-    present: Mapping[str, Job],
-    patience: float,
-    now: float,
+    sight: Sight, streaks: tuple[Streak, ...], killers: list[Job]
 ) -> tuple[Suspect, ...]:
-    """`killers` were running when their worker died. `present` are the jobs seen at this poll.
-
-    A suspect that has not been seen for `patience` seconds is dropped.
-    """
+    """`killers` were running when their worker died."""
+    facts, outcomes, now = sight.old, sight.outcomes, sight.now
     if not (facts.suspects or outcomes.failed or killers):
         return ()
     # The streak that ended at this poll still explains this poll's failures.
@@ -41,9 +34,9 @@ def follow_suspects(
         known = suspects.get(job.id) or Suspect(job, now, now)
         job = structs.replace(job, attempts=max(job.attempts, known.job.attempts, known.kills + 1))
         suspects[job.id] = structs.replace(known, job=job, seen_at=now, kills=known.kills + 1)
-    kept = []
+    kept, patience = [], _patience(sight.reading, sight.limits)
     for suspect in suspects.values():
-        seen = present.get(suspect.job.id)
+        seen = sight.present.get(suspect.job.id)
         ended = suspect.job.id in outcomes.recovered or (seen or suspect.job).state == "dead"
         if not ended and (seen or now - suspect.seen_at <= patience):
             kept.append(_after_poll(suspect, seen, facts, outcomes, outages, now))
@@ -59,7 +52,7 @@ def _after_failure(
     if known is None:
         known = Suspect(job, min(job.since or failed.at, failed.at), now)
         # Its earlier attempts were not watched. After an outage, they were likely spent in it.
-        after_outage = facts.outage_at is not None and now - facts.outage_at < 86400
+        after_outage = facts.outage_at is not None and now - facts.outage_at < DAY_S
         strikes = min(strikes, 1) if after_outage else max(strikes, job.attempts)
         attempts = max(job.attempts, failed.count)
     else:
@@ -100,7 +93,7 @@ def _explained(job: Job, outages: Iterable[Streak]) -> bool:
     return any(streak.covers(job) for streak in outages)
 
 
-def patience_for(reading: QueueReading, limits: Limits) -> float:
+def _patience(reading: QueueReading, limits: Limits) -> float:
     """A job that is not listed may be deep in a backlog, unless all that wait are listed."""
     listed = sum(job.state in ("pending", "retrying") for job in reading.jobs)
     waiting = reading.pending.count, reading.retrying.count

@@ -50,6 +50,10 @@ class Workers:
         return sorted(mains, key=lambda process: process.heard_at)
 
     @property
+    def gone_names(self) -> set[str]:
+        return {p.report.worker for p in self.left} - {p.report.worker for p in self.live}
+
+    @property
     def crashed_at(self) -> float | None:
         """When a worker last went without a goodbye."""
         return max((p.heard_at for p in self.left if p.report.end != "goodbye"), default=None)
@@ -65,9 +69,7 @@ class Workers:
         return None if None in lists else {job for ids in lists for job in ids or ()}
 
     def stuck(self) -> Iterator[StuckWorker]:
-        for main in self.live:
-            if self._now - main.active_at < FRESH_S and main.report.holds is not None:
-                continue
+        for main in filter(self._is_fresh, self.live):
             family = self._family(main)
             since = max(process.active_at for process in family)
             if self._now - since < FRESH_S:

@@ -34,6 +34,7 @@ class Sighting(NamedTuple):
             message.id,
             state,
             since=self.since(state),
+            at_least=not self.exact,
             attempts=message.retries,
             task=message.task,
             failed_at=self.published if message.retries else None,
@@ -42,7 +43,7 @@ class Sighting(NamedTuple):
 
     def running_job(self) -> Job:
         message, since = self.message, max(self.held_at or 0.0, self.message.eta)
-        return Job(message.id, "running", since, message.retries + 1, message.task)
+        return Job(message.id, "running", since, attempts=message.retries + 1, task=message.task)
 
 
 class CeleryQueue:

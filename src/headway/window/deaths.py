@@ -1,0 +1,27 @@
+"""Follows the jobs that have lately run out of attempts."""
+
+from msgspec import structs
+
+from headway.model.readings import Job
+from headway.window.sight import Sight
+
+MAX_DEAD = 5
+
+
+def follow_deaths(sight: Sight) -> tuple[tuple[Job, ...], int]:
+    """The latest dead jobs within the horizon, and how many died since the last poll."""
+    reading, since = sight.reading, sight.now - sight.limits.horizon
+    source_knows = reading.dead.count is not None
+    new = [
+        structs.replace(failed.job, since=failed.at)
+        for failed in (sight.by_source if source_knows else sight.outcomes).failed
+        if failed.job.state == "dead" and failed.at > since
+    ]
+    deaths = len(new) if source_knows else sum(each.tally.dead for each in sight.crew.counted)
+    jobs = {job.id: job for job in (*sight.old.dead, *new) if (job.since or 0) > since}
+    listed = {job.id for job in reading.jobs if job.state == "dead"}
+    if reading.dead.count == len(listed):
+        # One that has been deleted or put back has been reviewed.
+        jobs = {key: job for key, job in jobs.items() if key in listed}
+    latest = sorted(jobs.values(), key=lambda job: job.since or 0, reverse=True)
+    return tuple(latest[:MAX_DEAD]), deaths

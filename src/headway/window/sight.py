@@ -1,0 +1,67 @@
+"""All that is in view of one queue at one poll: the source's word, the SDK's, and the past."""
+
+from headway.model.limits import Limits
+from headway.model.readings import Job, QueueReading
+from headway.model.samples import NO_FACTS, Sample
+from headway.window.outcomes import Outcomes, from_reports, from_source
+from headway.window.roster import Crew
+from headway.window.workers import FRESH_S, Workers
+
+
+class Sight:
+    def __init__(
+        self,
+        reading: QueueReading,
+        crew: Crew,
+        limits: Limits,
+        previous: Sample | None,
+        unbroken: bool,
+        listed_before: dict[str, Job] | None,
+        now: float,
+    ) -> None:
+        self.reading, self.crew, self.limits, self.now = reading, crew, limits, now
+        self.previous = previous
+        self.last = previous if unbroken else None
+        """The previous sample, if no poll was missed since."""
+        self.old = previous.facts if previous else NO_FACTS
+        self.watched_since = self.old.watched_since if self.last else now
+        self.gap_s = max(0.0, now - previous.at) if previous and not unbroken else self.old.gap_s
+        self.explicit = limits.completion == "explicit"
+        self.workers = Workers(reading.name, crew, limits, now)
+        self.listed = {job.id: job for job in (*reading.held, *reading.jobs)}
+        begun = {job.id: job for job in self.workers.running}
+        self.present = begun | self.listed
+        """Every job that is seen, by id."""
+        # With late acks, the broker cannot tell a running job from a prefetched one.
+        self.held = [job for job in reading.held if job.id not in begun]
+        self.instrumented = self._is_instrumented()
+        self.by_source = from_source(reading, listed_before, previous.at if previous else None, now)
+        self.outcomes = self._by_reports() if self.instrumented else self.by_source
+
+    def _is_instrumented(self) -> bool:
+        """Whether the SDK speaks for this queue, if only to say that no worker is left."""
+        if self.workers.present or any(each.tally.started for each in self.crew.counted):
+            return True
+        started_at = self.reading.started_at or 0
+        # Work that starts after they have all gone shows a worker that does not report.
+        if heard := [departure.process.heard_at for departure in self.workers.departed]:
+            return started_at <= max(heard) + self.limits.silence + self.limits.poll
+        if self.previous and self.old.instrumented:
+            return started_at <= self.previous.at
+        return self.crew.fleet_reports and not (started_at or self.old.started_at)
+
+    def _by_reports(self) -> Outcomes:
+        outcomes = from_reports(self.crew.counted, self.explicit)
+        if not self.explicit and (at := self.by_source.succeeded_at):
+            outcomes.succeeded_at = max(at, outcomes.succeeded_at or at)
+        # Attempts that failed before the watch, or in a process that died, are in no report.
+        followed = {suspect.job.id for suspect in self.old.suspects}
+        followed.update(failed.job.id for failed in outcomes.failed)
+        outcomes.failed += [
+            failed
+            for failed in self.by_source.failed
+            if failed.job.id not in followed
+            and (self.previous is None or failed.job.attempts > self.limits.max_attempts)
+            and failed.at < self.now - FRESH_S
+        ]
+        return outcomes

@@ -1,0 +1,108 @@
+"""A short way to tell a queue's story, poll by poll, to the real tracker and diagnosis."""
+
+from headway.diagnosis.verdict import diagnose
+from headway.model.figures import EMPTY, figure, histogram
+from headway.model.limits import Limit, Limits
+from headway.model.processes import Received
+from headway.model.readings import QueueReading
+from headway.model.reports import Failure, Report, RunningJob, Tally
+from headway.window.roster import Roster
+from headway.window.tracker import Tracker
+
+T0 = 1_800_000_000.0
+CHOSEN = Limits(poll=5, wait=Limit(60, 300), run=Limit(120, 600))
+DEFAULTS = Limits(poll=5)
+
+
+class Story:
+    """`scene(t)` gives what is seen at t seconds: reading fields, and `workers_say` for reports."""
+
+    def __init__(self, limits=CHOSEN):
+        self.limits, self.t = limits, 0.0
+        self.tracker, self.roster = Tracker(limits), Roster((), T0)
+        self.verdicts = []
+        self._seq = 0
+
+    def play(self, seconds, scene):
+        end = self.t + seconds
+        while self.t < end:
+            self.t += self.limits.poll
+            self._poll(dict(scene(self.t)))
+        return self
+
+    def restart(self, seconds):
+        self.t += seconds
+        self.tracker = Tracker(self.limits, self.tracker.window)
+        self.roster.hear_from(T0 + self.t + self.limits.poll)
+        return self
+
+    @property
+    def last(self):
+        return self.verdicts[-1]
+
+    @property
+    def verdict(self):
+        return self.last.status, self.last.cause
+
+    @property
+    def alarms(self):
+        return {finding.cause for verdict in self.verdicts for finding in verdict.findings}
+
+    def _poll(self, fields):
+        now = T0 + self.t
+        self._seq += 1
+        reports = [
+            Received(Report(seq=self._seq, since=now, at=now, **said), now, now)
+            for said in fields.pop("workers_say", ())
+        ]
+        self.roster.take(reports, now)
+        crew = self.roster.crews(self.roster.addresses())["mail"]
+        known = dict.fromkeys(("pending", "running", "retrying", "scheduled", "dead"), EMPTY)
+        self.tracker.observe(QueueReading("mail", **(known | fields)), crew, now)
+        self.verdicts.append(diagnose("shop/mail", self.tracker.window, self.limits, now))
+
+
+def waiting(count, oldest_s):
+    return figure(round(count), oldest_s)
+
+
+def moving(t, arrivals, completions, run_s=2.0):
+    """A poll in which so many jobs came and so many were done."""
+    counts = {"arrivals": arrivals, "starts": completions, "completions": completions}
+    return {
+        **counts,
+        "runs": histogram([run_s] * completions),
+        "started_at": T0 + t,
+        "succeeded_at": T0 + t,
+    }
+
+
+def still(since=0.0, arrivals=0):
+    """A poll in which nothing has moved since that time."""
+    return moving(since, arrivals, 0)
+
+
+def worker(name="w1", *, passed=0, failed=(), running=(), slots=4, calls=None, **report):
+    """One worker's report. `failed` holds Failures, and `running` holds RunningJobs."""
+    tally = Tally(
+        started=passed + len(failed),
+        first_starts=passed + sum(failure.attempt == 1 for failure in failed),
+        succeeded=passed,
+        done=report.pop("done", passed),
+        failed=len(failed),
+        failures=list(failed),
+        runs=histogram([report.pop("run_s", 1.0)] * passed),
+        tasks=report.pop("tasks", {}),
+        dependencies=calls or {},
+        recovered=report.pop("recovered", []),
+    )
+    said = {"process": name, "worker": name, "serves": ["mail"], "slots": slots}
+    return {**said, "queues": {"mail": tally}, "running": list(running), **report}
+
+
+def failure(job, attempt=1, error="ValueError", **fields):
+    return Failure(str(job), error, attempt=attempt, **fields)
+
+
+def running_since(t, job="j1", **fields):
+    return RunningJob(fields.pop("queue", "mail"), job, T0 + t, **fields)
