@@ -1,1 +1,1 @@
-"""Alerts."""
+"""Decides which channel is told what, and delivers it."""

@@ -3,13 +3,15 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from headway import sources
+from headway.alerts import registry as channels
+from headway.alerts.channel import Channel
 from headway.config.queues import QueueSettings, is_glob
 from headway.config.server import ServerSettings
 from headway.config.tables import Checker, S, join_key, nearest
@@ -22,7 +24,7 @@ MAX_BYTES = 5_000_000
 SDK_SOURCE = "sdk"
 """The source of the queues that only SDK reports name."""
 
-_SECTIONS = ("server", "sources", "queues", "crons")
+_SECTIONS = ("server", "sources", "queues", "crons", "alerts")
 _RESERVED = (SDK_SOURCE, "cron")
 
 
@@ -33,6 +35,7 @@ class Config(Struct, frozen=True):
     crons: dict[str, CronSettings] = {}
     urls: tuple[str, ...] = ()
     """Bare URLs from the command line, whose sources are yet to be discovered."""
+    alerts: dict[str, Channel] = {}
 
 
 def load_config(
@@ -88,10 +91,22 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
         queues=_tables(raw, "queues", QueueSettings, check),
         crons=_tables(raw, "crons", CronSettings, check),
         urls=urls,
+        alerts={
+            name: channel
+            for name, table in raw.get("alerts", {}).items()
+            if (channel := _channel(name, table, check))
+        },
     )
+    # The sources at bare URLs have no names yet, so any name may turn out to be right.
+    source_names = [] if urls else list(raw.get("sources", {}))
     for pattern in raw.get("queues", {}):
-        # The sources at bare URLs have no names yet, so any name may turn out to be right.
-        _check_pattern(pattern, [] if urls else list(raw.get("sources", {})), check)
+        _check_pattern(join_key("queues", pattern), pattern, source_names, check)
+    for pattern, entry in config.queues.items():
+        if pattern.startswith("cron/") and entry != QueueSettings(mode=entry.mode):
+            check.fault(join_key("queues", pattern), "only mode applies to crons; see [crons]")
+    for name, channel in config.alerts.items():
+        for pattern in channel.queues:
+            _check_pattern(f"{join_key('alerts', name)}.queues", pattern, source_names, check)
     for name, key, message in cron_problems(config.crons):
         check.fault(join_key("crons", name) + (f".{key}" if key else ""), message)
     return config
@@ -106,32 +121,47 @@ def _tables(raw: dict[str, Any], section: str, kind: type[S], check: Checker) ->
 
 
 def _source(name: str, table: object, check: Checker) -> SourceSettings | None:
+    if name in _RESERVED:
+        check.fault(
+            join_key("sources", name), f'the name "{name}" is Headway\'s own; choose another'
+        )
+    kind = _kind("sources", name, table, sources.KINDS, check)
     path = join_key("sources", name)
+    return check.table(table, sources.source_type(kind).settings_type, path) if kind else None
+
+
+def _channel(name: str, table: object, check: Checker) -> Channel | None:
+    kind = _kind("alerts", name, table, channels.KINDS, check)
+    path = join_key("alerts", name)
+    return check.table(table, channels.channel_type(kind), path) if kind else None
+
+
+def _kind(
+    section: str, name: str, table: object, kinds: Collection[str], check: Checker
+) -> str | None:
+    """Checks the name and the `kind` of a table whose other keys depend on its kind."""
+    path = join_key(section, name)
     if not re.fullmatch(r"[\w.-]{1,100}", name):
         check.fault(path, 'a name may hold up to 100 letters, digits, "_", "-" and "."')
-    elif name in _RESERVED:
-        check.fault(path, f'the name "{name}" is Headway\'s own; choose another')
     if not isinstance(table, dict):
-        check.fault(path, "must be a table under [sources.NAME], with kind and url")
+        check.fault(path, f"must be a table under [{section}.NAME], with kind and url")
         return None
     if "kind" not in table:
-        check.fault(f"{path}.kind", f"is required; choose from {', '.join(sources.KINDS)}")
+        check.fault(f"{path}.kind", f"is required; choose from {', '.join(kinds)}")
         return None
-    kind = check.value(table["kind"], str, f"{path}.kind")
-    if kind in sources.KINDS:
-        return check.table(table, sources.source_type(kind).settings_type, path)
-    if kind is not None:
-        check.fault(f"{path}.kind", f'"{kind}" is not valid; {nearest(kind, sources.KINDS)}')
-    return None
+    kind: str | None = check.value(table["kind"], str, f"{path}.kind")
+    if kind is not None and kind not in kinds:
+        check.fault(f"{path}.kind", f'"{kind}" is not valid; {nearest(kind, kinds)}')
+        return None
+    return kind
 
 
-def _check_pattern(pattern: str, source_names: list[str], check: Checker) -> None:
-    path = join_key("queues", pattern)
+def _check_pattern(path: str, pattern: str, source_names: list[str], check: Checker) -> None:
     source, slash, _ = pattern.partition("/")
     if is_glob(source):
         return
     if not slash:
         example = source_names[0] if len(source_names) == 1 else "*"
         check.fault(path, f'an id is source/queue; did you mean "{example}/{pattern}"?')
-    elif source_names and source not in (*source_names, SDK_SOURCE):
+    elif source_names and source not in (*source_names, *_RESERVED):
         check.fault(path, f'there is no source "{source}"; {nearest(source, source_names)}')

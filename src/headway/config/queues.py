@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from headway.incidents.settings import RestartSettings
 from headway.model.durations import Duration, parse_duration, write_duration
 from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT, Limit, Limits
 from headway.model.settings import Settings
@@ -34,6 +35,7 @@ class QueueSettings(Settings, frozen=True, kw_only=True):
     mode: Literal["alert", "observe"] | None = None
     canary: Duration | None = None
     quarantine: bool | None = None
+    restart: RestartSettings | None = None
 
 
 def is_glob(pattern: str) -> bool:
@@ -68,6 +70,10 @@ def limits_for(queue_id: str, entries: Mapping[str, QueueSettings], poll: float)
         retry=_limit(chosen("retry"), 0),
         **{key: values[0] for key in plain if (values := chosen(key))},
     )
+
+
+def restart_for(queue_id: str, entries: Mapping[str, QueueSettings]) -> RestartSettings | None:
+    return next((entry.restart for entry in entries_for(queue_id, entries) if entry.restart), None)
 
 
 def _limit(layers: list[LimitSettings], default_critical: float) -> Limit | None:

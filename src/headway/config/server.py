@@ -1,9 +1,11 @@
 """The [server] table."""
 
 import ipaddress
+import socket
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from headway.alerts.channel import url_problems
 from headway.model.durations import Duration
 from headway.model.settings import Settings
 
@@ -19,6 +21,21 @@ class ServerSettings(Settings, frozen=True, kw_only=True):
     token: str | None = None
     ping_key: str | None = None
     hosts: tuple[str, ...] = ()
+    public_url: str | None = None
+    heartbeat_url: str | None = None
+
+    @property
+    def link(self) -> str:
+        """What the links in alerts begin with."""
+        if self.public_url:
+            return self.public_url.rstrip("/")
+        host, port = parse_address(self.listen)
+        is_anywhere = host in ("0.0.0.0", "::")
+        return f"http://{socket.gethostname()}:{port}" if is_anywhere else f"http://{self.listen}"
+
+    @property
+    def own_hosts(self) -> tuple[str, ...]:
+        return (*self.hosts, urlsplit(self.public_url).netloc) if self.public_url else self.hosts
 
     def problems(self) -> Iterator[tuple[str, str]]:
         try:
@@ -37,6 +54,11 @@ class ServerSettings(Settings, frozen=True, kw_only=True):
             yield "token", "must be printable ASCII with no spaces, as it travels in a header"
         if any("/" in host for host in self.hosts):
             yield "hosts", 'must hold bare names, such as "headway.example.com"'
+        for key, url in (("public_url", self.public_url), ("heartbeat_url", self.heartbeat_url)):
+            if url is not None:
+                yield from url_problems(key, url)
+        if set(self.public_url or "") & set("@?#|<>"):
+            yield "public_url", 'must be a bare address, such as "https://headway.example.com"'
 
 
 def parse_address(text: str) -> tuple[str, int]:

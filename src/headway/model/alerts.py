@@ -36,7 +36,7 @@ class Thread(Struct, frozen=True, kw_only=True):
     """The targets of the incidents that it covers, by id."""
     topics: frozenset[tuple[str, str | None]]
     muted: bool = False
-    """Since the last message, there was a time when this channel was to hear nothing of it."""
+    """It has been silenced, acknowledged or below the level, and is told again once it is not."""
     settings: int = 0
     """A checksum of the channel's settings when it began."""
 

@@ -52,6 +52,8 @@ class OpenIncident(Struct, frozen=True):
     withheld: Withheld | None = None
     acknowledged: bool = False
     drill: bool = False
+    recovering: bool = False
+    """It looks well, and waits out the hold before it resolves."""
 
 
 class Incident(Struct, frozen=True, kw_only=True):

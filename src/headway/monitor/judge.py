@@ -30,6 +30,8 @@ class Judge:
         self._recalled: dict[str, list[str]] = {}
         self._samples: dict[str, Sample] = {}
         self._placing: dict[Address, float] = {}
+        self.reviews: dict[str, float] = {}
+        """For each queue, when its dead jobs were last acknowledged."""
 
     def add_source(self, name: str, kind: str) -> set[str]:
         """Returns the names of its queues that have an entry of their own in the config."""
@@ -65,7 +67,8 @@ class Judge:
         for queue in reading.queues:
             queue_id, tracker = f"{source}/{queue.name}", trackers[queue.name]
             self._samples[queue_id] = tracker.observe(queue, crews[queue.name], now)
-            statuses.append(diagnose(queue_id, tracker.window, tracker.limits, now))
+            reviewed_at = self.reviews.get(queue_id, 0.0)
+            statuses.append(diagnose(queue_id, tracker.window, tracker.limits, now, reviewed_at))
         status = SourceStatus(source, self._kinds.get(source, source), "ok", notes=tuple(notes))
         return Verdicts(status, tuple(statuses), self._good_until(now))
 

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from headway.config.load import Config
@@ -12,6 +13,7 @@ from headway.monitor.watch import Watch
 from headway.store.database import Store, StoreError
 from headway.store.history import History
 from headway.store.inbox import Inbox
+from headway.store.incident_records import reviews
 from headway.store.verdicts import publish, published
 from headway.window.roster import Roster
 
@@ -19,7 +21,16 @@ log = logging.getLogger("headway")
 
 
 class Recorder:
-    def __init__(self, config: Config, store: Store, inbox: Inbox, history: History) -> None:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        inbox: Inbox,
+        history: History,
+        hand: Callable[[list[Verdicts], list[str]], None],
+    ) -> None:
+        """`hand` is given each step's verdicts, and the names of all the sources."""
+        self._hand = hand
         self._store = store
         self._inbox = inbox
         self._history = history
@@ -48,8 +59,11 @@ class Recorder:
     def step(self, seconds: float | None = None) -> None:
         polls = self._watch.collect(seconds)
         self._take_reports()
+        with self._store.read() as db:
+            self._judge.reviews = reviews(db)
         verdicts, samples = self._watch.judge(polls)
         publish(self._store, verdicts, self._watch.names())
+        self._hand(verdicts, self._watch.names())
         self._history.add(samples)
         for each in verdicts:
             self._log_changes(each)

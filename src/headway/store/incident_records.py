@@ -43,7 +43,9 @@ def open_incidents(db: sa.Connection, now: float) -> dict[str, OpenIncident]:
 
 
 def open_id(db: sa.Connection, target: str) -> int | None:
-    return db.scalar(sa.select(incidents.c.id).where(IS_OPEN, incidents.c.target == target))
+    query = sa.select(incidents.c.id).where(IS_OPEN, incidents.c.target == target)
+    found: int | None = db.scalar(query)
+    return found
 
 
 def add(db: sa.Connection, target: str, problem: Problem, now: float) -> OpenIncident:
@@ -105,7 +107,8 @@ def last_entry(db: sa.Connection, incident_id: int, kind: EntryKind) -> str | No
     query = sa.select(entries.c.text).where(
         entries.c.incident == incident_id, entries.c.kind == kind
     )
-    return db.scalar(query.order_by(entries.c.id.desc()).limit(1))
+    text: str | None = db.scalar(query.order_by(entries.c.id.desc()).limit(1))
+    return text
 
 
 def _change(db: sa.Connection, incident_id: int, **values: object) -> None:

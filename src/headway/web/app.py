@@ -31,7 +31,7 @@ def create_app(service: Service) -> ASGIApp:
         ),
     )
     settings = service.config.server
-    return Guard(app, settings.token, settings.hosts)
+    return Guard(app, settings.token, settings.own_hosts)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

@@ -1,0 +1,129 @@
+"""What every kind of channel has in common."""
+
+import re
+import threading
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from headway.model.alerts import Message
+from headway.model.durations import Duration, say_duration
+from headway.model.incidents import Level, OpenIncident
+from headway.model.redaction import redact
+from headway.model.settings import Settings
+
+
+class Undelivered(Exception):
+    """The message did not arrive. Unless it is `permanent`, a later try may work."""
+
+    def __init__(
+        self, reason: str, *, permanent: bool = False, partial: bool = False, wait: float = 0.0
+    ) -> None:
+        super().__init__(reason)
+        self.permanent = permanent
+        self.partial = partial
+        """Some of the recipients have it."""
+        self.wait = wait
+        """How long the receiver asks to be left alone."""
+
+
+class Parcel(NamedTuple):
+    message: Message
+    id: str
+    """The same on every attempt, so that a receiver can drop repeats."""
+    link: str
+
+
+class Channel(Settings, frozen=True, kw_only=True):
+    """An [alerts.NAME] table. Each kind adds its own keys, and knows how to send."""
+
+    kind: str
+    level: Level = "warning"
+    queues: tuple[str, ...] = ("*",)
+    remind: Duration | None = None
+    timeout: Duration = 10.0
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if not self.queues:
+            yield "queues", "is empty, so nothing would be sent; leave it out to be told of all"
+        if self.timeout > 300:
+            yield "timeout", "must be at most 5m"
+
+    @abstractmethod
+    def transmit(self, parcel: Parcel) -> None:
+        """Raises Undelivered."""
+
+    @abstractmethod
+    def secrets(self) -> Iterable[str | None]:
+        """All that must never be shown."""
+
+    @property
+    def longest_attempt(self) -> float:
+        return 3 * self.timeout
+
+    def wants(self, incident: OpenIncident) -> bool:
+        if incident.withheld or (self.level, incident.problem.level) == ("critical", "warning"):
+            return False
+        target = incident.target
+        if any(glob == target or fnmatchcase(target, glob) for glob in self.queues):
+            return True
+        # Whoever cares for one queue must know that its source cannot be read.
+        source, _, queue = target.partition("/")
+        sources = (glob.partition("/")[0] for glob in self.queues)
+        return queue == "*" and any(fnmatchcase(source, glob) for glob in sources)
+
+    def send(self, parcel: Parcel) -> None:
+        """Raises Undelivered, in bounded time and with no secret in its text."""
+        outcome: Future[None] = Future()
+
+        def attempt() -> None:
+            try:
+                self.transmit(parcel)
+            except Undelivered as error:
+                outcome.set_exception(error)
+            except Exception as error:
+                outcome.set_exception(Undelivered(f"{type(error).__name__}: {error}"))
+            else:
+                outcome.set_result(None)
+
+        # A socket's timeout ends neither a name lookup nor a reply that trickles in for ever.
+        threading.Thread(target=attempt, daemon=True).start()
+        try:
+            outcome.result(self.longest_attempt)
+        except TimeoutError:
+            raise Undelivered(f"no answer within {say_duration(self.longest_attempt)}") from None
+        except Undelivered as error:
+            error.args = (scrub(str(error), self.secrets()),)
+            raise error from None
+
+
+def url_problems(key: str, url: str) -> Iterator[tuple[str, str]]:
+    """The messages never quote the URL."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            yield key, "must start with https:// or http://, followed by a host"
+        elif not url.isprintable() or " " in url:
+            yield key, "must not hold spaces or line breaks"
+    except ValueError:
+        yield key, "is not a URL: check its host and port"
+
+
+def url_secrets(url: str) -> list[str]:
+    """The URL, and each piece of it but the host: a receiver's error may quote any of them."""
+    rest = url.partition("://")[2]
+    address = re.split("[/?#]", rest)[0]
+    login, path = address.rpartition("@")[0], rest[len(address) :]
+    pieces = [p for p in re.split("[/?#&=:]", f"{login}/{path}") if len(p) >= 6]
+    found = [url, login.partition(":")[2], path if len(path) > 1 else "", *pieces]
+    return [*found, *map(unquote, found)]
+
+
+def scrub(text: str, secrets: Iterable[str | None]) -> str:
+    """One short line, without the secrets."""
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return " ".join("".join(c if c.isprintable() else " " for c in redact(text)).split())[:300]

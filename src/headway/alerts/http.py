@@ -1,0 +1,72 @@
+"""One HTTP request to a receiver, and what its answer means for a retry."""
+
+import logging
+from collections.abc import Mapping
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+
+from headway.alerts.channel import Undelivered
+from headway.model.durations import say_duration
+
+LONGEST_WAIT_S = 6 * 3600
+_PASSING = (408, 425, 429)
+
+# Its warnings quote whole URLs, and ours are secrets.
+logging.getLogger("urllib3").setLevel(logging.ERROR)
+
+
+def post_json(
+    url: str, body: bytes, timeout: float, headers: Mapping[str, str] | None = None
+) -> None:
+    request("POST", url, timeout, body, {"Content-Type": "application/json", **(headers or {})})
+
+
+def request(
+    method: str,
+    url: str,
+    timeout: float,
+    body: bytes | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> None:
+    """Raises Undelivered unless the answer is 2xx."""
+    login, _, host = urlsplit(url).netloc.rpartition("@")
+    own = urllib3.make_headers(
+        user_agent="Headway",
+        basic_auth=unquote(login) or None,
+        basic_auth_encoding="utf-8",
+    )
+    try:
+        with (
+            urllib3.PoolManager(timeout=timeout, retries=False) as pool,
+            pool.request(
+                method, url, body=body, headers={**own, **(headers or {})}, preload_content=False
+            ) as reply,
+        ):
+            if not 200 <= reply.status < 300:
+                raise _refusal(reply)
+    except urllib3.exceptions.HTTPError as error:
+        raise Undelivered(f"{host}: {_reason(error, timeout)}") from None
+
+
+def _refusal(reply: urllib3.BaseHTTPResponse) -> Undelivered:
+    if reply.status < 400:
+        reason = f"HTTP {reply.status}: redirects are not followed; give the final URL"
+        return Undelivered(reason, permanent=True)
+    reason = f"HTTP {reply.status} {reply.read(2000).decode(errors='replace')}"
+    if reply.status < 500 and reply.status not in _PASSING:
+        return Undelivered(reason, permanent=True)
+    try:
+        wait = urllib3.Retry().get_retry_after(reply) or 0.0
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        wait = 0.0
+    return Undelivered(reason, wait=min(wait, LONGEST_WAIT_S))
+
+
+def _reason(error: BaseException, timeout: float) -> str:
+    """urllib3 wraps the system's plain words in several layers of its own."""
+    while inner := error.__cause__:
+        error = inner
+    if isinstance(error, TimeoutError):
+        return f"no answer within {say_duration(timeout)}"
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,54 @@
+"""Slack's incoming webhooks."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from headway.alerts import text
+from headway.alerts.channel import Channel, Parcel, url_problems, url_secrets
+from headway.alerts.http import post_json
+
+MAX_HEADER = 150
+MAX_SECTION = 3000
+
+
+class Slack(Channel, frozen=True, kw_only=True):
+    url: str
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        yield from super().problems()
+        yield from url_problems("url", self.url)
+
+    def secrets(self) -> Iterable[str | None]:
+        return url_secrets(self.url)
+
+    def transmit(self, parcel: Parcel) -> None:
+        message = parcel.message
+        link = f"<{_escaped(parcel.link, 2000)}|Incident {message.incident_id}>"
+        summary, _, *details = text.body(message).split("\n")
+        # An equal share each, as escaping can make a line five times as long.
+        share = MAX_SECTION // len(details) - 1
+        payload = {
+            # What a notification shows.
+            "text": _escaped(text.headline(message), MAX_SECTION),
+            "mrkdwn": False,
+            "blocks": [
+                {"type": "header", "text": _plain([text.title(message)], MAX_HEADER)},
+                {"type": "section", "text": _plain([summary], MAX_SECTION)},
+                {"type": "section", "text": _plain(details, share)},
+                {"type": "context", "elements": [{"type": "mrkdwn", "text": link}]},
+            ],
+        }
+        post_json(self.url, msgspec.json.encode(payload), self.timeout)
+
+
+def _plain(lines: Iterable[str], limit: int) -> dict[str, object]:
+    words = "\n".join(_escaped(line, limit) for line in lines)
+    return {"type": "plain_text", "text": words, "emoji": False}
+
+
+def _escaped(words: str, limit: int) -> str:
+    """Slack reads "<!channel>" as a call to everybody. A cut must not leave half an entity."""
+    return re.sub("&[a-z]*…$", "…", text.cut(html.escape(words, quote=False), limit))

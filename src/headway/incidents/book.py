@@ -1,0 +1,114 @@
+"""Applies the rules to the stored incidents, and writes their timelines."""
+
+from collections.abc import Callable, Iterable
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from headway.incidents.desk import signed
+from headway.incidents.readings import say_ending
+from headway.incidents.rules import Case, Reading, advance
+from headway.model.incidents import Event, OpenIncident, Problem, Silence, Withheld
+from headway.store import incident_records as records
+from headway.store import incident_silences as silences
+
+
+class Book:
+    """The open incidents, for the length of one transaction.
+
+    `cases` holds only the clocks of the holds. The store has the last word on what is open, so
+    a restart or a change of leader loses nothing else.
+    """
+
+    def __init__(
+        self,
+        db: sa.Connection,
+        cases: dict[str, Case],
+        observes: Callable[[str], bool],
+        now: float,
+    ) -> None:
+        self.cases = dict(cases)
+        self.open = records.open_incidents(db, now)
+        self._db = db
+        self._observes = observes
+        self._now = now
+        self._silences = silences.standing(db, now)
+
+    def take(self, readings: Iterable[Reading]) -> dict[int, str]:
+        """Returns the last words of each incident that these readings resolve."""
+        endings, told = {}, set()
+        for reading in readings:
+            target = records.storable(reading.target)
+            before = self.open.get(target)
+            case, event = advance(self._case(target, before), reading, self._now)
+            self.cases[target] = case
+            if case.problem:
+                self.open[target] = self._write(target, before, case, case.problem, event)
+                told |= {target} if event else set()
+            elif before:
+                endings[before.id] = self._resolve(self.open.pop(target), reading)
+        for target, incident in self.open.items():
+            recovering = self._case(target, incident).well_since is not None
+            self.open[target] = replace(
+                self._withhold(incident, target in told), recovering=recovering
+            )
+        return endings
+
+    def _case(self, target: str, incident: OpenIncident | None) -> Case:
+        case = self.cases.get(target, Case())
+        if incident is None:
+            return case if case.problem is None else Case()
+        if case.problem is None:
+            case = Case(troubled_since=incident.opened_at)
+        return replace(case, problem=incident.problem, acknowledged=incident.acknowledged)
+
+    def _write(
+        self,
+        target: str,
+        before: OpenIncident | None,
+        case: Case,
+        problem: Problem,
+        event: Event | None,
+    ) -> OpenIncident:
+        incident = before or records.add(self._db, target, problem, self._now)
+        if problem != incident.problem:
+            records.set_problem(self._db, incident.id, problem)
+        if incident.acknowledged and not case.acknowledged:
+            records.unacknowledge(self._db, incident.id)
+        if event:
+            records.add_entry(self._db, incident.id, event, problem.summary, self._now, problem)
+        return replace(incident, problem=problem, acknowledged=case.acknowledged)
+
+    def _resolve(self, incident: OpenIncident, reading: Reading) -> str:
+        ending = say_ending(reading, self._now - incident.opened_at)
+        records.resolve(self._db, incident.id, self._now)
+        records.add_entry(self._db, incident.id, "resolved", ending, self._now)
+        return ending
+
+    def _withhold(self, incident: OpenIncident, has_news: bool) -> OpenIncident:
+        """Decide whether anybody may be told, and say on the timeline why not."""
+        silence = silences.covering(self._silences, incident.target, self._now)
+        withheld = self._reason(incident, silence)
+        db, now, is_new = self._db, self._now, withheld != incident.withheld
+        if is_new:
+            records.set_withheld(db, incident.id, withheld)
+            if incident.withheld == "silenced" and silence is None:
+                records.add_entry(db, incident.id, "unsilenced", "The silence is over.", now)
+            if withheld == "silenced" and silence:
+                what = f"Silenced until {silence.ends_at:%Y-%m-%d %H:%M:%S} UTC"
+                text = signed(what, silence.by, silence.reason)
+                records.add_entry(db, incident.id, "silenced", text, now)
+            if withheld == "default_limits":
+                text = "Not sent: it is only slow, and on default limits. Set the queue's own."
+                records.add_entry(db, incident.id, "note", text, now)
+        if withheld == "observe" and (is_new or has_news):
+            text = 'Headway would have alerted, but mode is "observe".'
+            records.add_entry(db, incident.id, "would_alert", text, now, incident.problem)
+        return replace(incident, withheld=withheld)
+
+    def _reason(self, incident: OpenIncident, silence: Silence | None) -> Withheld | None:
+        if silence:
+            return "silenced"
+        if incident.problem.quiet:
+            return "default_limits"
+        return "observe" if self._observes(incident.target) else None

@@ -1,0 +1,39 @@
+"""Finds the cron failures that a good run has cleared before anybody looked."""
+
+from collections.abc import Iterator, Sequence
+
+from headway.crons.ledger import Ledger
+from headway.crons.verdict import verdict
+from headway.model.cron_runs import Cron, Hearing, Run
+from headway.model.cron_status import CronStatus
+from headway.model.levels import RANK
+from headway.store import incident_runs
+
+LOOKED_AT = 20
+"""The latest bad runs of one cron: more pile up only while the monitor is away."""
+
+
+def lapses(
+    ledger: Ledger, bad: Sequence[Run], present: Sequence[CronStatus], now: float
+) -> Iterator[CronStatus]:
+    """Each cron's worst status just after one of these runs, if it is worse than at present."""
+    names = {run.cron for run in bad}
+    for cron in present:
+        if cron.name not in names or cron.status == "critical":
+            continue
+        with ledger.store.read() as db:
+            runs = incident_runs.ended(db, cron.name)
+        ends = sorted((run.latest_at for run in bad if run.cron == cron.name), reverse=True)
+        past = [
+            verdict(
+                ledger.settings(cron.name),
+                Cron(cron.name),
+                [run for run in runs if run.latest_at <= end],
+                Hearing(0, 0),
+                now,
+            )
+            for end in ends[:LOOKED_AT]
+        ]
+        worst = max(past, key=lambda status: RANK[status.status])
+        if RANK[worst.status] > RANK[cron.status]:
+            yield worst

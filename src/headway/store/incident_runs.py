@@ -1,0 +1,31 @@
+"""The cron runs that went wrong, each handed out until it has been weighed for an incident."""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from headway.model.cron_runs import Run
+from headway.store.cron_tables import runs
+from headway.store.database import Store
+from headway.store.incident_tables import weighed_runs
+
+_BRIEF = sa.select(*(column for column in runs.columns if column.name != "output"))
+_UNWEIGHED = _BRIEF.where(
+    runs.c.state.in_(["failed", "killed", "timed_out", "missed", "skipped"]),
+    ~sa.exists().where(weighed_runs.c.cron == runs.c.cron, weighed_runs.c.id == runs.c.id),
+)
+
+
+def unweighed(db: sa.Connection) -> list[Run]:
+    return [Run(*row) for row in db.execute(_UNWEIGHED)]
+
+
+def ended(db: sa.Connection, cron: str) -> list[Run]:
+    query = _BRIEF.where(runs.c.cron == cron, runs.c.state != "running")
+    return [Run(*row) for row in db.execute(query)]
+
+
+def mark_weighed(store: Store, db: sa.Connection, found: Collection[Run]) -> None:
+    if found:
+        rows = [{"cron": run.cron, "id": run.id} for run in found]
+        db.execute(store.insert(weighed_runs).on_conflict_do_nothing(), rows)

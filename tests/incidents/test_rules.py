@@ -1,0 +1,93 @@
+import pytest
+
+from headway.incidents.readings import of_queue
+from headway.incidents.rules import Case, advance
+from headway.model.limits import Limit, Limits
+from tests.incidents.bench import finding, verdict
+from tests.simulation.rig import Rig
+
+LIMITS = Limits(poll=1, wait=Limit(4, 8))
+SIGNS = {
+    ".": [],
+    "s": [finding("stalled", "warning")],
+    "S": [finding("stalled")],
+    "H": [finding("hung")],
+    "l": [finding("late", "warning")],
+    "?": [finding("unreadable", "unknown")],
+}
+
+
+def replay(verdicts, limits):
+    case = Case()
+    for at, each in verdicts:
+        case, event = advance(case, of_queue(each, limits), at)
+        yield at, event, case.problem
+
+
+def story(polls, limits=LIMITS):
+    """Under each poll, the first letter of its event."""
+    verdicts = [(i * limits.poll, verdict("a/b", *SIGNS[sign])) for i, sign in enumerate(polls)]
+    return "".join((event or "-")[0] for _, event, _ in replay(verdicts, limits))
+
+
+STORIES = {
+    "one bad poll is nothing": ("..S..ss..", "---------"),
+    "a critical fault needs two polls": ("SS", "-o"),
+    "a warning needs three": ("sss", "--o"),
+    "a value at the limit opens nothing": ("l.l.ll.l.", "---------"),
+    "and, once open, resolves nothing": ("lll.l..l....l", "--o----------"),
+    "an escalation goes at once": ("sssS", "--oc"),
+    "a level that flips is told once": ("sssSsSssSsss", "--oc--------"),
+    "a level that stays down is told": ("SSSSssssss", "-o-------c"),
+    "a recovery through warning is one message": ("SSSSss......", "-o---------r"),
+    "a new cause is told promptly": ("SSSHH", "-o--c"),
+    "a cause that flips is told once": ("SSHHSSHHSSSHH", "-o-c---------"),
+    "a cause that is back to stay is told": ("SSHHSSSSSS", "-o-c-----c"),
+    "unreadable is not well": ("SS??????????S", "-o-----------"),
+    "and the wait to resolve starts afresh after it": ("SSSS....?.........", "-o---------------r"),
+    "a second fault is a second incident": ("SSSS......SS", "-o-------r-o"),
+}
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_story(name):
+    polls, events = STORIES[name]
+    assert story(polls) == events
+
+
+def test_holds_follow_the_limits():
+    relaxed = Limits(poll=1, wait=Limit(40, 80))
+    events = story("l" * 20 + "." * 60, relaxed)
+    assert (events.index("o"), events.index("r")) == (10, 20 + 50)
+    nightly = Limits(poll=1, wait=Limit(3600, 7200))
+    assert story("SSSS" + "." * 130, nightly).index("r") == 4 + 120
+
+
+def test_a_long_break_counts_towards_no_hold():
+    stalled, well = verdict("a/b", finding("stalled")), verdict("a/b")
+    events = replay([(0, stalled), (1, stalled), (2, well), (900, well), (901, well)], LIMITS)
+    assert [event for _, event, _ in events] == [None, "opened", None, None, None]
+
+
+@pytest.mark.parametrize(
+    ("found", "limits", "quiet"),
+    [
+        (finding("late"), Limits(), True),
+        (finding("overloaded"), Limits(), True),
+        (finding("stalled"), Limits(), False),
+        (finding("late"), LIMITS, False),
+        (finding("late"), Limits(run=Limit(1, 2)), True),
+        (finding("late", oldest_running_s=9), LIMITS, True),
+        (finding("late", oldest_running_s=9), Limits(run=Limit(1, 2)), False),
+        (finding("late", oldest_retrying_s=9), Limits(retry=Limit(1, 2)), False),
+    ],
+)
+def test_slowness_is_quiet_only_against_a_default_limit(found, limits, quiet):
+    assert of_queue(verdict("a/b", found), limits).problem.quiet is quiet
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_healthy_simulated_queue_opens_nothing(seed):
+    rig = Rig(seed, "table", slowest=0.1)
+    rig.watch(40 * rig.limits.poll)
+    assert [event for _, event, _ in replay(rig.verdicts, rig.limits) if event] == []
