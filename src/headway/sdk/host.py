@@ -14,13 +14,28 @@ def state_folder() -> Path:
 
     Raises OSError if there is none to be had.
     """
-    base = Path(os.environ.get("HEADWAY_STATE_DIR") or tempfile.gettempdir()).absolute()
-    user = os.geteuid() if hasattr(os, "geteuid") else None
-    folder = base / f"headway-{user}-{zlib.crc32(os.fsencode(server_url())):08x}"
+    folder = _base() / f"headway-{_user()}-{zlib.crc32(os.fsencode(server_url())):08x}"
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    # The temp folder is shared, so somebody else may have taken the name first.
-    found = folder.lstat()
-    private = stat.S_ISDIR(found.st_mode) and found.st_uid == user and not found.st_mode & 0o077
-    if user is not None and not private:
+    if not _is_private(folder):
         raise PermissionError(f"{folder} must be a folder that only its user can enter")
     return folder
+
+
+def state_folders() -> list[Path]:
+    """This user's folders, for whichever server."""
+    return [folder for folder in _base().glob(f"headway-{_user()}-*") if _is_private(folder)]
+
+
+def _base() -> Path:
+    return Path(os.environ.get("HEADWAY_STATE_DIR") or tempfile.gettempdir()).absolute()
+
+
+def _user() -> int | None:
+    return os.geteuid() if hasattr(os, "geteuid") else None
+
+
+def _is_private(folder: Path) -> bool:
+    """The temp folder is shared, so somebody else may have taken the name first."""
+    found, user = folder.lstat(), _user()
+    private = stat.S_ISDIR(found.st_mode) and found.st_uid == user and not found.st_mode & 0o077
+    return private or user is None

@@ -27,7 +27,10 @@ class Ledger:
         """The instant of the latest event."""
         self.date = date
         """When this report began, in seconds since the epoch."""
-        self.last_start: float | None = None
+        self.moved_at: float | None = None
+        """When a job last started or ended."""
+        self.held_since: dict[str, float] = {}
+        """When each job in `holds` first appeared there."""
         self.tallies: dict[str, Json] = {}
         self.running: dict[int, Json] = {}
         """By the number that the process gave each run, oldest first."""
@@ -64,6 +67,10 @@ class Ledger:
 
     def describe(self, fields: Json) -> None:
         self.header.update(fields)
+        if "holds" in fields:
+            # Too many to list is still work in hand.
+            ids = fields["holds"] if fields["holds"] is not None else self.held_since or [""]
+            self.held_since = {key: self.held_since.get(key, self.at) for key in ids}
 
     def delivered(self) -> None:
         self.unsent = []
@@ -73,7 +80,7 @@ class Ledger:
 
     def start(self, number: int, job: Json, wait: float | None) -> None:
         self.running[number] = job
-        self.last_start = job["started_at"] = self.at
+        self.moved_at = job["started_at"] = self.at
         tally = self._tally(job["queue"])
         tally["started"] += 1
         if job["attempt"] == 1:
@@ -89,7 +96,7 @@ class Ledger:
         _add_outcomes(self._tally(queue)["dependencies"], dependency, int(passed), int(not passed))
 
     def succeed(self, number: int, recovered: bool) -> None:
-        job = self.running.pop(number)
+        job, self.moved_at = self.running.pop(number), self.at
         tally = self._tally(job["queue"])
         tally["succeeded"] += 1
         tally["succeeded_at"] = self.at
@@ -112,10 +119,11 @@ class Ledger:
 
     def forget(self, number: int) -> None:
         self.running.pop(number, None)
+        self.moved_at = self.at
 
-    def absorb(self, tallies: dict[str, Json], last_start: float | None) -> None:
+    def absorb(self, tallies: dict[str, Json], moved_at: float | None) -> None:
         """Take over the counts of a child that ended before its first report."""
-        self.last_start = max(filter(None, (self.last_start, last_start)), default=None)
+        self.moved_at = max(filter(None, (self.moved_at, moved_at)), default=None)
         for queue, other in tallies.items():
             _merge(self._tally(queue), other)
 

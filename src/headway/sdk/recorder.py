@@ -194,7 +194,7 @@ class Recorder:
             self._outbox.add(report)
 
     def _absorb(self, child: Ledger) -> None:
-        self.record("absorb", child.tallies, child.last_start)
+        self.record("absorb", child.tallies, child.moved_at)
 
     def _save(self) -> None:
         try:

@@ -2,7 +2,10 @@
 
 import functools
 import os
+import sys
+import threading
 import time
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +22,7 @@ from headway.sdk.wire import Json
 _MAIN = "_HEADWAY_CELERY_MAIN"
 """In the environment, since a pool's children may be spawned and not forked."""
 _REMEMBERED = 1000
+_BROKER_CALLS = ("redis.connection", "amqp.transport", "kombu.utils.functional")
 
 _losses: dict[str, int] = {}
 _given_up: str | None = None
@@ -59,11 +63,19 @@ def stopped(**_: Any) -> None:
 def _status(consumer: Any) -> Json:
     autoscaler = getattr(consumer.controller, "autoscaler", None)
     slots = autoscaler.max_concurrency if autoscaler else consumer.pool.num_processes
-    status = {"slots": slots, "holds": _holds(consumer)}
+    status = {"slots": slots, "holds": _holds(consumer), "excused": _is_excused(consumer)}
     if listener := consumer.task_consumer:  # There is none while it reconnects.
         names = [wire.name(queue.name) for queue in routing.lasting(listener.queues)]
         status["serves"] = names[: wire.MAX_QUEUES]
     return status
+
+
+def _is_excused(consumer: Any) -> bool:
+    """Whether a rate limit or the broker keeps it from starting what it holds."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    modules = {f.f_globals.get("__name__") for f, _ in traceback.walk_stack(frame)}
+    limited = any(bucket and bucket.contents for bucket in list(consumer.task_buckets.values()))
+    return limited or not modules.isdisjoint(_BROKER_CALLS)
 
 
 def _holds(consumer: Any) -> list[str] | None:
