@@ -1,32 +1,42 @@
 """Child processes that are sure to end with their test."""
 
+import atexit
+import itertools
 import os
 import signal
 import socket
 import subprocess
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 HEADWAY = [sys.executable, "-m", "headway"]
-_handed_out = set()
+
+
+@cache
+def _own_block():
+    """A block of ports that no other test process uses: its first stays bound as the claim."""
+    claim = socket.socket()
+    atexit.register(claim.close)
+    for first in range(10000, 32000, 400):
+        with suppress(OSError):
+            claim.bind(("127.0.0.1", first))
+            return itertools.cycle(range(first + 1, first + 400))
+    raise RuntimeError("no block of ports is free")
 
 
 def free_port():
-    """A free loopback port below the ephemeral range, in a block that is this process's own.
+    """A free loopback port below the ephemeral range.
 
     The kernel may give an ephemeral port to a client while its server is down for a restart.
     """
-    first = 10000 + os.getpid() % 55 * 400
-    for port in range(first, first + 400):
-        if port not in _handed_out:
-            _handed_out.add(port)
-            with socket.socket() as probe, suppress(OSError):
-                probe.bind(("127.0.0.1", port))
-                return port
-    _handed_out.clear()
-    return free_port()
+    while True:
+        port = next(_own_block())
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def listening(port):
