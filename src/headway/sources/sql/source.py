@@ -62,6 +62,10 @@ class SqlSource(Source):
         except TooSlow as error:
             advice = f". If the table is large, add: {self._advice}" if self._advice else ""
             raise Unreadable(f"{error}{advice}") from None
+        if statuses and not any(value_key(status) in self._states for status in statuses):
+            # To call such a table empty would hide every fault in it.
+            values = ", ".join(f'"{str(status)[:40]}"' for status in statuses)
+            raise Unreadable(f"no row has a known status, only {values}: map them in `states`")
         self._last = now
         for name in found if table.has("queue") else [table.name]:
             self._queue(name)
