@@ -146,7 +146,7 @@ def test_a_live_process_can_be_read_from_its_file(script, collector, tmp_path):
     (path,) = until(lambda: list((tmp_path / "state").glob("*/*")))
     until(lambda: (ledger := state_file.read(path)) and ledger.running.get(1, {}).get("dependency"))
     assert state_file.in_use(path)
-    assert state_file.read(path).last_start <= time.monotonic()
+    assert state_file.read(path).moved_at <= time.monotonic()
 
 
 def test_damaged_files_are_cleared_away(run, collector, tmp_path):

@@ -19,7 +19,9 @@ from datetime import UTC, datetime, timedelta
 import celery
 import kombu
 import sqlalchemy as sa
+from msgspec import msgpack
 
+from headway.model.readings import Reading
 from headway.sources import open_source, source_type
 from headway.sources.sql.database import parse_url
 from tests.support.waiting import until
@@ -51,6 +53,8 @@ class Watch:
     def all(self, later=0, named=()):
         """Read as if it were `later` seconds from now."""
         self.reading = self.source.read(time.time() + later, named)
+        # What is stored must decode again, which holds each field to its declared type.
+        msgpack.decode(msgpack.encode(self.reading), type=Reading)
         return {queue.name: queue for queue in self.reading.queues}
 
     def __call__(self, name="mail", later=0):

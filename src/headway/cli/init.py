@@ -27,7 +27,8 @@ store = "sqlite:///headway.db"  # or postgresql://...
 poll = "5s"
 
 [queues."*"]
-# Record what would have been sent. Change it to "alert" once the limits fit.
+# Record what would have been sent, for queues and crons alike, and send nothing.
+# Change it to "alert" once the limits fit.
 mode = "observe"
 """
 _LIMITS = """\

@@ -96,9 +96,11 @@ def _findings(s: Situation) -> list[Finding]:
         *canary.canary_findings(s),
     ]
     found.sort(key=lambda finding: (-RANK[finding.status], _DEPTH[finding.cause]))
-    unique: dict[tuple[Cause, str | None], Finding] = {}
+    unique: dict[object, Finding] = {}
     for finding in found:
-        unique.setdefault((finding.cause, finding.subject), finding)
+        # Several rules can name one dependency or worker. Each `late` is about its own limit.
+        topic = finding.summary if finding.cause == "late" else (finding.cause, finding.subject)
+        unique.setdefault(topic, finding)
     return list(unique.values())
 
 

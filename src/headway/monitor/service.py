@@ -54,13 +54,15 @@ class Service:
             self._senders.append(Loop("heartbeat", beat.step, pause=pause, patience=math.inf))
 
     def __enter__(self) -> Self:
-        self.crons.start()
         self._recorder.start(FIRST_POLL_S)
+        # Last to start and first to stop: it takes itself to be hearing beats while it runs.
+        self.crons.start()
         for loop in (*self._loops, *self._senders):
             loop.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.crons.stop()
         for loop in (*self._loops, *self._senders):
             loop.stop()
         self._recorder.stop()
@@ -72,7 +74,6 @@ class Service:
         deadline = time.monotonic() + LAST_DELIVERY_S
         for loop in self._senders:
             loop.join(max(0.0, deadline - time.monotonic()))
-        self.crons.stop()
         self.store.close()
 
     def status(self, now: float) -> StatusDocument:

@@ -6,7 +6,7 @@ import os
 from typing import Any
 from urllib.parse import urlsplit
 
-DEFAULT_URL = "http://127.0.0.1:8460"
+from headway.sdk.host import server_url
 
 
 class Unreachable(Exception):
@@ -19,10 +19,6 @@ class Refused(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-
-
-def server_url() -> str:
-    return (os.environ.get("HEADWAY_URL", "").strip() or DEFAULT_URL).rstrip("/")
 
 
 class Client:

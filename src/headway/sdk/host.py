@@ -1,4 +1,4 @@
-"""The folder where the SDK's processes on one host leave things for each other."""
+"""What the SDK's processes on one host share: the server's address, and a folder."""
 
 import os
 import stat
@@ -6,7 +6,11 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from headway.sdk.client import server_url
+DEFAULT_URL = "http://127.0.0.1:8460"
+
+
+def server_url() -> str:
+    return (os.environ.get("HEADWAY_URL", "").strip() or DEFAULT_URL).rstrip("/")
 
 
 def state_folder() -> Path:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from headway.sdk.client import server_url
+from headway.sdk.host import server_url
 
 
 def folder() -> Path:

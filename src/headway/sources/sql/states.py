@@ -36,7 +36,7 @@ class QueueStates:
                 row.id,
                 state,
                 since=self._past(_since(row, state)),
-                attempts=max(row.attempts, state != "pending"),
+                attempts=max(row.attempts, 0 if state == "pending" else 1),
                 error=row.error,
                 failed_at=None if state == "running" else self._past(row.finished_at),
             )
