@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests mostly wait for real workers, so they use more processes than there are cores.
 JOBS ?= 4
-SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light
+SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light \
+	rabbitmq-server ruby-sidekiq
 
 .PHONY: demo test quick lint bench servers pins
 

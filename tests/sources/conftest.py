@@ -1,6 +1,9 @@
+import pkgutil
 import subprocess
 import sys
 from contextlib import closing
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,12 @@ from tests.support.processes import environment
 
 RQ_VERSIONS = ["rq", "rq1"]
 DATABASES = ["sqlite", "postgres", "mariadb"]
+SYSTEMS = {
+    name: make
+    for module in pkgutil.iter_modules([str(Path(__file__).with_name("systems"))])
+    for name, make in import_module(f"tests.sources.systems.{module.name}").DRIVERS.items()
+}
+"""Each module in systems/ has DRIVERS: by name, a function from pytest's request to a driver."""
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +43,8 @@ def rq_apps():
 
 def make_driver(name, request):
     fixture = request.getfixturevalue
+    if name in SYSTEMS:
+        return SYSTEMS[name](request)
     if name == "celery":
         return CeleryDriver(fixture("redis_server"))
     if name in RQ_VERSIONS:
@@ -48,7 +59,7 @@ def make_database(name, request):
     return SqlDriver(server.new_database(), server)
 
 
-@pytest.fixture(params=["celery", *RQ_VERSIONS, *DATABASES])
+@pytest.fixture(params=["celery", *RQ_VERSIONS, *DATABASES, *SYSTEMS])
 def app(request):
     with closing(make_driver(request.param, request)) as driver:
         yield driver
