@@ -1,24 +1,29 @@
-import pkgutil
 import subprocess
 import sys
 from contextlib import closing
-from importlib import import_module
-from pathlib import Path
 
 import pytest
 
 from tests.sources.drivers import CeleryDriver, RqDriver, SqlDriver
+from tests.sources.systems import SYSTEMS
 from tests.support import old_versions
 from tests.support.processes import environment
 
 RQ_VERSIONS = ["rq", "rq1"]
 DATABASES = ["sqlite", "postgres", "mariadb"]
-SYSTEMS = {
-    name: make
-    for module in pkgutil.iter_modules([str(Path(__file__).with_name("systems"))])
-    for name, make in import_module(f"tests.sources.systems.{module.name}").DRIVERS.items()
-}
-"""Each module in systems/ has DRIVERS: by name, a function from pytest's request to a driver."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leave out the shared tests that a system `cannot` pass, and keep a `group` in one process."""
+    for item in list(items):
+        name = item.callspec.params.get("app") if hasattr(item, "callspec") else None
+        if driver := SYSTEMS.get(name):
+            if item.originalname in driver.cannot:
+                items.remove(item)
+            if driver.group:
+                item.add_marker(pytest.mark.xdist_group(driver.group))
+                item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

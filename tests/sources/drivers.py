@@ -15,6 +15,7 @@ import sys
 import time
 import uuid
 from datetime import UTC, datetime, timedelta
+from types import MappingProxyType
 
 import celery
 import kombu
@@ -30,6 +31,10 @@ from tests.support.waiting import until
 class Driver:
     sees_results = True
     server = None
+    cannot = MappingProxyType({})
+    """The shared tests that ask what this system does not record, each with the reason."""
+    group = None
+    """Drivers of one group share a server that is slow to start."""
 
     def __init__(self, url):
         self.url, self._sources = url, []

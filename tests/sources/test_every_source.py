@@ -1,4 +1,4 @@
-"""What every source must do. A new source adds a driver, and its name in conftest.py."""
+"""What every source must do. A new source adds a driver to systems/."""
 
 import time
 from contextlib import suppress
@@ -10,13 +10,23 @@ from headway.model.figures import EMPTY, UNKNOWN
 from headway.model.readings import MAX_LISTED
 from headway.sources import Unreadable, discover
 from tests.sources.drivers import Watch
+from tests.sources.systems import SYSTEMS
 from tests.support.waiting import until
 
 WITH_RESULTS = pytest.mark.parametrize(
-    "app", ["rq", "rq1", "sqlite", "postgres", "mariadb"], indirect=True
+    "app",
+    [
+        "rq",
+        "rq1",
+        "sqlite",
+        "postgres",
+        "mariadb",
+        *(name for name, driver in SYSTEMS.items() if driver.sees_results),
+    ],
+    indirect=True,
 )
 WITH_SERVERS = pytest.mark.parametrize(
-    "app", ["celery", "rq", "postgres", "mariadb"], indirect=True
+    "app", ["celery", "rq", "postgres", "mariadb", *SYSTEMS], indirect=True
 )
 SLACK = 30
 
@@ -140,7 +150,7 @@ def test_the_latest_dead_jobs_are_listed_with_their_errors(app):
     assert 10 <= mail.dead.oldest_s < 10 + SLACK
 
 
-@pytest.mark.parametrize("app", ["celery", "rq", "sqlite"], indirect=True)
+@pytest.mark.parametrize("app", ["celery", "rq", "sqlite", *SYSTEMS], indirect=True)
 def test_lists_of_jobs_are_bounded_and_hold_no_arguments(app):
     for _ in range(MAX_LISTED + 5):
         app.back_off("mail")
