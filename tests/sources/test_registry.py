@@ -19,7 +19,7 @@ def test_no_driver_is_imported_until_it_is_needed():
 @pytest.mark.parametrize(
     ("url", "words"),
     [
-        ("amqp://user:hunter2@host", "must start with one of redis://"),
+        ("sqs://user:hunter2@host", "must start with one of redis://"),
         ("localhost:6379", "must start with one of"),
         ("redis://:hunter2@host:port/0", "bad port"),
         ("redis://:hunter2@host:99999/0", "bad port"),
