@@ -5,14 +5,19 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
+from datetime import datetime
+from unicodedata import combining, east_asian_width
 
 import click
 
-from headway.model.levels import Status
+from headway.model.cron_status import CronStatus
+from headway.model.levels import RANK, Status
 from headway.model.status import QueueStatus, StatusDocument
-from headway.model.wording import say_count, say_oldest, say_rate
+from headway.model.wording import say_count, say_marked_rate, say_oldest, say_relative
 
-COLOURS: dict[Status, str] = {
+_Paragraph = tuple[str, Status, list[str]]
+
+COLOURS = {
     "ok": "green",
     "warning": "yellow",
     "critical": "red",
@@ -22,39 +27,72 @@ _HEADINGS = "QUEUE STATUS CAUSE PENDING OLDEST RUNNING RETRYING DEAD IN/MIN DONE
 
 
 def print_report(document: StatusDocument) -> None:
-    click.echo(
-        "\n".join(report_lines(document)), color=False if os.environ.get("NO_COLOR") else None
-    )
+    text = "\n".join([*table_lines(document), *sentence_lines(document)]).lstrip("\n")
+    click.echo(coloured(text))
 
 
-def report_lines(document: StatusDocument) -> Iterator[str]:
+def coloured(text: str) -> str:
+    """The text, without its styles under NO_COLOR. For a pipe, click.echo removes them."""
+    return click.unstyle(text) if os.environ.get("NO_COLOR") else text
+
+
+def table_lines(document: StatusDocument, most: int | None = None) -> Iterator[str]:
+    """Each table is worst first, and is cut after `most` rows."""
     if document.queues:
-        rows = [_row(queue) for queue in document.queues]
-        yield from _table(_HEADINGS.split(), rows, [q.status for q in document.queues])
+        yield from _table(_HEADINGS.split(), [_row(queue) for queue in document.queues], most)
     if document.crons:
-        rows = [[cron.name, cron.status, cron.last_state or "-"] for cron in document.crons]
+        now = document.at
+        rows = [
+            [c.name, c.status, "running" if c.running else c.last_state or "-"]
+            + [_from_now(moment, now) for moment in (c.last_success_at, c.next_at)]
+            for c in document.crons
+        ]
         yield from [""] * bool(document.queues)
-        yield from _table(["CRON", "STATUS", "LAST RUN"], rows, [c.status for c in document.crons])
-    for queue in document.queues:
-        # A healthy queue is worth a sentence only while a backlog could worry somebody.
-        if queue.status != "ok" or queue.pending.count:
-            yield from _paragraph(queue.id, queue.status, queue.summary)
-            for finding in queue.findings[1:]:
-                yield from _wrapped(f"Also: {finding.summary} {finding.advice}")
-    for cron in document.crons:
-        if cron.status != "ok":
-            yield from _paragraph(f"cron/{cron.name}", cron.status, cron.summary)
+        yield from _table(["CRON", "STATUS", "LAST RUN", "LAST SUCCESS", "NEXT"], rows, most)
+
+
+def sentence_lines(document: StatusDocument) -> Iterator[str]:
+    paragraphs = [*_of_queues(document.queues), *_of_crons(document.crons)]
+    for name, status, texts in sorted(paragraphs, key=lambda each: -RANK[each[1]]):
+        yield ""
+        yield click.style(f"{printable(name)}: {status}.", fg=COLOURS[status], bold=True)
+        for text in texts:
+            yield from _wrapped(text)
     notes = [(source.name, note) for source in document.sources for note in source.notes]
     notes += [(queue.id, note) for queue in document.queues for note in queue.notes]
-    yield from [""] * bool(notes and document.queues)
+    notes += [(f"cron/{cron.name}", note) for cron in document.crons for note in cron.notes]
+    yield from [""] * bool(notes)
     for name, note in notes:
         yield from _wrapped(f"Note on {name}: {note}", first="")
     if not (document.queues or document.crons or notes):
         yield "Nothing is being watched yet."
 
 
+def _of_queues(queues: list[QueueStatus]) -> Iterator[_Paragraph]:
+    unread: dict[str, list[QueueStatus]] = {}
+    for queue in queues:
+        if queue.cause == "unreadable":
+            unread.setdefault(queue.id.partition("/")[0], []).append(queue)
+        # A healthy queue is worth a sentence only while a backlog could worry somebody.
+        elif queue.status != "ok" or queue.pending.count:
+            also = [f"Also: {finding.summary} {finding.advice}" for finding in queue.findings[1:]]
+            yield queue.id, queue.status, [queue.summary, *also]
+    for first, *rest in unread.values():
+        name = f"{first.id} and {len(rest):,} more" if rest else first.id
+        yield name, first.status, [first.summary]
+
+
+def _of_crons(crons: list[CronStatus]) -> Iterator[_Paragraph]:
+    for cron in crons:
+        if cron.status != "ok":
+            yield f"cron/{cron.name}", cron.status, [f"{cron.summary} {cron.advice or ''}"]
+
+
+def _from_now(moment: datetime | None, now: datetime) -> str:
+    return say_relative((moment - now).total_seconds()) if moment else "-"
+
+
 def _row(queue: QueueStatus) -> list[str]:
-    rates = (queue.arrivals_per_min, queue.completions_per_min)
     return [
         queue.id,
         queue.status,
@@ -62,27 +100,29 @@ def _row(queue: QueueStatus) -> list[str]:
         say_count(queue.pending),
         say_oldest(queue.pending),
         *map(say_count, (queue.running, queue.retrying, queue.dead)),
-        *("?" if rate is None else say_rate(rate) for rate in rates),
+        say_marked_rate(queue.arrivals_per_min, queue.arrivals_is),
+        say_marked_rate(queue.completions_per_min, queue.completions_is),
         "?" if queue.consumers is None else str(queue.consumers),
     ]
 
 
-def _table(headings: list[str], rows: list[list[str]], statuses: list[Status]) -> Iterator[str]:
+def _table(headings: list[str], rows: list[list[str]], most: int | None) -> Iterator[str]:
     """The first three columns are words, the second being the status; the rest are numbers."""
-    table = [[printable(cell) for cell in row] for row in (headings, *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row, status in zip(table, [None, *statuses], strict=True):
-        cells = [(str.ljust if i < 3 else str.rjust)(cell, widths[i]) for i, cell in enumerate(row)]
-        if status:
-            cells[1] = click.style(cells[1], fg=COLOURS[status], bold=status != "ok")
-        line = "  ".join(cells).rstrip()
-        yield line if status else click.style(line, dim=True)
+    table = [[printable(cell) for cell in row] for row in (headings, *rows[:most])]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    for number, row in enumerate(table):
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        if number:
+            row[1] = click.style(row[1], fg=COLOURS[row[1]], bold=row[1] != "ok")
+        cells = [cell + gaps[i] if i < 3 else gaps[i] + cell for i, cell in enumerate(row)]
+        yield "  ".join(cells) if number else click.style("  ".join(cells), dim=True)
+    if most and len(rows) > most:
+        yield click.style(f"and {len(rows) - most:,} more", dim=True)
 
 
-def _paragraph(name: str, status: Status, text: str) -> Iterator[str]:
-    yield ""
-    yield click.style(f"{printable(name)}: {status}.", fg=COLOURS[status], bold=True)
-    yield from _wrapped(text)
+def _width(text: str) -> int:
+    """In a terminal's cells: an accent takes none, and an East Asian character two."""
+    return sum(1 + (east_asian_width(c) in "WF") - bool(combining(c)) for c in text)
 
 
 def _wrapped(text: str, first: str = "  ") -> list[str]:

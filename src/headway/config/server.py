@@ -19,6 +19,7 @@ class ServerSettings(Settings, frozen=True, kw_only=True):
     poll: Duration = 5.0
     sweep: Duration = 40.0
     token: str | None = None
+    report_token: str | None = None
     ping_key: str | None = None
     hosts: tuple[str, ...] = ()
     public_url: str | None = None
@@ -48,10 +49,13 @@ class ServerSettings(Settings, frozen=True, kw_only=True):
             yield "redis", "must start with redis://, rediss:// or unix://"
         if self.poll < FASTEST_POLL:
             yield "poll", "must be at least 50ms"
-        if self.token == "":
-            yield "token", "is empty; leave the key out to run without a token"
-        elif self.token and not all("!" <= character <= "~" for character in self.token):
-            yield "token", "must be printable ASCII with no spaces, as it travels in a header"
+        for key, token in (("token", self.token), ("report_token", self.report_token)):
+            if token == "":
+                yield key, "is empty; leave the key out to run without a token"
+            elif token and not all("!" <= character <= "~" for character in token):
+                yield key, "must be printable ASCII with no spaces, as it travels in a header"
+        if self.report_token and self.report_token == self.token:
+            yield "report_token", "must differ from token, or workers could do everything"
         if any("/" in host for host in self.hosts):
             yield "hosts", 'must hold bare names, such as "headway.example.com"'
         for key, url in (("public_url", self.public_url), ("heartbeat_url", self.heartbeat_url)):

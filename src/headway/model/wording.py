@@ -30,3 +30,13 @@ def say_oldest(figure: Figure) -> str:
     if figure.oldest_s is None:
         return "?"
     return MARKS[figure.oldest_is] + say_duration(figure.oldest_s) if figure.count else "-"
+
+
+def say_marked_rate(per_minute: float | None, quality: Quality = "exact") -> str:
+    """For a table cell."""
+    return "?" if per_minute is None else MARKS[quality] + say_rate(per_minute)
+
+
+def say_relative(seconds_ahead: float) -> str:
+    distance = say_duration(max(1, round(abs(seconds_ahead))))
+    return f"in {distance}" if seconds_ahead > 0 else f"{distance} ago"

@@ -7,31 +7,37 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 
 from headway.config.server import ServerSettings, is_loopback, parse_address
 from headway.model.settings import UnusableInput
 from headway.monitor.service import Service
 from headway.store.database import StoreError
-from headway.web import crons, incidents, pages, queues
+from headway.web import crons, history, incidents, metrics, openapi, pages, queues
 from headway.web.guard import Guard
 from headway.web.replies import Refusal, error_reply
 
 
+def all_routes(service: Service) -> list[BaseRoute]:
+    """The busiest come first, as they are tried in order."""
+    return [
+        *crons.routes(service.crons),
+        *queues.routes(service),
+        *history.routes(service),
+        *incidents.routes(service.incidents),
+        *metrics.routes(service),
+        *openapi.routes(),
+        *pages.routes(service),
+    ]
+
+
 def create_app(service: Service) -> ASGIApp:
-    app = Starlette(
-        routes=[
-            *crons.routes(service.crons),
-            *queues.routes(service),
-            *pages.routes(service),
-            *incidents.routes(service.incidents),
-        ],
-        exception_handlers=dict.fromkeys(
-            (Refusal, HTTPException, StoreError, ClientDisconnect), _refuse
-        ),
-    )
-    settings = service.config.server
-    return Guard(app, settings.token, settings.own_hosts)
+    refusals = (Refusal, HTTPException, StoreError, ClientDisconnect)
+    app = Starlette(routes=all_routes(service), exception_handlers=dict.fromkeys(refusals, _refuse))
+    # Such a redirect is absolute, and would lose a proxy's prefix.
+    app.router.redirect_slashes = False
+    return Guard(app, service.config.server)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -47,6 +53,10 @@ def bind(settings: ServerSettings) -> socket.socket:
         raise UnusableInput(
             f"{settings.listen} can be reached from other machines, so it needs a token: set "
             "HEADWAY_TOKEN or server.token, or listen on 127.0.0.1"
+        )
+    if settings.report_token and not settings.token:
+        raise UnusableInput(
+            "server.report_token protects nothing by itself: set HEADWAY_TOKEN or server.token too"
         )
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -7,15 +7,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from headway.crons.ledger import Ledger
-from headway.crons.messages import RUN_ID, Beat, Finish, Start, moment, shown
+from headway.crons.messages import RUN_ID, Beat, Finish, Start, moment
 from headway.crons.supervisor import Supervisor
 from headway.sdk.cron.protocol import NAME_RULE, is_name
 from headway.web import ping
+from headway.web.cron_replies import Log, RunList, RunQuery, shown_run
 from headway.web.cron_work import in_thread, promptly
-from headway.web.replies import Refusal, json_reply, read_json
+from headway.web.replies import Refusal, json_reply, read_json, read_query
 
 MAX_BODY = 200_000
-MAX_LISTED = 1000
 
 
 def routes(supervisor: Supervisor) -> list[Route]:
@@ -38,17 +38,15 @@ def routes(supervisor: Supervisor) -> list[Route]:
     async def finish(request: Request) -> Response:
         message = await read_json(request, Finish, MAX_BODY)
         run = await in_thread(ledger.finish, _name(request), _run_id(request), message)
-        return json_reply(shown(run))
+        return json_reply(shown_run(run))
 
     async def history(request: Request) -> Response:
-        name, limit = _name(request), request.query_params.get("limit", str(MAX_LISTED))
-        if not re.fullmatch("[0-9]{1,4}", limit) or not 1 <= int(limit) <= MAX_LISTED:
-            raise Refusal(400, f"limit must be a whole number from 1 to {MAX_LISTED}")
-        if (found := await in_thread(ledger.history, name, int(limit))) is None:
+        name, limit = _name(request), read_query(request, RunQuery).limit
+        if (found := await in_thread(ledger.history, name, limit)) is None:
             raise Refusal(404, f'there is no cron "{name}"')
         cron, runs = found
-        log = {"at": moment(cron.log_at), "text": cron.log} if cron.log else None
-        return json_reply({"runs": [shown(run) for run in runs], "log": log})
+        log = Log(moment(cron.log_at), cron.log) if cron.log else None
+        return json_reply(RunList([shown_run(run) for run in runs], log))
 
     async def health(request: Request) -> Response:
         name = request.path_params["name"]

@@ -1,7 +1,9 @@
 """The routes of the queue monitor: status, health and SDK reports."""
 
 import time
+from typing import Literal
 
+from msgspec import Struct
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,6 +14,15 @@ from headway.monitor.service import Service
 from headway.web.replies import Refusal, json_reply, read_json
 
 
+class OwnHealth(Struct):
+    status: Literal["ok", "failing"]
+    problems: list[str]
+
+
+class Stored(Struct):
+    stored: int
+
+
 def routes(service: Service) -> list[Route]:
     def status(request: Request) -> Response:
         return json_reply(service.status(time.time()))
@@ -20,20 +31,20 @@ def routes(service: Service) -> list[Route]:
         queue_id = "{source}/{queue}".format_map(request.path_params)
         queue = service.queue(queue_id, time.time())
         if queue is None:
-            raise Refusal(404, f'there is no queue "{queue_id}"')
+            raise Refusal(404, f'there is no queue "{queue_id[:300]}"')
         return json_reply(queue, 200 if queue.status in ("ok", "warning") else 503)
 
     def own_health(request: Request) -> Response:
         problems = service.problems()
         return json_reply(
-            {"status": "failing" if problems else "ok", "problems": problems},
+            OwnHealth("failing" if problems else "ok", problems),
             503 if problems else 200,
         )
 
     async def take_reports(request: Request) -> Response:
         envelope = await read_json(request, Envelope, MAX_BODY)
         await run_in_threadpool(service.inbox.put, envelope, time.time())
-        return json_reply({"stored": len(envelope.reports)})
+        return json_reply(Stored(len(envelope.reports)))
 
     return [
         Route("/api/v1/reports", take_reports, methods=["POST"]),

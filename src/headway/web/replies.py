@@ -20,12 +20,16 @@ class Refusal(Exception):
         self.status = status
 
 
+class Error(msgspec.Struct):
+    error: str
+
+
 def json_reply(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, PRIVATE, "application/json")
 
 
 def error_reply(status: int, message: str) -> Response:
-    return json_reply({"error": message}, status)
+    return json_reply(Error(message), status)
 
 
 async def read_body(request: Request, limit: int) -> bytearray:

@@ -3,19 +3,17 @@
 from starlette.routing import BaseRoute
 
 from headway.monitor.service import Service
-from headway.web import history, metrics
-from headway.web.pages import cron, incidents, overview, queue
+from headway.web.pages import cron, incidents, login, overview, queue
 from headway.web.pages.site import Site, static_files
 
 
 def routes(service: Service) -> list[BaseRoute]:
     site = Site(service)
     return [
-        *history.routes(service),
-        *metrics.routes(service),
         *overview.routes(site),
         *queue.routes(site),
         *cron.routes(site),
         *incidents.routes(site),
+        *login.routes(site),
         static_files(),
     ]

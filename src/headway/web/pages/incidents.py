@@ -8,23 +8,19 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.model.incidents import AckRequest, IncidentDetail, SilenceRequest
+from headway.model.incidents import AckRequest, SilenceRequest
 from headway.store.incident_views import MAX_LISTED, IncidentQuery
-from headway.web.incidents import _id as path_id
+from headway.web import incidents as api
 from headway.web.pages.site import Form, Site
 from headway.web.replies import Refusal, read_query
 
 T = TypeVar("T")
 
+_SILENCES = "incidents#silences"
+
 
 def routes(site: Site) -> list[Route]:
     desk = site.service.incidents
-
-    def find(request: Request) -> IncidentDetail:
-        incident = desk.detail(path_id(request, "incident"), time.time())
-        if incident is None:
-            raise Refusal(404, f"there is no incident {request.path_params['id']}")
-        return incident
 
     def listing(request: Request) -> Response:
         now, query = time.time(), read_query(request, IncidentQuery)
@@ -40,32 +36,26 @@ def routes(site: Site) -> list[Route]:
         )
 
     def detail(request: Request) -> Response:
-        return site.render(request, "incident", incident=find(request))
+        return site.render(request, "incident", incident=api.find(desk, request))
 
     def acknowledge(request: Request, form: Form) -> Response:
-        incident = find(request)
-        if not desk.acknowledge(incident.id, _filled(form, AckRequest), time.time()):
-            raise Refusal(409, f"incident {incident.id} is resolved already")
-        return site.redirect(request, f"incidents/{incident.id}")
-
-    def silence_one(request: Request, form: Form) -> Response:
-        incident = find(request)
-        desk.silence(_filled(form, SilenceRequest), time.time(), incident.target)
+        incident = api.acknowledge(desk, request, _filled(form, AckRequest))
         return site.redirect(request, f"incidents/{incident.id}")
 
     def silence(request: Request, form: Form) -> Response:
-        desk.silence(_filled(form, SilenceRequest), time.time())
-        return site.redirect(request, "incidents#silences")
+        api.silence(desk, request, _filled(form, SilenceRequest))
+        incident_id = request.path_params.get("id")
+        return site.redirect(request, f"incidents/{incident_id}" if incident_id else _SILENCES)
 
     def end_silence(request: Request, form: Form) -> Response:
-        desk.end_silence(path_id(request, "silence"), time.time())
-        return site.redirect(request, "incidents#silences")
+        desk.end_silence(api.path_id(request, "silence"), time.time())
+        return site.redirect(request, _SILENCES)
 
     return [
         site.page("/incidents", listing),
         site.page("/incidents/{id}", detail),
         site.action("/incidents/{id}/ack", acknowledge),
-        site.action("/incidents/{id}/silence", silence_one),
+        site.action("/incidents/{id}/silence", silence),
         site.action("/silences", silence),
         site.action("/silences/{id}/end", end_silence),
     ]

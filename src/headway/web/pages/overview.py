@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from headway.model.status import QueueStatus
 from headway.web.pages import troubles
 from headway.web.pages.site import Site
 from headway.web.pages.sparklines import QueueSparklines, RunBars
@@ -29,7 +30,7 @@ def routes(site: Site) -> list[Route]:
         queues = [q for q in document.queues if _fits(terms, q.id, q.status, q.cause)]
         crons = [c for c in document.crons if _fits(terms, f"cron/{c.name}", c.status, c.cause)]
         wrong = troubles.worst_first(queues, crons, troubles.open_incidents(service, now))
-        calm_queues = [q for q in queues if q.status in ("ok", "unknown") and q.id[-2:] != "/*"]
+        calm_queues = [q for q in queues if q.status in ("ok", "unknown") and not _stands_in(q)]
         calm_crons = [cron for cron in crons if cron.status == "ok"]
         drawn = [*(each.queue for each in wrong[:cards] if each.queue), *calm_queues[:rows]]
         return site.render(
@@ -53,6 +54,11 @@ def routes(site: Site) -> list[Route]:
         )
 
     return [site.page("/", overview)]
+
+
+def _stands_in(queue: QueueStatus) -> bool:
+    """For the queues of a source that has never been read."""
+    return queue.id.partition("/")[2] == "*"
 
 
 def _fits(terms: list[str], name: str, status: str, cause: str | None) -> bool:

@@ -7,8 +7,7 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from headway.model.durations import say_duration
-from headway.model.figures import Quality
-from headway.model.wording import MARKS, counted, say_count, say_oldest, say_rate
+from headway.model.wording import counted, say_count, say_marked_rate, say_oldest, say_relative
 
 _CAUSES = {
     "dependency": "dependency failing",
@@ -22,11 +21,11 @@ _CAUSES = {
 
 
 def link_to(target: str) -> str:
-    """The page of a queue or of "cron/NAME". In a path, proxies and browsers would alter a name."""
+    """The page of a target. Names go in the query: in a path, proxies would alter some."""
     source, _, name = target.partition("/")
-    if source == "cron":
-        return f"cron?name={quote(name)}"
-    return f"?q={quote(source)}/" if name == "*" else f"queue?id={quote(target)}"
+    if name == "*":
+        return f"?q={quote(source)}/"
+    return f"cron?name={quote(name)}" if source == "cron" else f"queue?id={quote(target)}"
 
 
 def words(name: str) -> str:
@@ -35,10 +34,6 @@ def words(name: str) -> str:
 
 def cause(name: str) -> str:
     return _CAUSES.get(name) or words(name)
-
-
-def rate(per_minute: float | None, quality: Quality = "exact") -> str:
-    return "?" if per_minute is None else MARKS[quality] + say_rate(per_minute)
 
 
 def clock(moment: datetime | float) -> Markup:
@@ -52,8 +47,7 @@ def between(moment: datetime | float, other: datetime | float) -> str:
 
 
 def relative(moment: datetime | float, now: float) -> str:
-    distance = between(moment, now)
-    return f"in {distance}" if _seconds(moment) > now else f"{distance} ago"
+    return say_relative(_seconds(moment) - now)
 
 
 def sentence(text: str) -> str:
@@ -65,9 +59,16 @@ def _seconds(moment: datetime | float) -> float:
 
 
 FILTERS: dict[str, Callable[..., object]] = {
+    "between": between,
+    "cause": cause,
+    "clock": clock,
+    "counted": counted,
     "duration": say_duration,
     "jobs": say_count,
+    "link_to": link_to,
     "oldest": say_oldest,
-    **{f.__name__: f for f in (between, cause, clock, counted, link_to, rate, relative)},
-    **{f.__name__: f for f in (sentence, words)},
+    "rate": say_marked_rate,
+    "relative": relative,
+    "sentence": sentence,
+    "words": words,
 }

@@ -16,8 +16,10 @@ const CHARTS = {
     lines: [
       { label: "Arrivals", column: "arrivals_per_min", quality: "arrivals_is", dash: [6, 4] },
       { label: "Completions", column: "completions_per_min", colour: "ok" },
-      { label: "Failed attempts", column: "failures_per_min", colour: "critical", dash: [1, 4] },
     ],
+  },
+  failures: {
+    lines: [{ label: "Failed attempts", column: "failures_per_min", colour: "critical" }],
   },
 };
 

@@ -46,7 +46,7 @@ export function drawIncidents(plot, incidents) {
     if (to < from) continue;
     const width = Math.max(to - from, 2 * unit);
     const label = incident.cause.replace("_", " ");
-    ctx.fillStyle = `${colour(incident.status)}1a`;
+    ctx.fillStyle = `${colour(incident.status)}14`;
     ctx.fillRect(from, bbox.top, width, bbox.height);
     ctx.fillStyle = colour(incident.status);
     ctx.fillRect(from, bbox.top - 2 * unit, width, 2 * unit);

@@ -5,9 +5,8 @@ import { clock, duration } from "./times.js";
 
 const HEIGHT = 190;
 const MARKS = { at_least: "at least ", estimate: "about " };
-const SECONDS = [0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30];
 const ROUND_DURATIONS = [
-  ...SECONDS,
+  ...[0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30],
   ...[1, 2, 5, 10, 15, 30].map((minutes) => 60 * minutes),
   ...[1, 2, 6, 12, 24, 48, 120, 240, 1200, 2400, 24000].map((hours) => 3600 * hours),
 ];
@@ -39,7 +38,7 @@ export function createPlot(place, chart) {
       { value: (plot, at) => (at == null ? "" : clock(new Date(1000 * at))) },
       ...chart.lines.map((line) => seriesOf(line, chart, view)),
     ],
-    legend: { markers: { dash: (plot, index) => markerOf(chart.lines[index - 1]) } },
+    legend: { markers: { dash: (plot, index) => (chart.lines[index - 1].dash ? "dashed" : "solid") } },
     hooks: {
       drawClear: [(plot) => drawIncidents(plot, view.history?.incidents ?? [])],
       draw: [(plot) => limit() && drawLimits(plot, limit())],
@@ -72,7 +71,7 @@ function seriesOf(line, chart, view) {
     width: 1.75,
     cap: "round",
     dash: line.dash?.map((length) => length * devicePixelRatio),
-    fill: chart.limit && `${stroke}1f`,
+    fill: chart.lines.length === 1 ? `${stroke}1f` : undefined,
     points: { show: false, filter: loneValues, size: 4, fill: stroke },
     value(plot, value, series, row) {
       if (row == null) return "";
@@ -81,11 +80,6 @@ function seriesOf(line, chart, view) {
       return mark + (chart.limit ? duration(value) : `${+value.toFixed(1)}`);
     },
   };
-}
-
-function markerOf(line) {
-  if (!line.dash) return "solid";
-  return line.dash[0] > 1 ? "dashed" : "dotted";
 }
 
 // A value between two gaps makes no line, so it gets a dot.

@@ -1,0 +1,80 @@
+# Alert rules for Headway's metrics. The verdicts follow each queue's own limits, so no rule here
+# has a threshold. They expect the scrape job to be named "headway".
+#
+# Each rule on a queue or cron aggregates with `max by`: several Headway servers on one store give
+# one alert, and a change of cause does not restart it.
+groups:
+  - name: headway-work
+    rules:
+      - alert: HeadwayQueueCritical
+        expr: max by (source, queue) (headway_queue_status{status="critical"}) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The work of {{ $labels.source }}/{{ $labels.queue }} is not getting done."
+          description: &queue_cause >-
+            {{ with printf "headway_queue_cause{source=%q, queue=%q}" $labels.source $labels.queue | query -}}
+            The cause is {{ . | first | label "cause" }}. {{ end }}Headway's overview says what to do.
+
+      - alert: HeadwayQueueWarning
+        expr: max by (source, queue) (headway_queue_status{status="warning"}) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.source }}/{{ $labels.queue }} needs a look."
+          description: *queue_cause
+
+      - alert: HeadwayCronCritical
+        expr: max by (cron) (headway_cron_status{status="critical"}) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The cron {{ $labels.cron }} is not succeeding."
+          description: &cron_cause >-
+            {{ with printf "headway_cron_cause{cron=%q}" $labels.cron | query -}}
+            The cause is {{ . | first | label "cause" }}. {{ end }}Headway's overview says what to do.
+
+      - alert: HeadwayCronWarning
+        expr: max by (cron) (headway_cron_status{status=~"warning|unknown"}) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The cron {{ $labels.cron }} needs a look."
+          description: *cron_cause
+
+      - alert: HeadwaySourceUnreadable
+        expr: max by (source) (headway_source_up) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Headway cannot read {{ $labels.source }}, so the state of its queues is unknown."
+
+  - name: headway-itself
+    rules:
+      - alert: HeadwayDown
+        expr: absent(up{job="headway"} == 1)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No Headway server answers, so nothing watches the queues and crons."
+
+      - alert: HeadwayUnhealthy
+        expr: headway_healthy == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A loop or the store of Headway at {{ $labels.instance }} fails; see its log."
+
+      - alert: HeadwayAlertsNotDelivered
+        expr: >-
+          max(min_over_time(headway_outbox_messages{state="pending"}[10m])) > 0
+          or max(delta(headway_outbox_messages{state="failed"}[30m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Headway's own alerts are not reaching a channel; see its incidents."

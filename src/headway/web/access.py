@@ -1,0 +1,14 @@
+"""Which routes need which token, once one is set."""
+
+import re
+
+_REPORT = re.compile(r"/api/v1/(reports|crons/[^/]+/runs(/[^/]+/(beat|finish))?)")
+
+
+def is_open(path: str) -> bool:
+    return path in ("/healthz", "/login", "/logout") or path.startswith(("/ping/", "/static/"))
+
+
+def is_report(method: str, path: str) -> bool:
+    """What workers and cron wrappers send, for which `report_token` is enough."""
+    return method == "POST" and _REPORT.fullmatch(path) is not None

@@ -1,0 +1,84 @@
+"""Every route of the API, with the types that it takes and gives."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from headway.crons.messages import Beat, Finish, Orders, Start, Terms
+from headway.model.cron_status import CronStatus
+from headway.model.incidents import (
+    AckRequest,
+    IncidentDetail,
+    IncidentPage,
+    Silence,
+    SilenceList,
+    SilenceRequest,
+)
+from headway.model.reports import Envelope
+from headway.model.status import QueueStatus, StatusDocument
+from headway.store.incident_views import IncidentQuery
+from headway.web.cron_replies import RunList, RunQuery, ShownRun
+from headway.web.history import HistoryQuery, QueueHistory
+from headway.web.queues import OwnHealth, Stored
+
+
+class Operation(Struct, frozen=True):
+    name: str
+    route: str
+    summary: str
+    reply: Any
+    """`str` stands for plain text."""
+    body: Any = None
+    query: Any = None
+    is_check: bool = False
+    """When what it reports on is unhealthy, the same reply comes with status 503."""
+
+
+_RUNS = "/api/v1/crons/{name}/runs"
+_INCIDENT = "/api/v1/incidents/{id}"
+
+OPERATIONS = [
+    Operation("getStatus", "GET /api/v1/status", "Every verdict, worst first", StatusDocument),
+    Operation(
+        "getHistory",
+        "GET /api/v1/history",
+        "What a queue's charts show",
+        QueueHistory,
+        query=HistoryQuery,
+    ),
+    Operation("report", "POST /api/v1/reports", "Take the SDK's reports", Stored, Envelope),
+    Operation("listRuns", f"GET {_RUNS}", "A cron's runs, newest first", RunList, query=RunQuery),
+    Operation("startRun", f"POST {_RUNS}", "Start a run", Terms, Start),
+    Operation("beatRun", f"POST {_RUNS}/{{id}}/beat", "Take a heartbeat", Orders, Beat),
+    Operation("finishRun", f"POST {_RUNS}/{{id}}/finish", "End a run", ShownRun, Finish),
+    Operation(
+        "listIncidents",
+        "GET /api/v1/incidents",
+        "Incidents, newest first",
+        IncidentPage,
+        query=IncidentQuery,
+    ),
+    Operation("getIncident", f"GET {_INCIDENT}", "An incident in full", IncidentDetail),
+    Operation("acknowledge", f"POST {_INCIDENT}/ack", "Acknowledge it", IncidentDetail, AckRequest),
+    Operation(
+        "silenceOne", f"POST {_INCIDENT}/silence", "Silence its target", Silence, SilenceRequest
+    ),
+    Operation("listSilences", "GET /api/v1/silences", "Silences not yet over", SilenceList),
+    Operation("silence", "POST /api/v1/silences", "Silence a glob", Silence, SilenceRequest),
+    Operation("endSilence", "DELETE /api/v1/silences/{id}", "End a silence", Silence),
+    Operation(
+        "checkQueue",
+        "GET /health/queues/{source}/{queue}",
+        "One queue's verdict",
+        QueueStatus,
+        is_check=True,
+    ),
+    Operation(
+        "checkCron", "GET /health/crons/{name}", "One cron's verdict", CronStatus, is_check=True
+    ),
+    Operation("checkHeadway", "GET /healthz", "Headway's own health", OwnHealth, is_check=True),
+    Operation("getMetrics", "GET /metrics", "Metrics for Prometheus", str),
+    Operation("ping", "GET /ping/{path}", "A ping of the Healthchecks protocol", str),
+    Operation("pingWithOutput", "POST /ping/{path}", "The same, with output to keep", str, str),
+    Operation("getOpenApi", "GET /api/v1/openapi.json", "This document", dict[str, Any]),
+]
