@@ -12,7 +12,10 @@ from headway.model.durations import Duration, parse_duration, write_duration
 from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT, Limit, Limits
 from headway.model.settings import Settings
 
-_PROMISE = re.compile(r"(?:^|[_.:-])within[_-]([1-9][0-9]{0,2})[_-]?(s|m|h|d)(?=[a-z]*(?:$|\W|_))")
+_PROMISE = re.compile(
+    r"(?<![a-z])within[_-]([1-9][0-9]{0,2})[_-]?"
+    r"(s|m|h|d|(?:sec|second|min|minute|hour|day)s?)(?![a-z])"
+)
 
 
 class LimitSettings(Settings, frozen=True, kw_only=True):
@@ -61,7 +64,7 @@ def limits_for(queue_id: str, entries: Mapping[str, QueueSettings], poll: float)
 
     waits = chosen("wait")
     if promise := _PROMISE.search(queue_id.partition("/")[2].lower()):
-        waits.append(LimitSettings(critical=parse_duration(promise[1] + promise[2])))
+        waits.append(LimitSettings(critical=parse_duration(promise[1] + promise[2][0])))
     plain = ("max_attempts", "completion", "mode", "canary", "quarantine")
     return Limits(
         poll=poll,
