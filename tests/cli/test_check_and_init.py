@@ -59,7 +59,7 @@ def test_a_broker_that_is_down_is_unknown_and_its_password_is_not_shown():
         (["check", "-c", "nope.toml"], "nope.toml: cannot be read"),
         (["check", "sqs://u:hunter2@x"], "must start with one of"),
         (["check", "redis://x", "--for", "5"], "is not a duration"),
-        (["check", "--server", "http://127.0.0.1:{port}"], "cannot get the status"),
+        (["check", "--server", "http://127.0.0.1:{port}"], "cannot ask the server"),
         (["chek"], "No such command"),
         (["init"], "Missing argument"),
     ],

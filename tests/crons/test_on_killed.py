@@ -29,8 +29,8 @@ def test_a_command_runs_once_however_many_servers_sweep(site, postgres):
     until(lambda: first.runs()[1]["on_killed"] == "done")
     first.post("job/runs/lost/finish", {"state": "killed"})
     first.run("kill -9 $$", name="broken")
-    assert outcome(first, "broken") == "failed: exit status 4 no such lock"
-    assert first.cron("broken")["notes"] == ["on_killed failed: exit status 4 no such lock"]
+    assert outcome(first, "broken") == "failed with exit status 4: 'no such lock'"
+    assert first.cron("broken")["notes"] == ["on_killed failed with exit status 4: 'no such lock'"]
     assert (first.folder / "unlocked").read_text() == "job lost\n"
 
 

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 import click
-import msgspec
 from msgspec.structs import replace
 
 from headway.cli.options import config_file, duration
+from headway.cli.output import print_json
+from headway.cli.remote import call
 from headway.cli.report import print_report
 from headway.model.settings import UnusableInput
 from headway.model.status import StatusDocument
-from headway.sdk.client import Client, Refused, Unreachable
 
 EXIT_STATUS = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 POLLS = 5
@@ -36,18 +36,14 @@ def command(
         raise click.UsageError("--server asks a running monitor, so it takes no URL or config")
     document = ask(server) if server else _watch(path, urls, seconds)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(document)))
+        print_json(document)
     else:
         print_report(document)
     return EXIT_STATUS[document.status]
 
 
 def ask(server: str | None) -> StatusDocument:
-    try:
-        reply = Client(server).request("GET", "/api/v1/status", timeout=10)
-        return msgspec.convert(reply, StatusDocument)
-    except (Unreachable, Refused, ValueError) as error:
-        raise UnusableInput(f"cannot get the status from the server: {error}") from None
+    return call(server, "GET", "status", StatusDocument)
 
 
 def _watch(path: Path | None, urls: tuple[str, ...], seconds: float) -> StatusDocument:

@@ -1,16 +1,16 @@
 """headway incidents list, show, ack, silence, silences and unsilence"""
 
 import getpass
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TypeVar
 from urllib.parse import urlencode
 
 import click
-import msgspec
 
-from headway.cli.cron import _json, _local, _print_json, _server, _table
+from headway.cli.options import json_flag, server_url
+from headway.cli.output import local_time, print_json, print_table
+from headway.cli.remote import call
 from headway.cli.report import printable
 from headway.model.durations import say_duration
 from headway.model.incidents import (
@@ -23,9 +23,6 @@ from headway.model.incidents import (
 )
 from headway.model.settings import UnusableInput
 from headway.model.wording import counted
-from headway.sdk.client import Client, Refused, Unreachable
-
-T = TypeVar("T")
 
 _WITHHELD = {"default_limits": "not sent: default limits", "observe": "would have alerted"}
 
@@ -41,50 +38,48 @@ def command() -> None:
 @click.option("--open", "only_open", is_flag=True, help="Leave out those that are resolved.")
 @click.option("--target", metavar="ID", help="A queue id, or cron/NAME.")
 @click.option("--limit", "-n", type=click.IntRange(1, 1000), default=20, show_default=True)
-@_server
-@_json
+@server_url
+@json_flag
 def list_incidents(
     only_open: bool, target: str | None, limit: int, server: str | None, as_json: bool
 ) -> None:
     """Show incidents, newest first."""
     wanted = {"state": "open" if only_open else None, "target": target, "limit": limit}
     query = urlencode({key: value for key, value in wanted.items() if value}, errors="replace")
-    page = _ask(server, "GET", f"incidents?{query}", IncidentPage)
+    page = call(server, "GET", f"incidents?{query}", IncidentPage)
     if as_json:
-        _print_json(page)
+        print_json(page)
     elif not page.incidents:
         click.echo("No incidents.")
     else:
-        rows = [
-            [i.id, i.target, i.state, i.status, i.cause, _local(i.opened_at), _lasted(i), _notes(i)]
-            for i in page.incidents
-        ]
-        _print_table("ID TARGET STATE STATUS CAUSE OPENED LASTED NOTES", rows)
+        rows = list(map(_incident_row, page.incidents))
+        print_table(["ID", "TARGET", "STATE", "STATUS", "CAUSE", "OPENED", "LASTED", "NOTES"], rows)
         if page.next_before:
             click.echo("There are older ones; raise --limit to see them.")
 
 
 @command.command("show")
 @click.argument("id", type=click.IntRange(1))
-@_server
-@_json
+@server_url
+@json_flag
 def show(id: int, server: str | None, as_json: bool) -> None:
     """Show an incident, its timeline and its messages."""
-    incident = _ask(server, "GET", f"incidents/{id}", IncidentDetail)
+    incident = call(server, "GET", f"incidents/{id}", IncidentDetail)
     if as_json:
-        _print_json(incident)
+        print_json(incident)
         return
     state = f"{incident.status} for" if incident.state == "open" else "resolved after"
     title = f"Incident {id}, {incident.target}: {state} {_lasted(incident)} ({incident.cause})."
     for line in filter(None, (title, incident.summary, incident.advice, _notes(incident))):
         click.echo(printable(line))
     click.echo()
-    rows = [[_local(e.at), e.kind, e.status, e.cause, e.text] for e in incident.timeline]
-    _print_table("TIME EVENT STATUS CAUSE DETAILS", rows)
+    rows = [[local_time(e.at), e.kind, e.status, e.cause, e.text] for e in incident.timeline]
+    print_table(["TIME", "EVENT", "STATUS", "CAUSE", "DETAILS"], rows)
     if incident.deliveries:
         click.echo()
-        _print_table(
-            "TIME CHANNEL MESSAGE STATE TRIES DETAILS", list(map(_row, incident.deliveries))
+        print_table(
+            ["TIME", "CHANNEL", "MESSAGE", "STATE", "TRIES", "DETAILS"],
+            list(map(_delivery_row, incident.deliveries)),
         )
 
 
@@ -92,12 +87,14 @@ def show(id: int, server: str | None, as_json: bool) -> None:
 @click.argument("id", type=click.IntRange(1))
 @click.option("--for", "duration", metavar="DURATION", help="Remind again after this long.")
 @_reason
-@_server
+@server_url
 def acknowledge(id: int, duration: str | None, reason: str | None, server: str | None) -> None:
     """Say that somebody is on it: no more reminders, unless it worsens or its cause changes."""
     body = {"for": duration, "reason": reason, "by": _user()}
-    incident = _ask(server, "POST", f"incidents/{id}/ack", Incident, body)
-    until = f" until {_local(incident.acknowledged_until)}" if incident.acknowledged_until else ""
+    incident = call(server, "POST", f"incidents/{id}/ack", Incident, body)
+    until = (
+        f" until {local_time(incident.acknowledged_until)}" if incident.acknowledged_until else ""
+    )
     click.echo(f"Acknowledged incident {id} ({printable(incident.target)}){until}.")
 
 
@@ -106,7 +103,7 @@ def acknowledge(id: int, duration: str | None, reason: str | None, server: str |
 @click.option("--for", "duration", metavar="DURATION", default="1h", show_default=True)
 @click.option("--from", "start", metavar="TIME", help='Start later, as in "2027-01-09 22:00".')
 @_reason
-@_server
+@server_url
 def silence(
     what: str, duration: str, start: str | None, reason: str | None, server: str | None
 ) -> None:
@@ -118,48 +115,39 @@ def silence(
         "by": _user(),
     }
     if what.isascii() and what.isdigit():
-        made = _ask(server, "POST", f"incidents/{what}/silence", Silence, body)
+        made = call(server, "POST", f"incidents/{what}/silence", Silence, body)
     else:
-        made = _ask(server, "POST", "silences", Silence, body | {"target": what})
-    since = f" from {_local(made.starts_at)}" if start else ""
-    click.echo(f"Silenced {printable(made.target)}{since} until {_local(made.ends_at)}.")
+        made = call(server, "POST", "silences", Silence, body | {"target": what})
+    since = f" from {local_time(made.starts_at)}" if start else ""
+    click.echo(f"Silenced {printable(made.target)}{since} until {local_time(made.ends_at)}.")
     click.echo(f"To end it sooner: headway incidents unsilence {made.id}")
 
 
 @command.command("silences")
-@_server
-@_json
+@server_url
+@json_flag
 def list_silences(server: str | None, as_json: bool) -> None:
     """Show the silences in force, and those to come."""
-    found = _ask(server, "GET", "silences", SilenceList)
+    found = call(server, "GET", "silences", SilenceList)
     if as_json:
-        _print_json(found)
+        print_json(found)
     elif not found.silences:
         click.echo("No silences.")
     else:
         rows = [
-            [s.id, s.target, _local(s.starts_at), _local(s.ends_at), s.by, s.reason]
+            [s.id, s.target, local_time(s.starts_at), local_time(s.ends_at), s.by, s.reason]
             for s in found.silences
         ]
-        _print_table("ID TARGET FROM UNTIL BY REASON", rows)
+        print_table(["ID", "TARGET", "FROM", "UNTIL", "BY", "REASON"], rows)
 
 
 @command.command("unsilence")
 @click.argument("id", type=click.IntRange(1), metavar="SILENCE_ID")
-@_server
+@server_url
 def unsilence(id: int, server: str | None) -> None:
     """End a silence. What is still open alerts at once."""
-    ended = _ask(server, "DELETE", f"silences/{id}", Silence)
+    ended = call(server, "DELETE", f"silences/{id}", Silence)
     click.echo(f"Ended the silence of {printable(ended.target)}.")
-
-
-def _ask(server: str | None, method: str, path: str, kind: type[T], body: object = None) -> T:
-    try:
-        return msgspec.convert(Client(server).request(method, f"/api/v1/{path}", body, 10), kind)
-    except Refused as error:
-        raise UnusableInput(printable(str(error))) from None
-    except (Unreachable, ValueError) as error:
-        raise UnusableInput(f"cannot ask the server: {error}") from None
 
 
 def _user() -> str | None:
@@ -192,17 +180,25 @@ def _each_note(incident: Incident) -> Iterator[str]:
     if incident.acknowledged_at:
         yield "acknowledged" + (f" by {by}" if (by := incident.acknowledged_by) else "")
     if incident.silenced_until:
-        yield f"silenced until {_local(incident.silenced_until)}"
+        yield f"silenced until {local_time(incident.silenced_until)}"
     if words := _WITHHELD.get(incident.withheld or ""):
         yield words
 
 
-def _row(sent: Delivery) -> list[object]:
+def _incident_row(incident: Incident) -> list[object]:
+    what = incident.id, incident.target, incident.state, incident.status, incident.cause
+    return [*what, local_time(incident.opened_at), _lasted(incident), _notes(incident)]
+
+
+def _delivery_row(sent: Delivery) -> list[object]:
     is_waiting = sent.error and sent.next_attempt_at and sent.next_attempt_at > sent.created_at
-    retry = f"; next try {_local(sent.next_attempt_at)}" if is_waiting else ""
+    retry = f"; next try {local_time(sent.next_attempt_at)}" if is_waiting else ""
     details = sent.error and sent.error + retry
-    return [_local(sent.created_at), sent.channel, sent.event, sent.state, sent.attempts, details]
-
-
-def _print_table(headings: str, rows: Sequence[Sequence[object]]) -> None:
-    click.echo("\n".join(_table(headings.split(), rows)))
+    return [
+        local_time(sent.created_at),
+        sent.channel,
+        sent.event,
+        sent.state,
+        sent.attempts,
+        details,
+    ]

@@ -23,3 +23,6 @@ config_file = click.option(
 listen_address = click.option(
     "--listen", metavar="HOST:PORT", help="Where to serve. The default is 127.0.0.1:8460."
 )
+
+server_url = click.option("--server", metavar="URL", help="The monitor, instead of HEADWAY_URL.")
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

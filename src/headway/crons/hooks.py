@@ -1,10 +1,6 @@
 """Runs `on_killed`, for applications that keep a "running" flag of their own."""
 
 import logging
-import os
-import signal
-import subprocess
-import tempfile
 import threading
 
 import sqlalchemy as sa
@@ -13,6 +9,7 @@ from headway.crons.ledger import Ledger
 from headway.crons.settings import OnKilled
 from headway.model.cron_runs import Run
 from headway.model.redaction import redact
+from headway.plumbing.shell import run_shell
 from headway.store import cron_survey as survey
 from headway.store.database import StoreError
 
@@ -62,7 +59,7 @@ class Hooks:
     def _run(self, run: Run) -> None:
         hook = self._hooks[run.cron]
         fault = _run_command(hook.command, run) if hook.command else _run_sql(hook)
-        outcome = f"failed: {redact(fault)[:200]}".replace("\0", "") if fault else "done"
+        outcome = fault[:200].replace("\0", "") if fault else "done"
         log.log(logging.WARNING if fault else logging.INFO, "%s: on_killed %s", run.cron, outcome)
         try:
             with self._store.write() as db:
@@ -77,28 +74,7 @@ def _run_command(command: str, run: Run) -> str | None:
         "HEADWAY_RUN_ID": run.id,
         "HEADWAY_FENCE": str(run.fence or 0),
     }
-    try:
-        # A file, since a pipe would be held open by whatever the command leaves running.
-        with tempfile.TemporaryFile() as output:
-            process = subprocess.Popen(
-                command,
-                shell=True,
-                env=os.environ | about,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-            status = process.wait(TIMEOUT)
-            output.seek(max(0, output.seek(0, os.SEEK_END) - 1000))
-            last_line = output.read().decode(errors="replace").strip().rpartition("\n")[2]
-    except subprocess.TimeoutExpired:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        return f"ended after {TIMEOUT} s"
-    except (OSError, ValueError) as error:
-        return str(error)
-    return f"exit status {status} {last_line}".strip() if status else None
+    return run_shell(command, about, TIMEOUT)
 
 
 def _run_sql(hook: OnKilled) -> str | None:
@@ -114,5 +90,5 @@ def _run_sql(hook: OnKilled) -> str | None:
             # Without parameters, "%" and ":" in the statement stay as written.
             db.exec_driver_sql(hook.sql or "", execution_options={"no_parameters": True})
     except (sa.exc.SQLAlchemyError, ImportError, ValueError) as error:
-        return str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        return "failed: " + redact(str(getattr(error, "orig", error))).strip().partition("\n")[0]
     return None

@@ -1,22 +1,17 @@
 """The `restart` remedy: runs the owner's command when a restart can help, and sparingly."""
 
 import logging
-import os
-import signal
-import subprocess
-import tempfile
 import threading
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from headway.incidents.settings import RestartSettings
-from headway.model.durations import say_duration
 from headway.model.incidents import OpenIncident
 from headway.model.limits import Limits
-from headway.model.redaction import redact
 from headway.model.status import Finding
 from headway.model.wording import counted
+from headway.plumbing.shell import run_shell
 from headway.store import incident_records as records
 from headway.store import incident_restarts as restarts
 from headway.store.database import Store, StoreError
@@ -78,7 +73,8 @@ class Restarter:
         thread.start()
 
     def _run(self, incident: OpenIncident, finding: Finding, settings: RestartSettings) -> None:
-        outcome = _run_command(settings, _details(incident, finding))
+        details = _details(incident, finding)
+        outcome = run_shell(settings.command, details, settings.timeout) or "succeeded"
         log.info("the restart command of %r %s", incident.target, outcome)
         try:
             with self._store.write() as db:
@@ -113,30 +109,3 @@ def _details(incident: OpenIncident, finding: Finding) -> dict[str, str]:
         "HEADWAY_SUMMARY": finding.summary,
     }
     return {name: records.storable(str(value or "")) for name, value in details.items()}
-
-
-def _run_command(settings: RestartSettings, details: Mapping[str, str]) -> str:
-    """Returns how it went, to follow "The restart command"."""
-    try:
-        # Not a pipe, which the workers that the command starts would hold open.
-        with tempfile.TemporaryFile() as output:
-            process = subprocess.Popen(
-                settings.command,
-                shell=True,
-                env={**os.environ, **details},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-            if not (status := process.wait(settings.timeout)):
-                return "succeeded"
-            output.seek(max(0, output.seek(0, os.SEEK_END) - 4000))
-            lines = redact(output.read(4000).decode(errors="replace")).strip().splitlines()
-    except subprocess.TimeoutExpired:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        return f"was ended after {say_duration(settings.timeout)}"
-    except (OSError, ValueError) as error:
-        return f"could not be started: {error}"
-    return f"failed with exit status {status}" + (f": {lines[-1][:300]!r}" if lines else "")

@@ -1,0 +1,1 @@
+"""Small general tools that several parts of the monitor use."""
