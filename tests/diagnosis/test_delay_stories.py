@@ -56,6 +56,10 @@ STORIES = {
         CHOSEN, 305, lambda t: {"pending": waiting(9, t), "workers": ("w",), **still()},
         "critical", "stalled",
     ),
+    "a rate limit is no stall": (
+        CHOSEN, 65, lambda t: {"pending": waiting(9, t), "throttled": True, **still()},
+        "warning", "late",
+    ),
     "a pause is on purpose, so never critical": (
         CHOSEN, 900, lambda t: {"pending": waiting(9, t), "paused": True}, "warning", "paused",
     ),

@@ -127,7 +127,11 @@ def _source(name: str, table: object, check: Checker) -> SourceSettings | None:
         )
     kind = _kind("sources", name, table, sources.KINDS, check)
     path = join_key("sources", name)
-    return check.table(table, sources.source_type(kind).settings_type, path) if kind else None
+    if not kind or not isinstance(table, dict):
+        return None
+    # A fault in the URL is reported with the rest of the table.
+    url = Checker(check.environ).value(table.get("url"), str, path) or ""
+    return check.table(table, sources.source_type(kind, url).settings_type, path)
 
 
 def _channel(name: str, table: object, check: Checker) -> Channel | None:

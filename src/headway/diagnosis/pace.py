@@ -14,6 +14,7 @@ from headway.model.wording import counted, say_rate
 
 SLOWDOWN = 4
 """Jobs that take this many times the usual are the cause of a backlog, not their number."""
+_THROTTLED = "Raise the rate limit, or the wait limit. More workers will not help."
 
 
 def is_draining(s: Situation) -> bool:
@@ -52,6 +53,8 @@ def _overloaded(s: Situation) -> Finding:
             now = f", against {have} now" if have else ""
             needed = max(needed, (have or 0) + 1)
             advice = f"Add workers: it takes {counted(needed, unit)} to keep up{now}."
+    if s.latest.throttled:
+        advice, needed = _THROTTLED, None
     if forecast_s := trend.forecast_s:
         pace += f", so a new job will wait about {say_duration(forecast_s)}"
     evidence = s.evidence(
@@ -92,7 +95,10 @@ def _late_wait(s: Situation) -> Finding:
     over = say_duration(limit.critical if s.wait_level == "critical" else limit.warn)
     summary = f"{s.say_wait()} That is over the limit of {over}."
     advice = "Add workers, or raise the limit if this wait does no harm."
-    if s.is_blocked:
+    if s.latest.throttled:
+        summary += " A rate limit holds the jobs back."
+        advice = _THROTTLED
+    elif s.is_blocked:
         summary += " Long jobs occupy the workers."
         advice = "Add workers, or move the long jobs to a queue of their own."
     elif clear_s:

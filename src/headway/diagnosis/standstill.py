@@ -23,9 +23,9 @@ def standstill(s: Situation) -> Finding | None:
         return _no_consumer(s)
     if hung := _hung(s):
         return hung
-    if s.is_blocked and not s.facts.running:
+    if s.is_blocked and not (s.facts.running or s.latest.throttled):
         return _stalled(s)
-    return _vanished(s)
+    return _unacknowledged(s) or _vanished(s)
 
 
 def _paused(s: Situation) -> Finding | None:
@@ -115,9 +115,23 @@ def _hung(s: Situation) -> Finding | None:
     return Finding("hung", status, summary, advice, oldest.id, _run_evidence(s, oldest))
 
 
+def _unacknowledged(s: Situation) -> Finding | None:
+    """Like `_hung`, where the broker counts what workers hold and cannot list it."""
+    status, count = s.limits.run.level(s.run_s), s.latest.unacked
+    if status == "ok" or s.facts.running or not count or s.succeeded_within(s.limits.run.warn / 2):
+        return None
+    summary = (
+        f"Workers hold {counted(count, 'message')}, the oldest for at least "
+        f"{say_duration(s.run_s)}, and acknowledge none."
+    )
+    advice = "Find where they are stuck, and add a timeout. After a restart a job may run twice."
+    evidence = s.evidence(unacked=count, oldest_running_s=s.run_s, consumers=s.latest.consumers)
+    return Finding("hung", status, summary, advice, None, evidence)
+
+
 def _run_is_unusual(s: Situation) -> bool:
     """Long jobs that fill every slot make a queue late, but a restart would only hurt."""
-    if not s.limits.run.default and s.wait_level != "critical":
+    if s.latest.throttled or (not s.limits.run.default and s.wait_level != "critical"):
         return False
     usual = s.facts.usual_run_s
     return usual is None or s.run_s > UNUSUAL * usual
@@ -190,7 +204,7 @@ def scheduler_stalled(s: Situation) -> Iterator[Finding]:
             status,
             f"A scheduled job fell due {say_duration(overdue_s)} ago, and nothing has moved it "
             "to the queue.",
-            "Start the scheduler; for RQ, run a worker with --with-scheduler.",
+            "Start the scheduler, which most systems run in a worker. RQ needs --with-scheduler.",
             None,
             s.evidence(overdue_s=overdue_s),
         )

@@ -1,7 +1,7 @@
 """Applies the rules to a window, and words the result."""
 
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from typing import Literal, get_args
 
 from headway.diagnosis import canary, jobs, outages, pace, standstill
 from headway.diagnosis.situation import Situation
@@ -33,6 +33,7 @@ def diagnose(
     else:
         cause, summary = _healthy(s)
     arrivals, arrivals_is = _arrivals(s)
+    completions_is, completions_of = _completions(s)
     clear_s = None if s.is_blocked else trend.clear_s
     errors = add_counts(sample.flow.dependency_errors for sample in window)
     return QueueStatus(
@@ -49,10 +50,12 @@ def diagnose(
         arrivals_per_min=_per_minute(arrivals),
         arrivals_is=arrivals_is,
         completions_per_min=_per_minute(trend.completions),
-        completions_is="unknown" if trend.completions is None else "exact",
+        completions_is=completions_is,
+        completions_of=completions_of,
         drain_s=None if clear_s is None else round(clear_s, 1),
         max_attempts=latest.max_attempts,
         consumers=latest.consumers,
+        unacked=latest.unacked,
         wait_s=_waits(s),
         dependency_errors=errors if errors or s.facts.instrumented else None,
         canary=canary.canary_status(latest.canary, now) if latest.canary else None,
@@ -128,7 +131,10 @@ def _healthy(s: Situation) -> tuple[Cause, str]:
         if figure.count
     ]
     if trend.completions:
-        parts.insert(0, f"{say_rate(trend.completions * 60)} jobs finish a minute")
+        verb = "are acknowledged" if _completions(s)[1] == "acks" else "finish"
+        parts.insert(0, f"{say_rate(trend.completions * 60)} jobs {verb} a minute")
+    if latest.unacked and not latest.running.count:
+        parts.append(f"workers hold {counted(latest.unacked, 'message')}")
     moved_at = max(s.facts.started_at or 0, s.facts.succeeded_at or 0)
     busy = latest.running.count or trend.completions or s.now - moved_at < s.limits.recent
     opening = "Only the SDK sees this queue" if latest.pending.count is None else "Nothing waits"
@@ -150,10 +156,18 @@ def _arrivals(s: Situation) -> tuple[float | None, Quality]:
     arrivals, recent = s.trend.arrivals, s.trend.recent
     whole = all(sample.flow.arrivals is not None for sample in recent if sample.span)
     # A source that sees only a backlog misses the jobs that pass between two polls.
-    if arrivals is None or (s.latest.running.count is None and not (whole and arrivals)):
+    blind = s.latest.running.count is None and not s.latest.lag_s
+    if arrivals is None or (blind and not (whole and arrivals)):
         return None, "unknown"
-    exact = whole and not any(sample.flow.derived for sample in recent)
+    exact = whole and not any(sample.flow.derived or sample.lag_s for sample in recent)
     return arrivals, "exact" if exact else "estimate"
+
+
+def _completions(s: Situation) -> tuple[Quality, Literal["results", "acks"] | None]:
+    if s.trend.completions is None:
+        return "unknown", None
+    acks = any(sample.flow.acks_only for sample in s.trend.recent)
+    return ("estimate", "acks") if acks else ("exact", "results")
 
 
 def _per_minute(rate: float | None) -> float | None:
@@ -194,5 +208,9 @@ def _notes(s: Situation) -> Iterator[str]:
             f"A job is stamped {say_duration(ahead_s)} in the future: a clock is ahead of "
             "Headway's, or in another time zone, so ages may read too low."
         )
+    if _completions(s)[1] == "acks":
+        yield "Completions are acknowledgements, not results: a job that fails may get one too."
+    if latest.lag_s:
+        yield f"The broker's figures may be up to {say_duration(latest.lag_s)} old."
     if s.limits.completion == "explicit" and not s.facts.instrumented:
         yield 'completion = "explicit" needs the SDK in the workers, and none is reporting.'

@@ -15,6 +15,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """One job that may matter to a verdict. It never holds the job's arguments."""
 
     id: str
+    """Made up, with a leading "~", where none is known."""
     state: Literal["pending", "running", "retrying", "dead"]
     since: float | None = None
     """When it became eligible, started, was first tried, or died, according to its state."""
@@ -36,6 +37,8 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """Where it is, innermost frame last."""
     at_least: bool = False
     """`since` is only when it was first seen: the true time may be earlier."""
+    eligible_at: float | None = None
+    """For a job shown as running that may be only prefetched: since when it would have waited."""
 
 
 class QueueReading(Struct, frozen=True):
@@ -68,7 +71,19 @@ class QueueReading(Struct, frozen=True):
     succeeded_at: float | None = None
     workers: tuple[str, ...] | None = None
     """The live workers that listen to this queue; None where the source cannot know."""
+    consumers: int | None = None
+    """How many listen, where the source cannot name them."""
+    unacked: int | None = None
+    """Messages that workers have taken and not acknowledged, where the source only counts them."""
+    acks_only: bool = False
+    """`completions` and `succeeded_at` tell of acknowledgements, which a failed job may get too."""
+    lag_s: float = 0.0
+    """How far these figures may trail the truth."""
     paused: bool = False
+    throttled: bool = False
+    """A rate limit is holding jobs back, so that none starts is no stall."""
+    overdue_grace_s: float = 0.0
+    """How long the scheduler may normally take to promote a due job."""
     canary: Canary | None = None
     """Added by the monitor. Canaries themselves are in none of the other figures."""
     malformed: int = 0

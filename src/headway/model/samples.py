@@ -33,6 +33,8 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     dependency_errors: dict[str, int] = {}
     derived: bool = False
     """Arrivals were worked out from starts and the change in backlog, not counted."""
+    acks_only: bool = False
+    """The completions are acknowledgements, not results."""
 
 
 class Streak(Struct, frozen=True, omit_defaults=True):
@@ -162,9 +164,12 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     """The pending count, carried on by the flow where the source caps it."""
     flow: Flow = Flow()
     consumers: int | None = None
+    unacked: int | None = None
+    lag_s: float = 0.0
     slots: int | None = None
     max_attempts: int | None = None
     paused: bool = False
+    throttled: bool = False
     canary: Canary | None = None
     malformed: int = 0
     ahead_s: float = 0.0
@@ -207,6 +212,7 @@ def merge(samples: Sequence[Sample]) -> Sample:
             runs=add_counts(flow.runs for flow in flows),
             dependency_errors=add_counts(flow.dependency_errors for flow in flows),
             derived=any(flow.derived for flow in flows),
+            acks_only=any(flow.acks_only for flow in flows),
         ),
         peak_wait_s=_highest(sample.highest_wait_s for sample in samples),
         peak_run_s=_highest(sample.highest_run_s for sample in samples),

@@ -68,9 +68,13 @@ class QueueStatus(Struct, frozen=True, kw_only=True):
     arrivals_is: Quality = "unknown"
     completions_per_min: float | None = None
     completions_is: Quality = "unknown"
+    completions_of: Literal["results", "acks"] | None = None
+    """A broker's acknowledgement does not say that the job's work succeeded."""
     drain_s: float | None = None
     max_attempts: int | None = None
     consumers: int | None = None
+    unacked: int | None = None
+    """Messages that workers hold, where the broker can only count them."""
     wait_s: Percentiles = Percentiles()
     dependency_errors: dict[str, int] | None = None
     canary: CanaryStatus | None = None

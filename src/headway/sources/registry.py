@@ -7,29 +7,51 @@ from typing import NamedTuple
 from headway.sources.base import Source, SourceSettings, Unreadable
 
 REDIS_SCHEMES = ("redis", "rediss", "unix")
-SQL_SCHEMES = ("sqlite", "postgresql", "postgres", "mysql", "mariadb")
+POSTGRES_SCHEMES = ("postgresql", "postgres")
+SQL_SCHEMES = ("sqlite", *POSTGRES_SCHEMES, "mysql", "mariadb")
+RABBITMQ_SCHEMES = ("http", "https", "amqp", "amqps")
 
 
 class Kind(NamedTuple):
     source: str
     schemes: tuple[str, ...]
+    carries: tuple[str, ...] = ()
+    """The systems that may run on it. It takes their reports, and their `kind` with its URLs."""
 
 
 KINDS = {
     "celery": Kind("headway.sources.celery.source:CelerySource", REDIS_SCHEMES),
     "rq": Kind("headway.sources.rq.source:RqSource", REDIS_SCHEMES),
     "sql": Kind("headway.sources.sql.source:SqlSource", SQL_SCHEMES),
+    "rabbitmq": Kind(
+        "headway.sources.rabbitmq.source:RabbitSource", RABBITMQ_SCHEMES, ("celery", "dramatiq")
+    ),
+    "dramatiq": Kind("headway.sources.dramatiq.source:DramatiqSource", REDIS_SCHEMES),
+    "bullmq": Kind("headway.sources.bullmq.source:BullMqSource", REDIS_SCHEMES),
+    "bull": Kind("headway.sources.bull.source:BullSource", REDIS_SCHEMES),
+    "sidekiq": Kind("headway.sources.sidekiq.source:SidekiqSource", REDIS_SCHEMES),
+    "streams": Kind("headway.sources.streams.source:StreamsSource", REDIS_SCHEMES),
+    "procrastinate": Kind(
+        "headway.sources.procrastinate.source:ProcrastinateSource", POSTGRES_SCHEMES
+    ),
+    "django-tasks": Kind("headway.sources.django_tasks.source:DjangoTasksSource", POSTGRES_SCHEMES),
+    "pg-boss": Kind("headway.sources.pg_boss.source:PgBossSource", POSTGRES_SCHEMES),
 }
 
 
-def source_type(kind: str) -> type[Source]:
-    found: type[Source] = pkgutil.resolve_name(KINDS[kind].source)
+def reader_of(kind: str, url: str) -> str:
+    """The kind that reads a system at a URL: "rabbitmq" for Celery at an amqp:// one."""
+    return next((name for name in _kinds_at(url) if kind in KINDS[name].carries), kind)
+
+
+def source_type(kind: str, url: str = "") -> type[Source]:
+    found: type[Source] = pkgutil.resolve_name(KINDS[reader_of(kind, url)].source)
     return found
 
 
 def open_source(settings: SourceSettings, timeout: float) -> Source:
     """Does not connect."""
-    return source_type(settings.kind)(settings, timeout)
+    return source_type(settings.kind, settings.url)(settings, timeout)
 
 
 def url_problem(url: str) -> str | None:
@@ -49,7 +71,7 @@ def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
     for kind in _kinds_at(url):
         sources = source_type(kind).discover(url, timeout)
         for settings in sources:
-            wanted = kind if len(sources) == 1 else settings.name_among_several()
+            wanted = settings.name_alone() if len(sources) == 1 else settings.name_among_several()
             name = re.sub(r"[^A-Za-z0-9_]+", "-", wanted).strip("-") or kind
             found[f"{name}-{len(found) + 1}" if name in found else name] = settings
     return found

@@ -11,7 +11,7 @@ MAX_DEAD = 5
 def follow_deaths(sight: Sight) -> tuple[tuple[Job, ...], int]:
     """The latest dead jobs within the horizon, and how many died since the last poll."""
     reading, since = sight.reading, sight.now - sight.limits.horizon
-    source_knows = reading.dead.count is not None
+    source_knows = reading.dead.count is not None and not _named_only_by_workers(sight)
     new = [
         structs.replace(failed.job, since=failed.at)
         for failed in (sight.by_source if source_knows else sight.outcomes).failed
@@ -20,8 +20,15 @@ def follow_deaths(sight: Sight) -> tuple[tuple[Job, ...], int]:
     deaths = len(new) if source_knows else sum(each.tally.dead for each in sight.crew.counted)
     jobs = {job.id: job for job in (*sight.old.dead, *new) if (job.since or 0) > since}
     listed = {job.id for job in reading.jobs if job.state == "dead"}
-    if reading.dead.count == len(listed):
+    if source_knows and reading.dead.count == len(listed):
         # One that has been deleted or put back has been reviewed.
         jobs = {key: job for key, job in jobs.items() if key in listed}
     latest = sorted(jobs.values(), key=lambda job: job.since or 0, reverse=True)
     return tuple(latest[:MAX_DEAD]), deaths
+
+
+def _named_only_by_workers(sight: Sight) -> bool:
+    """A source that lags only counts the dead, and later than the workers name them."""
+    jobs = (*sight.old.dead, *(failed.job for failed in sight.outcomes.failed))
+    named = any(job.state == "dead" and not job.id.startswith("~") for job in jobs)
+    return named and sight.reading.lag_s > 0

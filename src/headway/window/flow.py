@@ -32,6 +32,7 @@ class FlowCounter:
                 completions=None if sight.explicit else reading.completions,
                 waits=reading.waits,
                 runs=reading.runs,
+                acks_only=reading.acks_only,
             )
         # Reports held back during a break tell of failures, but would distort the rates.
         tallies = [each.tally for each in sight.crew.counted if each.at > sight.watched_since]
@@ -40,7 +41,7 @@ class FlowCounter:
         uncounted = arrivals is None or reading.running.count is None
         if uncounted and pending.count is not None and before is not None:
             balance = pending.count - before + sum(tally.first_starts for tally in tallies)
-            arrivals, derived = self._arrivals(balance, sight.now), True
+            arrivals, derived = self._arrivals(balance, sight.now, reading.lag_s), True
         return replace(
             flow,
             arrivals=arrivals,
@@ -51,12 +52,12 @@ class FlowCounter:
             runs=add_counts(tally.runs for tally in tallies),
         )
 
-    def _arrivals(self, balance: int, now: float) -> int:
+    def _arrivals(self, balance: int, now: float, lag_s: float) -> int:
         """Jobs leave the backlog a moment before their starts are reported: carry the gap."""
         if balance < 0:
             self._early_at = now
         balance -= self._early
-        self._early = -balance if balance < 0 and now - self._early_at < LAG_S else 0
+        self._early = -balance if balance < 0 and now - self._early_at < LAG_S + lag_s else 0
         return max(0, balance)
 
 

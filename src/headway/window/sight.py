@@ -1,5 +1,7 @@
 """All that is in view of one queue at one poll: the source's word, the SDK's, and the past."""
 
+from msgspec import structs
+
 from headway.model.limits import Limits
 from headway.model.readings import Job, QueueReading
 from headway.model.samples import NO_FACTS, Sample
@@ -19,6 +21,9 @@ class Sight:
         listed_before: dict[str, Job] | None,
         now: float,
     ) -> None:
+        self.workers = Workers(reading.name, crew, limits, now)
+        if self.workers.present:
+            reading = _with_prefetched(reading)
         self.reading, self.crew, self.limits, self.now = reading, crew, limits, now
         self.previous = previous
         self.last = previous if unbroken else None
@@ -27,7 +32,6 @@ class Sight:
         self.watched_since = self.old.watched_since if self.last else now
         self.gap_s = max(0.0, now - previous.at) if previous and not unbroken else self.old.gap_s
         self.explicit = limits.completion == "explicit"
-        self.workers = Workers(reading.name, crew, limits, now)
         self.listed = {job.id: job for job in (*reading.held, *reading.jobs)}
         begun = {job.id: job for job in self.workers.running}
         self.present = begun | self.listed
@@ -42,7 +46,7 @@ class Sight:
         """Whether the SDK speaks for this queue, if only to say that no worker is left."""
         if self.workers.present or any(each.tally.started for each in self.crew.counted):
             return True
-        started_at = self.reading.started_at or 0
+        started_at = max(0, (self.reading.started_at or 0) - self.reading.lag_s)
         # Work that starts after they have all gone shows a worker that does not report.
         if heard := [departure.process.heard_at for departure in self.workers.departed]:
             return started_at <= max(heard) + self.limits.silence + self.limits.poll
@@ -52,7 +56,7 @@ class Sight:
 
     def _by_reports(self) -> Outcomes:
         outcomes = from_reports(self.crew.counted, self.explicit)
-        if not self.explicit and (at := self.by_source.succeeded_at):
+        if not (self.explicit or self.reading.acks_only) and (at := self.by_source.succeeded_at):
             outcomes.succeeded_at = max(at, outcomes.succeeded_at or at)
         # Attempts that failed before the watch, or in a process that died, are in no report.
         followed = {suspect.job.id for suspect in self.old.suspects}
@@ -65,3 +69,16 @@ class Sight:
             and failed.at < self.now - FRESH_S
         ]
         return outcomes
+
+
+def _with_prefetched(reading: QueueReading) -> QueueReading:
+    """Workers say what they run, so what the source only took to be running is just held."""
+    held = [
+        structs.replace(
+            job, state="pending", since=job.eligible_at, attempts=max(0, job.attempts - 1)
+        )
+        for job in reading.jobs
+        if job.eligible_at is not None
+    ]
+    jobs = tuple(job for job in reading.jobs if job.eligible_at is None)
+    return structs.replace(reading, held=(*reading.held, *held), jobs=jobs) if held else reading

@@ -23,6 +23,11 @@ def pending_with(reading: QueueReading, held: Collection[Job], now: float) -> Fi
     return combine(reading.pending, figure_of(held, now)) if held else reading.pending
 
 
+def overdue_age(reading: QueueReading) -> float | None:
+    age = reading.overdue.oldest_s
+    return age if age and age > reading.overdue_grace_s else None
+
+
 def ready_age(reading: QueueReading, held: Collection[Job], now: float) -> float | None:
     """The age of the oldest job that is waiting for nothing but a worker."""
     pending, overdue = reading.pending, reading.overdue
@@ -59,7 +64,8 @@ def _enriched(job: Job, reported: Job | None) -> Job:
 
 def running_figure(sight: Sight, running: tuple[Job, ...]) -> Figure:
     known = sight.reading.running
-    if sight.instrumented and (known.count is None or known.count_is == "estimate"):
+    unsure = known.count_is == "estimate" and sight.workers.present
+    if sight.instrumented and (known.count is None or unsure):
         return figure_of(sight.workers.running, sight.now)
     if known.count and known.oldest_s is None and running and running[0].since:
         return figure(known.count, sight.now - running[0].since, count_is=known.count_is)
@@ -86,6 +92,8 @@ def consumers_of(sight: Sight, pending: Figure) -> int | None:
     workers = sight.workers
     if sight.reading.workers is not None:
         return len(set(sight.reading.workers) - workers.gone_names)
+    if sight.reading.consumers is not None:
+        return max(sight.reading.consumers, len(workers.live))
     if not sight.instrumented:
         return None
     # A plain loop is seen only once it runs a job, so one may be idling unseen.
