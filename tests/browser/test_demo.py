@@ -17,7 +17,9 @@ pytestmark = pytest.mark.slow
 COLUMNS_DRAWN = """(canvas, name) => {
   const colour = getComputedStyle(document.body).getPropertyValue(name).trim();
   const wanted = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
-  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+  copy.drawImage(canvas, 0, 0);
+  const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
   const columns = new Set();
   for (let at = 0; at < data.length; at += 4) {
     const near = wanted.every((value, i) => Math.abs(data[at + i] - value) < 25);

@@ -49,6 +49,8 @@ def scrape(new_stage):
         arrivals_is="estimate",
         completions_per_min=0,
         completions_is="exact",
+        completions_of="acks",
+        unacked=8,
         drain_s=90,
         max_attempts=9,
         consumers=2,

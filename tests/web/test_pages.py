@@ -76,7 +76,7 @@ def test_the_queue_page_follows_the_tiers_and_says_how_good_each_figure_is(stage
         "~40 min over the critical limit Warning at 1 min, critical at 5 min (defaults)",
         "Oldest running job unknown",
         "20 min ago",
-        "Ran done Checks passed stuck here Result written not yet",
+        "Run done Checks stuck here Result not yet",
         "db: Timeout",
         "Causes",
         "Pending at least 5,000 estimate 40 min Running unknown unknown Retrying 0 -",

@@ -17,6 +17,8 @@ HELP = {
     "queue_inexact": "1 for each figure that is only a lower bound or an estimate.",
     "queue_arrivals_per_second": "The recent rate of new jobs, retries left out.",
     "queue_completions_per_second": "The recent rate of jobs that succeeded.",
+    "queue_completions_are_acks": "1 if completions are only acknowledgements, 0 if results.",
+    "queue_unacked_messages": "Messages that workers hold, where the broker can only count them.",
     "queue_wait_seconds": "Percentiles of how long recent jobs waited to start.",
     "queue_dependency_errors": "Failed calls to each dependency within the queue's window.",
     "queue_drain_seconds": "The forecast time until a shrinking backlog is cleared.",

@@ -123,6 +123,9 @@ def _figures(gauges: _Gauges, queue: QueueStatus) -> None:
         gauges.add("queue_wait_seconds", seconds, percentile=percentile)
     for dependency, errors in (queue.dependency_errors or {}).items():
         gauges.add("queue_dependency_errors", errors, dependency=dependency)
+    if queue.completions_of:
+        gauges.add("queue_completions_are_acks", queue.completions_of == "acks")
+    gauges.add("queue_unacked_messages", queue.unacked)
     gauges.add("queue_drain_seconds", queue.drain_s)
     gauges.add("queue_max_attempts", queue.max_attempts)
     gauges.add("queue_consumers", queue.consumers)

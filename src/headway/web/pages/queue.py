@@ -33,7 +33,7 @@ def routes(site: Site) -> list[Route]:
         source = next(source for source in document.sources if source.name == source_name)
         limits = limits_for(queue_id, config.queues, config.server.poll)
         latest = service.incidents.page(IncidentQuery(target=queue_id, limit=INCIDENTS), now)
-        still_open = {each.target: each for each in latest.incidents if each.state == "open"}
+        still_open = troubles.open_incidents(service, now, troubles.target_of(queue))
         return site.render(
             request,
             "queue",

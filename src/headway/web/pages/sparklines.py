@@ -20,7 +20,8 @@ PERIODS = 30
 POLLS_A_PERIOD = 12
 ROLLED_UP_AFTER_S = 180
 RUNS = 20
-_X = [f"{4 * index} " for index in range(PERIODS + 1)]
+_SPOTS = [[f"L{4 * index} {y}" for y in range(23)] for index in range(PERIODS + 1)]
+"""Made once, as a page of 1,000 queues has 60,000 of them."""
 
 Values = list[float | None]
 
@@ -99,12 +100,12 @@ def _sparklines(queue: QueueStatus, recent: _Recent) -> Sparklines:
 
 
 def _path(values: Values, top: float) -> str:
-    parts, drawing = [], False
-    for x, value in zip(_X, values, strict=True):
+    parts, drawing, scale = [], False, 20 / top
+    for spots, value in zip(_SPOTS, values, strict=True):
         if value is not None:
-            y = round(22 - 20 * value / top)
+            spot = spots[int(22.5 - scale * value)]
             # The line of no length shows a lone value as a dot.
-            parts.append(f"L{x}{y}" if drawing else f"M{x}{y}h0")
+            parts.append(spot if drawing else f"M{spot[1:]}h0")
         drawing = value is not None
     return "".join(parts)
 

@@ -30,6 +30,11 @@ def open_incidents(service: Service, now: float, target: str | None = None) -> d
     return {each.target: each for each in service.incidents.page(query, now).incidents}
 
 
+def target_of(queue: QueueStatus) -> str:
+    """That of its incidents. A source that cannot be read has one for all its queues."""
+    return f"{queue.id.partition('/')[0]}/*" if queue.cause == "unreadable" else queue.id
+
+
 def of_queue(queue: QueueStatus, incidents: Mapping[str, Incident]) -> Trouble:
     lead = queue.findings[0]
     return Trouble(
@@ -39,15 +44,16 @@ def of_queue(queue: QueueStatus, incidents: Mapping[str, Incident]) -> Trouble:
         queue.cause,
         lead.summary,
         lead.advice,
-        incidents.get(queue.id),
+        incidents.get(target_of(queue)),
         queue.findings[1:],
         queue,
     )
 
 
-def of_source(name: str, queues: list[QueueStatus], incidents: Mapping[str, Incident]) -> Trouble:
+def of_source(queues: list[QueueStatus], incidents: Mapping[str, Incident]) -> Trouble:
     """One card for an unreadable source, however many queues it has."""
-    target, lead = f"{name}/*", queues[0].findings[0]
+    target, lead = target_of(queues[0]), queues[0].findings[0]
+    name = target.removesuffix("/*")
     title = name if queues[0].id == target else f"{name} ({counted(len(queues), 'queue')})"
     summary = lead.summary.replace("this queue", "this source", 1)
     return Trouble(
@@ -68,8 +74,8 @@ def worst_first(
     unread: dict[str, list[QueueStatus]] = {}
     for queue in queues:
         if queue.cause == "unreadable":
-            unread.setdefault(queue.id.partition("/")[0], []).append(queue)
+            unread.setdefault(target_of(queue), []).append(queue)
         elif queue.status != "ok":
             found.append(of_queue(queue, incidents))
-    found += [of_source(name, its_queues, incidents) for name, its_queues in unread.items()]
+    found += [of_source(its_queues, incidents) for its_queues in unread.values()]
     return sorted(found, key=lambda each: (-RANK[each.status], each.queue is None, each.target))

@@ -14,8 +14,9 @@ const CHARTS = {
   },
   flow: {
     lines: [
-      { label: "Arrivals", column: "arrivals_per_min", quality: "arrivals_is", dash: [6, 4] },
       { label: "Completions", column: "completions_per_min", colour: "ok" },
+      // Dashed and on top, so that both show where they are equal.
+      { label: "Arrivals", column: "arrivals_per_min", quality: "arrivals_is", dash: [4, 6] },
     ],
   },
   failures: {

@@ -36,6 +36,8 @@ async function load() {
 }
 
 function show(page) {
+  // What was a page about a fault is the real one again, which may need other scripts.
+  if (page.scripts.length !== document.scripts.length) return location.reload();
   freshAt = new Date();
   notice.hidden = true;
   document.title = page.title;

@@ -3,6 +3,7 @@
 const TIME = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
 const today = new Intl.DateTimeFormat(undefined, TIME);
 const otherDay = new Intl.DateTimeFormat(undefined, { day: "numeric", month: "short", ...TIME });
+const withZone = new Intl.DateTimeFormat(undefined, { ...TIME, timeZoneName: "short" });
 
 export function clock(date) {
   return (date.toDateString() === new Date().toDateString() ? today : otherDay).format(date);
@@ -11,12 +12,13 @@ export function clock(date) {
 export function localise(page) {
   for (const time of page.querySelectorAll("time")) {
     time.title = time.textContent;
-    time.textContent = clock(new Date(time.dateTime));
+    const date = new Date(time.dateTime);
+    time.textContent = time.closest("#freshness") ? withZone.format(date) : clock(date);
   }
 }
 
 export function duration(seconds) {
-  const units = [[2 * 86400, 86400, "d"], [3600, 3600, "h"], [120, 60, "min"], [0.1, 1, "s"]];
+  const units = [[2 * 86400, 86400, "d"], [3600, 3600, "h"], [60, 60, "min"], [0.1, 1, "s"]];
   const [, size, unit] = units.find(([from]) => seconds >= from) ?? [0, 0.001, "ms"];
   return seconds ? `${+(seconds / size).toFixed(1)} ${unit}` : "0";
 }
