@@ -168,6 +168,17 @@ def test_slow_jobs_are_not_called_overload():
     assert "overloaded" not in story.alarms
 
 
+def test_a_hanging_dependency_is_named_as_soon_as_work_waits_too_long():
+    def hanging(t):
+        calls = [running_since(20, f"j{n}", dependency="mail-api") for n in range(4)]
+        said = [worker(running=calls)]
+        return {"pending": waiting(9, t - 20), "running": UNKNOWN, "workers_say": said}
+
+    story = Story().play(20, lambda t: {"workers_say": [worker(passed=9)]}).play(60, hanging)
+    assert story.alarms == {"dependency"}
+    assert "All 4 slots are held in calls to mail-api" in story.last.summary
+
+
 def test_a_stall_stays_a_stall_through_a_restart_of_the_monitor():
     def scene(t):
         return {"pending": waiting(9, t), "workers_say": [worker()], **still()}

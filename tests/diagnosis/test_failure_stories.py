@@ -165,6 +165,14 @@ def test_a_lost_job_is_told_and_then_expires():
     assert story.play(600, lambda t: said(worker("w2", passed=5))).last.status == "ok"
 
 
+def test_a_job_whose_child_died_is_lost_although_the_main_process_still_claims_it():
+    def scene(t):
+        child = worker("c", running=[running_since(0)], parent="w1", serves=None, end="died")
+        return said(worker("w1", holds=["j1"] * (t < 20)), *[child] * (t == 10))
+
+    assert lead(Story().play(75, scene)) == ("warning", "orphaned", "j1")
+
+
 def test_an_orphan_in_a_table_grows_critical_with_age():
     def scene(t):
         workers = [worker("w2", passed=5), *[worker("w1", running=[running_since(0)])] * (t < 15)]

@@ -99,8 +99,8 @@ def _late_wait(s: Situation) -> Finding:
         summary += " A rate limit holds the jobs back."
         advice = _THROTTLED
     elif s.is_blocked:
-        summary += " Long jobs occupy the workers."
-        advice = "Add workers, or move the long jobs to a queue of their own."
+        summary += f" Jobs that have run for up to {say_duration(s.run_s)} occupy the workers."
+        advice = "If that is normal, add workers or give the long jobs a queue of their own."
     elif clear_s:
         summary += f" The backlog is shrinking, and should clear in {say_duration(clear_s)}."
     evidence = s.evidence(limit_s=limit.warn, drain_s=clear_s)

@@ -14,6 +14,8 @@ from headway.model.wording import WORDS
 
 REPORTS_RESUME_S = 3.0
 """How long the SDK takes to find a monitor that has come back."""
+UNUSUAL = 5
+"""A job that has run this many times the usual is taken to be stuck."""
 
 
 class Situation:
@@ -38,6 +40,11 @@ class Situation:
         """The age of the oldest running job that still has its worker."""
         ages = [self.age(job) for job in self.facts.running]
         return max(ages, default=0.0 if self.facts.orphans else self.latest.running.oldest_s or 0.0)
+
+    @property
+    def run_is_unusual(self) -> bool:
+        usual = self.facts.usual_run_s
+        return usual is None or self.run_s > UNUSUAL * usual
 
     @cached_property
     def is_settling(self) -> bool:

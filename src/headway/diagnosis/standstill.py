@@ -11,9 +11,6 @@ from headway.model.readings import Job
 from headway.model.status import Evidence, Finding
 from headway.model.wording import counted
 
-UNUSUAL = 5
-"""A job that has run this many times the usual is taken to be stuck."""
-
 
 def standstill(s: Situation) -> Finding | None:
     """At most one of these holds, as each rules out the next."""
@@ -90,14 +87,17 @@ def _stalled(s: Situation) -> Finding:
 def _hung(s: Situation) -> Finding | None:
     limits, running = s.limits, s.facts.running
     run_level = limits.run.level(s.run_s)
-    if not running or (run_level == "ok" and not (s.is_blocked and _run_is_unusual(s))):
+    holds_up = s.wait_level != "ok" and s.run_s >= limits.wait.warn and s.run_is_unusual
+    if not running or (run_level == "ok" and not holds_up):
         return None
-    status = worst([run_level, s.wait_level if s.is_blocked else "ok"])
+    status = worst([run_level, s.wait_level if holds_up or s.is_blocked else "ok"])
     finishing = not s.is_blocked and s.succeeded_within(limits.run.warn / 2)
-    old = [job for job in running if not finishing or s.age(job) >= limits.run.warn]
-    if in_calls := _hung_in_dependency(s, old, status):
+    old_s = 0 if not finishing else limits.wait.warn / 2 if holds_up else limits.run.warn
+    if in_calls := _hung_in_dependency(s, [job for job in running if s.age(job) >= old_s], status):
         return in_calls
-    if finishing:
+    # Long jobs that fill every slot make a queue late, but a restart would only hurt.
+    allowed = s.latest.throttled or (not limits.run.default and s.wait_level != "critical")
+    if finishing or (run_level == "ok" and (allowed or not s.is_blocked)):
         return None
     oldest = running[0]
     count = s.latest.running.count or len(running)
@@ -129,14 +129,6 @@ def _unacknowledged(s: Situation) -> Finding | None:
     return Finding("hung", status, summary, advice, None, evidence)
 
 
-def _run_is_unusual(s: Situation) -> bool:
-    """Long jobs that fill every slot make a queue late, but a restart would only hurt."""
-    if s.latest.throttled or (not s.limits.run.default and s.wait_level != "critical"):
-        return False
-    usual = s.facts.usual_run_s
-    return usual is None or s.run_s > UNUSUAL * usual
-
-
 def _hung_in_dependency(s: Situation, old: list[Job], status: Status) -> Finding | None:
     calls = Counter(job.dependency for job in old if job.dependency)
     if not calls:
@@ -144,7 +136,7 @@ def _hung_in_dependency(s: Situation, old: list[Job], status: Status) -> Finding
     name, count = calls.most_common(1)[0]
     longest = next(job for job in old if job.dependency == name)
     # One stuck call proves little, unless it holds up the whole queue.
-    enough = count > len(old) / 2 and (count >= 2 or s.latest.pending.count)
+    enough = count > len(old) / 2 and (count >= 2 or s.is_blocked)
     passed_at = s.facts.dependency_passed_at.get(name, 0)
     if not enough or s.now - passed_at < min(s.age(longest), s.limits.run.warn) / 2:
         return None

@@ -30,7 +30,8 @@ def follow_orphans(sight: Sight) -> tuple[tuple[Orphan, ...], list[Job]]:
     for key, orphan in orphans.items():
         if orphan.process in present:
             continue  # It was only out of earshot.
-        if key in again or key in (holds or ()):
+        # A worker goes on claiming the job of a child that it has not yet missed.
+        if key in again or (key in held and key in (holds or ())):
             if orphan.process and not orphan.counted:
                 killers.append(orphan.job)
         elif still := _still_orphaned(orphan, reading, marked, held, limits, now):
