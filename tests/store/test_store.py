@@ -59,7 +59,7 @@ def busy(at, span, oldest_s=0.3):
     flow = Flow(jobs, jobs, jobs, waits=histogram(spread), runs=histogram(spread))
     facts = Facts(T0, 0, True, at, at, 0.2, 500, dependency_passed_at={"mail-api": at})
     states = figure(3, oldest_s), figure(4, 0.2), EMPTY, EMPTY, EMPTY
-    return Sample(at, span, *states, None, oldest_s, 3, flow, 2, 8, 1, facts=facts)
+    return Sample(at, span, *states, None, oldest_s, 3, flow, 2, slots=8, facts=facts)
 
 
 def test_roll_ups_keep_every_job_and_every_peak(store):

@@ -38,6 +38,25 @@ def poison(s: Situation) -> Iterator[Finding]:
             yield from (_poison(s, suspect) for suspect in group[:MAX_NAMED])
 
 
+def going_round(s: Situation) -> Iterator[Finding]:
+    """Poison with no name: far more redeliveries than there are messages to explain them."""
+    samples = s.trend.since(s.now - s.limits.recent - s.latest.lag_s)
+    again = sum(sample.flow.redeliveries or 0 for sample in samples)
+    acks = sum(sample.flow.completions or 0 for sample in samples)
+    held = max((sample.unacked or 0) + (sample.pending.count or 0) for sample in samples)
+    if not s.facts.instrumented and again > s.limits.max_attempts * (acks + held + 1):
+        yield Finding(
+            "poison",
+            "warning",
+            f"Workers keep handing messages back: {again:,} redeliveries against "
+            f"{counted(acks, 'acknowledgement')} in {say_duration(s.now - samples[0].at)}.",
+            "Find the message in the workers' log. Reject it without requeueing, or give the "
+            "queue a delivery limit.",
+            None,
+            s.evidence(redeliveries=again, acks=acks),
+        )
+
+
 def _named(job: Job) -> str:
     return f"{job.id} ({job.task})" if job.task else job.id
 

@@ -28,8 +28,6 @@ class Situation:
         self.trend = Trend(window, limits)
         self.wait_s = self.latest.ready_s or 0.0
         """The age of the oldest job that waits for nothing but a worker."""
-        # A source's counters may not show the latest progress yet. The SDK's do.
-        self._lag_s = 0.0 if self.facts.instrumented else self.latest.lag_s
         self.wait_level = limits.wait.level(self.wait_s)
 
     def age(self, job: Job) -> float:
@@ -56,7 +54,7 @@ class Situation:
         """The time since an instant, less a break in which news may have been missed."""
         missed = self.now - self.facts.watched_since + self.facts.gap_s
         unheard = missed if self.is_settling and self.facts.gap_s else 0.0
-        return max(0.0, self.now - instant - unheard - self._lag_s)
+        return max(0.0, self.now - instant - unheard)
 
     @cached_property
     def quiet_s(self) -> float:
@@ -65,8 +63,10 @@ class Situation:
         if not marks and self.is_settling and not self.facts.gap_s and self.latest.consumers != 0:
             return 0.0
         waiting = self.latest.pending.oldest_s if self.latest.ready_s is None else self.wait_s
-        # A source that lags has taken its lag off the age already.
-        return self.silent_since(max([*marks, self.now - (waiting or 0.0) - self._lag_s]))
+        # Figures that lag may hide the latest progress. The age has had the lag taken off already.
+        lag_s = self.latest.lag_s
+        silent_s = self.silent_since(max([*marks, self.now - (waiting or 0.0) - lag_s]))
+        return max(0.0, silent_s - lag_s)
 
     @property
     def is_blocked(self) -> bool:
@@ -75,7 +75,8 @@ class Situation:
 
     def succeeded_within(self, seconds: float) -> bool:
         at = self.facts.succeeded_at
-        return at is not None and self.silent_since(at) < seconds
+        lag_s = 0.0 if self.facts.instrumented else self.latest.lag_s
+        return at is not None and self.silent_since(at) < seconds + lag_s
 
     @cached_property
     def mean_run_s(self) -> float | None:

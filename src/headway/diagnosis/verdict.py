@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from headway.diagnosis import canary, jobs, outages, pace, standstill
 from headway.diagnosis.situation import Situation
+from headway.diagnosis.trend import rate
 from headway.model.durations import say_duration
 from headway.model.figures import Quality, percentile
 from headway.model.levels import RANK, worst
@@ -52,6 +53,7 @@ def diagnose(
         completions_per_min=_per_minute(trend.completions),
         completions_is=completions_is,
         completions_of=completions_of,
+        redeliveries_per_min=_per_minute(rate(trend.recent, "redeliveries")),
         drain_s=None if clear_s is None else round(clear_s, 1),
         max_attempts=latest.max_attempts,
         consumers=latest.consumers,
@@ -94,6 +96,7 @@ def _findings(s: Situation) -> list[Finding]:
         *(finding for finding in slow if RANK[finding.status] > explained),
         *standstill.scheduler_stalled(s),
         *jobs.poison(s),
+        *jobs.going_round(s),
         *jobs.orphaned(s),
         *jobs.dead_jobs(s),
         *canary.canary_findings(s),

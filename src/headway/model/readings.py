@@ -62,6 +62,8 @@ class QueueReading(Struct, frozen=True):
     arrivals: int | None = None
     starts: int | None = None
     completions: int | None = None
+    redeliveries: int | None = None
+    """Deliveries of messages that a worker had taken before and not acknowledged."""
     waits: Histogram = {}
     runs: Histogram = {}
     completions_by_worker: dict[str, int] = {}

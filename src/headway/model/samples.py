@@ -26,6 +26,7 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     arrivals: int | None = None
     starts: int | None = None
     completions: int | None = None
+    redeliveries: int | None = None
     failures: int = 0
     deaths: int = 0
     waits: Histogram = {}
@@ -206,6 +207,7 @@ def merge(samples: Sequence[Sample]) -> Sample:
             arrivals=_total([flow.arrivals for flow in flows], spans),
             starts=_total([flow.starts for flow in flows], spans),
             completions=_total([flow.completions for flow in flows], spans),
+            redeliveries=_total([flow.redeliveries for flow in flows], spans),
             failures=sum(flow.failures for flow in flows),
             deaths=sum(flow.deaths for flow in flows),
             waits=add_counts(flow.waits for flow in flows),

@@ -70,6 +70,7 @@ class QueueStatus(Struct, frozen=True, kw_only=True):
     completions_is: Quality = "unknown"
     completions_of: Literal["results", "acks"] | None = None
     """A broker's acknowledgement does not say that the job's work succeeded."""
+    redeliveries_per_min: float | None = None
     drain_s: float | None = None
     max_attempts: int | None = None
     consumers: int | None = None

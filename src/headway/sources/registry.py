@@ -9,7 +9,7 @@ from headway.sources.base import Source, SourceSettings, Unreadable
 REDIS_SCHEMES = ("redis", "rediss", "unix")
 POSTGRES_SCHEMES = ("postgresql", "postgres")
 SQL_SCHEMES = ("sqlite", *POSTGRES_SCHEMES, "mysql", "mariadb")
-RABBITMQ_SCHEMES = ("http", "https", "amqp", "amqps")
+RABBITMQ_SCHEMES = ("http", "https", "amqp", "amqps", "pyamqp")
 
 
 class Kind(NamedTuple):

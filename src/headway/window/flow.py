@@ -20,6 +20,7 @@ class FlowCounter:
         flow = Flow(
             failures=outcomes.failures,
             deaths=deaths,
+            redeliveries=reading.redeliveries,
             dependency_errors=dict(outcomes.dependency_errors),
         )
         if sight.last is None:
