@@ -1,0 +1,1 @@
+"""Bull, and all that BullMQ has in common with it."""

@@ -1,0 +1,134 @@
+"""The plain fields of a job's hash, and when the job became eligible."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from headway.model.figures import Quality
+from headway.model.readings import Job
+from headway.model.redaction import redact
+from headway.sources.redis_link import text
+
+FIELDS = (
+    *("timestamp", "processedOn", "finishedOn", "atm", "attemptsMade", "ats"),
+    *("name", "opts", "failedReason", "pb"),
+)
+MAX_REMEMBERED = 10_000
+
+
+class Backoff(msgspec.Struct, frozen=True):
+    type: str = "fixed"
+    delay: float = 0
+
+
+class Options(msgspec.Struct, frozen=True):
+    delay: float | None = None
+    """Promotion zeroes the hash's own `delay`, but not this one."""
+    backoff: Backoff | float | None = None
+
+
+class Record(NamedTuple):
+    id: str
+    added_at: float | None
+    """None in a malformed one."""
+    started_at: float | None
+    finished_at: float | None
+    tries: int
+    """The attempts that have ended."""
+    starts: int
+    options: Options
+    task: str | None
+    error: str | None
+    worker: str | None
+
+    @property
+    def first_due_at(self) -> float | None:
+        return self.added_at and self.added_at + (self.options.delay or 0) / 1000
+
+    @property
+    def backoff_s(self) -> float:
+        backoff = self.options.backoff or 0
+        if not isinstance(backoff, Backoff):
+            return backoff / 1000
+        doublings = min(self.tries - 1, 30) if backoff.type == "exponential" else 0
+        return backoff.delay * 2.0**doublings / 1000
+
+    def as_job(self, state: Literal["pending", "retrying", "dead"], since: float | None) -> Job:
+        # The end of an attempt that is retried is not recorded, so its start stands in.
+        failed_at = self.finished_at or self.started_at
+        return Job(self.id, state, since, self.tries, self.task, self.worker, self.error, failed_at)
+
+
+def parse(job_id: bytes, fields: Sequence[bytes | None]) -> Record | None:
+    """None if the job has been removed."""
+    if not any(fields):
+        return None
+    added, started, finished, tries, older_tries, starts, name, options, reason, worker = fields
+    return Record(
+        text(job_id),
+        instant(added),
+        instant(started),
+        instant(finished),
+        number(tries or older_tries),
+        number(starts),
+        _options(options or b"{}"),
+        text(name)[:255] if name and name != b"__default__" else None,
+        error_line(reason),
+        text(worker) if worker else None,
+    )
+
+
+def number(field: bytes | None) -> int:
+    return int(field) if field and field.isdigit() and len(field) < 19 else 0
+
+
+def instant(field: bytes | None) -> float | None:
+    return number(field and field.partition(b".")[0]) / 1000 or None
+
+
+def error_line(reason: bytes | None) -> str | None:
+    return redact(text((reason or b"")[:1000])).strip().partition("\n")[0][:160] or None
+
+
+@lru_cache(256)
+def _options(raw: bytes) -> Options:
+    try:
+        return msgspec.json.decode(raw, type=Options, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return Options()
+
+
+class Eligibility:
+    """A hash says when its job was added, but not when it came back from a delay or a failure."""
+
+    def __init__(self) -> None:
+        self._known: OrderedDict[str, tuple[float, Quality]] = OrderedDict()
+
+    def note(self, job_id: str, at: float, quality: Quality = "exact") -> None:
+        self._known[job_id] = at, quality
+        self._known.move_to_end(job_id)
+        if len(self._known) > MAX_REMEMBERED:
+            self._known.popitem(last=False)
+
+    def promoted(self, job_id: str, at: float) -> None:
+        """It is only promoted when a worker is free, which may be long after it fell due."""
+        if known := self._known.get(job_id):
+            self.note(job_id, min(at, known[0]), known[1])
+
+    def of(self, job: Record, now: float, is_parent: bool = False) -> tuple[float | None, Quality]:
+        if job.added_at is None:
+            return None, "exact"
+        known = self._known.get(job.id)
+        # What is older than the job was about an earlier one of the same id.
+        if known and known[0] >= job.added_at - 1:
+            return known
+        if job.tries and job.started_at:
+            return min(job.started_at + job.backoff_s, now), "estimate"
+        promoted_by_hand = job.options.delay and (job.first_due_at or 0) > now + 1
+        if job.tries or is_parent or promoted_by_hand:
+            self.note(job.id, now, "at_least")
+            return now, "at_least"
+        return job.first_due_at, "exact"

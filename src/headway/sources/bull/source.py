@@ -1,0 +1,100 @@
+"""Bull 4 and BullMQ. A queue's keys begin with <prefix>:<queue>:, and times are milliseconds.
+
+id                  string  rises with every job that is added, duplicates included
+wait, paused        lists   pending ids, pushed on the left and taken on the right
+priority            zset    Bull: the priorities of those ids, which the list is sorted by
+prioritized         zset    BullMQ: more pending ids, by priority * 2^32 + sequence
+delayed             zset    future jobs and retries, by due time * 4096 + sequence
+waiting-children    zset    BullMQ: parents in a flow
+active              list    running ids; <id>:lock is there while a worker has the job
+completed, failed   zsets   by the time they ended, unless the application removes them
+<id>                hash    times, attempts and options; its data and result are never read
+meta, meta-paused           the pause flag; BullMQ's version and global rate limit
+limiter             string  jobs started in this period; limiter:index, those Bull has put off
+metrics:completed   hash    a counter, if the workers keep one
+stalled-check       string  a worker has lately been alive
+events              stream  BullMQ: the latest changes of state
+
+Workers name their connections, which CLIENT LIST shows.
+"""
+
+from collections.abc import Collection, Iterable
+from contextlib import closing
+from typing import ClassVar
+
+from headway.model.readings import MAX_LISTED, Reading
+from headway.sources.base import Source, Unreadable
+from headway.sources.bull.layout import DEFAULT_PREFIX, NAMES, layouts, likely_queues, prefixes
+from headway.sources.bull.queue import BullQueue
+from headway.sources.bull.sample import Sample
+from headway.sources.bull.workers import workers_by_queue
+from headway.sources.redis_link import Link, RedisSettings, literal, text
+from headway.sources.redis_steps import KeySearch, in_step
+from headway.sources.sampling import share
+
+_UNLISTED = "This account may not run CLIENT LIST, so workers are not counted."
+
+
+class BullSource(Source):
+    settings_type = RedisSettings
+    kind: ClassVar[str] = "bull"
+
+    def __init__(self, settings: RedisSettings, timeout: float) -> None:
+        self._prefix = (settings.prefix.removesuffix(":") or DEFAULT_PREFIX) + ":"
+        self._link = Link(settings.url, timeout)
+        self._search = KeySearch(self._link, f"{literal(self._prefix)}*:id")
+        self._queues: dict[str, BullQueue] = {}
+        self._others: dict[str, str] = {}
+        """The kind of each queue under this prefix that is not ours."""
+        self._last: float | None = None
+        self._add(settings.queues)
+
+    @classmethod
+    def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
+        with closing(Link(url, timeout)) as link:
+            counters = {text(key).removesuffix(":id") for key in link.search("*:id")[0]}
+            found = layouts(link, counters | likely_queues(link))
+        return [
+            RedisSettings(kind=cls.kind, url=url, prefix="" if prefix == DEFAULT_PREFIX else prefix)
+            for prefix in prefixes(base for base, kind in found.items() if kind == cls.kind)
+        ]
+
+    def read(self, now: float, named: Collection[str] = ()) -> Reading:
+        last, self._last = self._last, None
+        self._add(named)
+        workers = workers_by_queue(self._link.get("CLIENT", "LIST"))
+        self._find(workers or (), first=last is None)
+        queues = [queue for _, queue in sorted(self._queues.items())]
+        size = share(400, sum(queue.sample.is_busy for queue in queues), 2, MAX_LISTED)
+        in_step(self._link, (queue.sample.fetch(now, size) for queue in queues))
+        readings = tuple(
+            queue.read(now, last, None if workers is None else workers[self._prefix + queue.name])
+            for queue in queues
+        )
+        self._last = now
+        return Reading(readings, (_UNLISTED,) if workers is None else ())
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _find(self, served: Iterable[str], first: bool) -> None:
+        bases = {*served, *(text(key).removesuffix(":id") for key in self._search.more())}
+        bases |= likely_queues(self._link) if first else set()
+        names = {base.removeprefix(self._prefix) for base in bases if base.startswith(self._prefix)}
+        unknown = {self._prefix + name for name in names - self._queues.keys()}
+        for base, kind in layouts(self._link, unknown).items():
+            if kind == self.kind:
+                self._add([base.removeprefix(self._prefix)])
+            else:
+                self._others[base] = kind
+        if self._others and not self._queues:
+            base, kind = min(self._others.items())
+            raise Unreadable(
+                f'unrecognised layout: the keys of "{base}" are those of {NAMES[kind]}, '
+                f'not {NAMES[self.kind]}; set kind = "{kind}"'
+            )
+
+    def _add(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name and name not in self._queues:
+                self._queues[name] = BullQueue(name, Sample(self._link, self._prefix + name))

@@ -1,0 +1,122 @@
+"""Follows one queue's list from read to read, and takes its share of what all queues share."""
+
+from headway.model.figures import EMPTY, Figure, combine
+from headway.model.readings import Job, QueueReading
+from headway.model.samples import DAY_S
+from headway.sources.redis_link import Link, Reply
+from headway.sources.redis_steps import Steps
+from headway.sources.sampling import Latest, aged, ahead, listed
+from headway.sources.sidekiq.jobs import Record, parse
+from headway.sources.sidekiq.processes import Processes
+from headway.sources.sidekiq.shared import Shared
+
+MAX_SEARCH = 10_000
+"""How far Redis looks for the job that was newest at the last read."""
+POLLER_S = 30.0
+"""Due jobs are promoted about every 5 s, at random, and not in a process's first 15 s."""
+
+
+class SidekiqQueue:
+    def __init__(self, link: Link, prefix: str, name: str) -> None:
+        self._link, self._key, self.name = link, f"{prefix}queue:{name}", name
+        self.length = 0
+        self.front: list[Record | None] = []
+        """The next jobs out, in that order. None is one that cannot be understood."""
+        self._newest: bytes | None = None
+        self._started, self._succeeded = Latest(), Latest()
+        self._read_at: float | None = None
+
+    def fetch(self, size: int) -> Steps:
+        ask, key = self._link.ask, self._key
+        length, pushed = ask("LLEN", key, otherwise=0), Reply()
+        if self._newest:
+            pushed = ask("LPOS", key, self._newest, "MAXLEN", MAX_SEARCH, otherwise=None)
+        front, back = ask("LRANGE", key, -size, -1), ask("LRANGE", key, 0, size - 1)
+        yield
+        self._was, self._was_next = self.length, self.front[:1]
+        self.front = [parse(raw) for raw in reversed(front.value)]
+        self.length = max(length.value, len(self.front)) if self.front else 0
+        self._newest_first = [parse(raw) for raw in back.value]
+        self._newest = back.value[0] if back.value else None
+        self._pushed: int | None = pushed.value
+
+    def read(
+        self, shared: Shared, processes: Processes, now: float, last: float | None, paused: bool
+    ) -> QueueReading:
+        name, sampled = self.name, self.front + self._newest_first[: self.length - len(self.front)]
+        waiting = [job for job in sampled if job]
+        last, self._read_at = last if last == self._read_at else None, now
+        running = processes.running.get(name, [])
+        overdue, due = self._overdue(shared, now)
+        retrying = [job.as_job("retrying", job.failed_at) for job, _ in shared.retrying.of(name)]
+        dead = [job.as_job("dead", at) for job, at in shared.dead.of(name)]
+        again = [job.as_job("pending", job.enqueued_at) for job in waiting if job.failures]
+        created = [job.created_at for job, _ in shared.scheduled.of(name)]
+        arrivals, starts = self._flow() if last else (None, None)
+        completions = shared.succeeded if last and shared.has_one_queue else None
+        self._started.note([job.since for job in running], now)
+        if last:
+            failed = [*due, *retrying, *dead, *again]
+            self._note_progress(shared, completions, starts, failed, last, now)
+        stamps = [job.enqueued_at for job in waiting]
+        return QueueReading(
+            name,
+            pending=combine(aged(self.length, stamps, now), overdue),
+            running=aged(len(running), (job.since for job in running), now),
+            retrying=shared.retrying.figure(name, [job.since for job in retrying], now),
+            scheduled=shared.scheduled.figure(name, created, now),
+            dead=shared.dead.figure(name, [job.since for job in dead], now),
+            overdue=overdue,
+            overdue_grace_s=POLLER_S,
+            jobs=listed([*running, *retrying, *due, *again, *dead]),
+            arrivals=arrivals,
+            starts=starts,
+            completions=completions,
+            started_at=self._started.at,
+            succeeded_at=self._succeeded.at,
+            workers=tuple(processes.by_queue.get(name, ())),
+            paused=paused,
+            malformed=len(sampled) - len(waiting),
+            ahead_s=ahead([*stamps, *(job.since for job in running)], now),
+        )
+
+    def _overdue(self, shared: Shared, now: float) -> tuple[Figure, list[Job]]:
+        parts, jobs = [EMPTY], []
+        for due in shared.due:
+            if entries := due.of(self.name):
+                parts.append(due.figure(self.name, [at for _, at in entries], now))
+                jobs += [job.as_job("pending", at) for job, at in entries if job.failures]
+        return combine(*parts), jobs
+
+    def _flow(self) -> tuple[int | None, int | None]:
+        """Arrivals and starts, which the list shows only while a backlog lasts."""
+        if self._pushed is None:
+            return None, None
+        newest = self._newest_first[: self._pushed]
+        fresh = sum(not (job and job.failures) for job in newest) / max(1, len(newest))
+        return round(self._pushed * fresh), max(0, self._was + self._pushed - self.length)
+
+    def _note_progress(
+        self,
+        shared: Shared,
+        completions: int | None,
+        starts: int | None,
+        failed: list[Job],
+        last: float,
+        now: float,
+    ) -> None:
+        moved = self._was_next != self.front[:1] and self._was > 0
+        if starts or moved or (completions and not self._was):
+            self._started.note([now], now)
+        if completions is not None:
+            self._succeeded.note([now] if completions else [], now)
+            return
+        # Successes are counted for all queues together. While they outnumber failures, a queue
+        # that is at work is taken to have its part, or its few failures would look like an outage.
+        failures = [job.failed_at or 0 for job in failed]
+        if starts is None:
+            at_work = moved or (not self._was and max(failures, default=0) > now - DAY_S)
+            passes = at_work and (shared.succeeded or 0) > shared.failed
+        else:
+            passes = bool(shared.succeeded) and starts > 2 * sum(at > last for at in failures)
+        self._succeeded.note([now] if passes else [], now)

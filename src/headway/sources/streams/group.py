@@ -1,0 +1,185 @@
+"""Follows one consumer group from read to read."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from headway.model.figures import EMPTY, Figure, Quality
+from headway.model.readings import Job, QueueReading
+from headway.sources.redis_link import Link, Reply, text
+from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
+
+Fields = dict[bytes, Any]
+
+MAX_COUNTED = 1000
+"""How many entries are counted one by one where Redis has no `lag`."""
+MAX_CONSUMERS = 1000
+ALIVE_S = 60.0
+"""Consumers stay listed for ever, so only one that has been heard from this lately counts."""
+_PLAUSIBLE_MS = range(1_500_000_000_000, 4_000_000_000_000)
+"""A producer may choose ids that are not times."""
+
+
+class Before(NamedTuple):
+    delivered: bytes
+    added: int | None
+    read: int | None
+    pending: int | None
+    """None if it was only a lower bound."""
+    unacked: int
+
+
+class Group:
+    def __init__(self, link: Link, name: str, stream: str) -> None:
+        self._link, self.name, self.stream = link, name, stream
+        self.exists = self.ever_existed = self.is_busy = False
+        self._before: Before | None = None
+        self._excess: int | None = None
+        """By how much `lag` was too high when it could last be checked."""
+        self._waiting: tuple[float, Quality] | None = None
+        self._started, self._acked = Latest(), Latest()
+
+    def ask(self, key: bytes, stream: Fields, group: Fields, size: int) -> None:
+        self.exists = self.ever_existed = True
+        self._stream, self._group = stream, group
+        ask, name, after = self._link.ask, group[b"name"], _id(group[b"last-delivered-id"])
+        self._size = size if group.get(b"lag") is not None else MAX_COUNTED * size // 100
+        self._next = self._unacked = self._consumers = Reply(())
+        if after < _id(stream[b"last-generated-id"]):
+            self._next = ask("XRANGE", key, f"{after[0]}-{after[1] + 1}", "+", "COUNT", self._size)
+        if group[b"pending"]:
+            self._unacked = ask("XPENDING", key, name, "-", "+", 2 * size)
+        if 0 < group[b"consumers"] <= MAX_CONSUMERS:
+            self._consumers = ask("XINFO", "CONSUMERS", key, name)
+        self._asked_at = time.time()
+
+    def read(self, now: float, last: float | None) -> QueueReading:
+        before, self._before = self._before, None
+        if not self.exists:
+            return QueueReading(self.name, *[EMPTY] * 5, workers=())
+        ids, self._next = [entry[0] for entry in self._next.value], Reply(())
+        group, consumers = self._group, [fields(each) for each in self._consumers.value]
+        moved = before is None or before.delivered != group[b"last-delivered-id"]
+        pending, jobs = self._pending(ids, moved, now), self._running()
+        count = None if pending.count_is == "at_least" else pending.count
+        self._before = after = Before(
+            group[b"last-delivered-id"],
+            self._stream.get(b"entries-added"),
+            group.get(b"entries-read"),
+            count,
+            group[b"pending"],
+        )
+        arrivals, starts, acks = _flow(before, after) if before and last else (None, None, None)
+        if moved and after.delivered != b"0-0":
+            self._started.note([self._delivered_at(jobs, consumers), before and last], now)
+        self._acked.note([now] if acks else [], now)
+        self.is_busy = bool(ids or jobs)
+        whole: Quality = "exact" if len(jobs) >= after.unacked else "at_least"
+        return QueueReading(
+            self.name,
+            pending=pending,
+            running=aged(after.unacked, (job.since for job in jobs), now, oldest_is=whole),
+            retrying=EMPTY,
+            scheduled=EMPTY,
+            dead=EMPTY,
+            jobs=listed(jobs),
+            arrivals=arrivals,
+            starts=starts,
+            completions=acks,
+            acks_only=True,
+            started_at=self._started.at,
+            succeeded_at=self._acked.at,
+            workers=self._workers(consumers, pending),
+            ahead_s=ahead([_added_at(self._stream[b"last-generated-id"])], now),
+        )
+
+    def notes(self) -> Iterator[str]:
+        if not self.exists:
+            yield f'There is no stream and consumer group "{self.name}".'
+        elif self._is_overtaken() and (read := self._group.get(b"entries-read")) is not None:
+            removed = self._stream[b"entries-added"] - self._stream[b"length"]
+            if removed > read:
+                yield f'Entries were trimmed from the stream before "{self.name}" had read them.'
+
+    def _is_overtaken(self) -> bool:
+        """All that the stream still holds is undelivered."""
+        first = self._stream[b"first-entry"]
+        return bool(first) and _id(first[0]) > _id(self._group[b"last-delivered-id"])
+
+    def _pending(self, ids: list[bytes], moved: bool, now: float) -> Figure:
+        count, count_is = self._count(len(ids))
+        # Trimming takes the oldest entries away from a group that stands still: keep their age.
+        if not ids or moved or not self._waiting:
+            added_at = _added_at(ids[0]) if ids else None
+            self._waiting = (added_at, "exact") if added_at else (now, "at_least")
+        since, oldest_is = self._waiting
+        self._waiting = self._waiting if ids else None
+        return aged(count, [since], now, count_is, oldest_is)
+
+    def _count(self, seen: int) -> tuple[int, Quality]:
+        """`lag` is null after XDEL or for a group made mid-stream, and too high after a trim."""
+        lag, length = self._group.get(b"lag"), self._stream[b"length"]
+        if seen < self._size or self._is_overtaken():
+            count = seen if seen < self._size else length
+            # On a busy stream the two were read at different moments, so only a lull proves it.
+            if lag is not None and (not seen or count == length):
+                self._excess = max(0, lag - count)
+            return count, "exact"
+        if lag is None:
+            return seen, "at_least"
+        sure = self._excess == 0 or self._stream[b"entries-added"] == length
+        return max(seen, min(lag - (self._excess or 0), length)), "exact" if sure else "estimate"
+
+    def _running(self) -> list[Job]:
+        return [
+            Job(text(entry), "running", self._ago(idle_ms), deliveries, worker=text(consumer))
+            for entry, consumer, idle_ms, deliveries in self._unacked.value
+        ]
+
+    def _ago(self, idle_ms: int) -> float:
+        return self._asked_at - idle_ms / 1000
+
+    def _delivered_at(self, jobs: list[Job], consumers: list[Fields]) -> float | None:
+        at = max((job.since or 0 for job in jobs), default=0)
+        # Before Redis 7.2, `idle` itself runs from the last delivery.
+        spans = [each.get(b"inactive", each[b"idle"]) for each in consumers]
+        active_at = max((self._ago(span) for span in spans if span >= 0), default=0)
+        return (active_at if active_at > at + CLOCK_SLACK_S else at) or None
+
+    def _workers(self, consumers: list[Fields], pending: Figure) -> tuple[str, ...] | None:
+        """One that waits for an entry, or works on one, is as silent as one that has died."""
+        alive = tuple(text(each[b"name"]) for each in consumers if each[b"idle"] < ALIVE_S * 1000)
+        listed_all = len(consumers) == self._group[b"consumers"]
+        nobody = listed_all and pending.count and not self._group[b"pending"]
+        return alive if alive or nobody else None
+
+
+def fields(reply: Sequence[Any]) -> Fields:
+    return dict(zip(reply[::2], reply[1::2], strict=True))
+
+
+def _id(entry_id: bytes) -> tuple[int, int]:
+    milliseconds, _, sequence = entry_id.partition(b"-")
+    return int(milliseconds), int(sequence)
+
+
+def _added_at(entry_id: bytes) -> float | None:
+    milliseconds = _id(entry_id)[0]
+    return milliseconds / 1000 if milliseconds in _PLAUSIBLE_MS else None
+
+
+def _flow(before: Before, after: Before) -> tuple[int | None, int | None, int | None]:
+    """Arrivals, deliveries and acknowledgements."""
+    arrivals, starts = _rise(before.added, after.added), _rise(before.read, after.read)
+    if before.delivered == after.delivered:
+        starts = 0
+    elif _id(after.delivered) < _id(before.delivered):
+        return None, None, None  # The group has been set back, or made anew.
+    elif starts is None and arrivals is not None and before.pending is not None:
+        starts = _rise(after.pending, before.pending + arrivals)
+    acks = None if starts is None else max(0, starts + before.unacked - after.unacked)
+    return arrivals, starts, acks
+
+
+def _rise(before: int | None, after: int | None) -> int | None:
+    return None if before is None or after is None or after < before else after - before

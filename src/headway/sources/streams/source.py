@@ -1,0 +1,87 @@
+"""Consumer groups of Redis Streams, from Redis 6 on. Each group of each stream is a queue.
+
+XINFO STREAM        the length, the first and last ids, and how many entries were ever added
+XINFO GROUPS        for each group: its last delivered id, its `lag`, how many are unacknowledged
+XRANGE              the entries after that id, of which only the ids are kept
+XPENDING            the first unacknowledged entries: who has them, since when, how often
+XINFO CONSUMERS     when each consumer last asked for work
+"""
+
+from collections.abc import Collection
+from contextlib import closing
+
+from headway.model.readings import Reading
+from headway.sources.base import Source, Unreadable
+from headway.sources.redis_link import Link, RedisSettings, literal, text
+from headway.sources.redis_steps import KeySearch, Steps, in_step
+from headway.sources.sampling import share
+from headway.sources.streams.group import Group, fields
+
+MAX_CANDIDATES = 2000
+
+
+class StreamsSource(Source):
+    settings_type = RedisSettings
+
+    def __init__(self, settings: RedisSettings, timeout: float) -> None:
+        self._prefix = settings.prefix
+        self._link = Link(settings.url, timeout)
+        self._search = KeySearch(self._link, f"{literal(self._prefix)}*", "TYPE", "stream")
+        self._named = set(settings.queues)
+        self._streams: set[bytes] = set()
+        self._groups: dict[str, Group] = {}
+        self._last: float | None = None
+
+    @classmethod
+    def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
+        with closing(Link(url, timeout)) as link:
+            try:
+                streams = KeySearch(link, "*", "TYPE", "stream").more()
+            except Unreadable as error:
+                if "syntax error" in str(error):
+                    return []  # Redis 5, which other sources can read.
+                raise
+            return [RedisSettings(kind="streams", url=url)] if _grouped(link, streams) else []
+
+    def read(self, now: float, named: Collection[str] = ()) -> Reading:
+        last, self._last = self._last, None
+        self._named.update(named)
+        # A stream's name may hold slashes too, so a name is tried both whole and without a group.
+        wanted = {each for name in self._named for each in (name, name.rpartition("/")[0]) if each}
+        found = self._search.more() | {(self._prefix + name).encode() for name in wanted}
+        self._streams |= _grouped(self._link, found - self._streams)
+        for group in self._groups.values():
+            group.exists = False
+        size = share(1000, sum(group.is_busy for group in self._groups.values()), 5, 100)
+        in_step(self._link, (self._fetch(stream, size) for stream in self._streams))
+        served = {each for group in self._groups.values() for each in (group.name, group.stream)}
+        for name in self._named - served:
+            self._groups[name] = Group(self._link, name, name)
+        groups = [group for _, group in sorted(self._groups.items())]
+        queues = tuple(group.read(now, last) for group in groups)
+        self._last = now
+        return Reading(queues, tuple(note for group in groups for note in group.notes()))
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _fetch(self, key: bytes, size: int) -> Steps:
+        about, listing = (self._link.ask("XINFO", what, key) for what in ("STREAM", "GROUPS"))
+        yield
+        stream, groups = text(key).removeprefix(self._prefix), []
+        for state in map(fields, listing.value if about.value else ()):
+            group_name = text(state[b"name"])
+            name = stream if group_name == stream else f"{stream}/{group_name}"
+            groups.append(self._groups.setdefault(name, Group(self._link, name, stream)))
+            groups[-1].ask(key, fields(about.value), state, size)
+        if groups and stream in self._groups and not self._groups[stream].ever_existed:
+            del self._groups[stream]  # It only stood in for the groups of a named stream.
+        yield
+
+
+def _grouped(link: Link, keys: Collection[bytes]) -> set[bytes]:
+    """A stream with no group is a log. RQ keeps one for each job, so those come last."""
+    likeliest = sorted(keys, key=lambda key: b":results:" in key)[:MAX_CANDIDATES]
+    groups = {key: link.ask("XINFO", "GROUPS", key) for key in likeliest}
+    link.send()
+    return {key for key, reply in groups.items() if reply.value}

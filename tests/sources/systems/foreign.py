@@ -1,0 +1,72 @@
+"""What the drivers of Bull, BullMQ, Sidekiq and Redis Streams share."""
+
+import atexit
+import json
+import subprocess
+import time
+from functools import cache
+
+from headway.diagnosis.verdict import diagnose
+from headway.model.limits import Limit, Limits
+from headway.sources import source_type
+from headway.window.roster import Crew
+from headway.window.tracker import Tracker
+from tests.sources.drivers import RedisDriver
+from tests.support.processes import environment
+
+LIMITS = Limits(poll=5, wait=Limit(20, 100), run=Limit(60, 120))
+
+
+@cache
+def _app(command, **variables):
+    """One process for all the tests."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    process = subprocess.Popen(command, env=environment(**variables), **pipes)
+    atexit.register(lambda: (process.kill(), process.communicate()))
+    return process
+
+
+def call(command, variables, *request):
+    process = _app(command, **variables)
+    print(json.dumps(request), file=process.stdin, flush=True)
+    reply = json.loads(process.stdout.readline())
+    assert "error" not in reply, reply["error"]
+    return reply.get("value")
+
+
+class ReadOnlyDriver(RedisDriver):
+    """Its sources log in with the least privilege that the docs give."""
+
+    rights = ("+@read", "+select")
+
+    def __init__(self, request):
+        super().__init__(request.getfixturevalue("redis_server"))
+        self.reader_url = self.url.replace("//", "//headway:pass@")
+        self._allow()
+        start = self.server.start
+        self.server.start = lambda: (start(), self._allow())
+
+    def _allow(self):
+        self.redis.execute_command("ACL", "SETUSER", "headway", "on", ">pass", "~*", *self.rights)
+
+    def settings(self, **options):
+        options = {"url": self.reader_url, **options}
+        return source_type(self.kind).settings_type(kind=self.kind, **options)
+
+
+class Judged:
+    """Real diagnosis of the queue "mail". Each poll takes 5 s of a clock that is passed in."""
+
+    def __init__(self, app, **options):
+        self.watch, self.tracker, self.later = app.watch(**options), Tracker(LIMITS), 0
+        self.alarms = set()
+
+    def polls(self, count, between=lambda: None):
+        for _ in range(count):
+            between()
+            now = time.time() + self.later
+            self.tracker.observe(self.watch(later=self.later), Crew(), now)
+            self.last = diagnose("app/mail", self.tracker.window, LIMITS, now)
+            self.alarms |= {finding.cause for finding in self.last.findings}
+            self.later += LIMITS.poll
+        return self.last.status, self.last.cause
