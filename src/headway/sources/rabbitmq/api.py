@@ -1,0 +1,161 @@
+"""Calls to RabbitMQ's management API, and what its refusals mean."""
+
+import base64
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+from msgspec import Struct
+
+from headway.sources.base import Unreadable
+from headway.sources.connecting import unreadable, within
+from headway.sources.rabbitmq.settings import RabbitSettings, address
+
+T = TypeVar("T")
+
+MAX_BYTES = 50_000_000
+
+
+class NoAccess(Unreadable):
+    """The account has no permission on a virtual host."""
+
+
+class Missing(Unreadable):
+    """The API has nothing at that path."""
+
+
+class Overview(Struct):
+    rabbitmq_version: str
+    rates_mode: str = "none"
+    disable_stats: bool = False
+
+
+class _Vhost(Struct):
+    name: str
+
+
+class Api:
+    def __init__(self, settings: RabbitSettings, timeout: float) -> None:
+        self._address = address(settings.url, settings.management_url)
+        self._timeout, self._ca_file = timeout, settings.ca_file
+        self._guessed = not (settings.management_url or self._address.vhost is None)
+        self.place = f"RabbitMQ at {self._address.base.partition('://')[2]}"
+        self.given_vhost = settings.vhost or self._address.vhost
+        self._pool = urllib3.PoolManager(ca_certs=settings.ca_file, timeout=timeout, retries=False)
+        login = f"{self._address.user}:{self._address.password}".encode()
+        self._headers = {
+            "Authorization": f"Basic {base64.b64encode(login).decode()}",
+            # The server drops an idle connection after 5 s, just as the next poll would use it.
+            "Connection": "close",
+        }
+
+    def overview(self) -> Overview:
+        try:
+            return self.get("overview", Overview, columns=",".join(Overview.__struct_fields__))
+        except Missing:
+            raise self._unrecognised("it has no /api/overview") from None
+
+    def vhosts(self) -> list[str]:
+        """The virtual hosts whose queues the account may see; at least one."""
+        names = sorted(vhost.name for vhost in self.get("vhosts", list[_Vhost], columns="name"))
+        # A monitoring account is told of them all, and gets an empty 200 from /api/queues.
+        if allowed := [name for name in names if self._may_see(name)]:
+            return allowed
+        raise self._no_access(names[0] if len(names) == 1 else None)
+
+    def choose_vhost(self) -> str:
+        if self.given_vhost:
+            return self.given_vhost
+        names = self.vhosts()
+        if len(names) > 1 and "/" not in names:
+            raise Unreadable(f"{self.place}: set vhost to one of {', '.join(names)}")
+        return "/" if "/" in names else names[0]
+
+    def get(self, what: str, shape: type[T], vhost: str | None = None, **query: Any) -> T:
+        return self._call("GET", what, vhost, f"?{urlencode(query)}", None, shape)
+
+    def post(self, what: str, vhost: str, rest: str, body: object, shape: type[T]) -> T:
+        return self._call("POST", what, vhost, rest, msgspec.json.encode(body), shape)
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _may_see(self, vhost: str) -> bool:
+        try:
+            self.get("queues", object, vhost, page=1, page_size=1, columns="name")
+        except (NoAccess, Missing):
+            return False
+        return True
+
+    def _call(
+        self, method: str, what: str, vhost: str | None, rest: str, body: bytes | None, to: type[T]
+    ) -> T:
+        path = what if vhost is None else f"{what}/{quote(vhost, safe='')}"
+        try:
+            status, data = within(self._timeout, partial(self._send, method, path + rest, body))
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise self._failure(error) from None
+        if status != 200:
+            raise self._refusal(status, data, vhost)
+        try:
+            return msgspec.json.decode(data, type=to)
+        except msgspec.DecodeError as error:
+            raise self._unrecognised(f"/api/{what}: {error}") from None
+
+    def _send(self, method: str, path: str, body: bytes | None) -> tuple[int, bytes]:
+        url = f"{self._address.base}/api/{path}"
+        options: Any = {"body": body, "headers": self._headers, "preload_content": False}
+        with self._pool.request(method, url, **options) as reply:
+            return reply.status, reply.read(MAX_BYTES)
+
+    def _failure(self, error: BaseException) -> Unreadable:
+        # The innermost error says it in the fewest words.
+        cause = next((a for a in error.args if isinstance(a, Exception)), error.__cause__ or error)
+        if isinstance(error, urllib3.exceptions.SSLError) and isinstance(cause, FileNotFoundError):
+            return Unreadable(f"{self.place}: there is no ca_file {self._ca_file}")
+        message = str(unreadable(self.place, cause, self._timeout))
+        if "CERTIFICATE_VERIFY_FAILED" in message and not self._ca_file:
+            message += ". For a private CA, set ca_file or SSL_CERT_FILE"
+        elif self._guessed:
+            message += (
+                ". Headway reads the management API: enable the rabbitmq_management plugin, or "
+                "set management_url if it is elsewhere"
+            )
+        return Unreadable(message)
+
+    def _refusal(self, status: int, data: bytes, vhost: str | None) -> Unreadable:
+        user = f'user "{self._address.user}"'
+        if status == 404 and vhost:
+            return Missing(f'{self.place}: there is no virtual host "{vhost}"')
+        if status == 404:
+            return Missing(f"{self.place}: answered HTTP 404")
+        if b"virtual host" in data and status in (401, 403):
+            return self._no_access(vhost)
+        if b"ACCESS_REFUSED" in data:
+            why = f"permission denied: {user} needs write permission on amq.default"
+        elif b"Not management user" in data:
+            why = f"permission denied: {user} needs the management tag"
+        elif b"localhost" in data and status == 401:
+            why = f"login refused: {user} may log in only from the broker's own host"
+        elif status == 401:
+            why = f"login refused for {user}: check the name and password"
+        else:
+            why = f"answered HTTP {status}"
+        return Unreadable(f"{self.place}: {why}")
+
+    def _no_access(self, vhost: str | None) -> NoAccess:
+        where = f'the virtual host "{vhost}"' if vhost else "any virtual host"
+        user = self._address.user
+        return NoAccess(
+            f'{self.place}: permission denied: user "{user}" has no permission on {where}. '
+            f"This is enough: rabbitmqctl set_permissions -p {vhost or 'VHOST'} {user} "
+            "'^$' '^$' '^$'"
+        )
+
+    def _unrecognised(self, why: str) -> Unreadable:
+        return Unreadable(
+            f"{self.place}: unrecognised layout or version ({why}). "
+            "Is this RabbitMQ's management API?"
+        )
