@@ -109,6 +109,29 @@ def test_an_old_job_that_is_retried_or_promoted_by_hand_is_not_late(bull):
     assert watch(later=100).pending.oldest_s == approx(100, abs=30)
 
 
+def test_a_dead_job_that_was_seen_running_waits_anew_when_all_are_retried(bull):
+    bull.enqueue("mail", ago=86_400, attempts=2, backoff=1)
+    bull.call("fail", error="bad row")
+    watch = bull.watch()
+    watch()
+    if bull.kind == "bull":
+        bull.call("promote_due")
+    bull.call("fail", error="bad row")
+    bull.call("queue", method="retryJobs")
+    bull.redis.delete("bull:mail:events")
+    pending = watch(later=3600).pending
+    assert (pending.count, pending.oldest_s, pending.oldest_is) == (1, 0, "at_least")
+
+
+@only_bullmq
+def test_a_limit_that_is_not_spent_is_not_blamed(bull):
+    fill(bull, 3)
+    bull.call("queue", method="setGlobalRateLimit", args=[2, 60_000])
+    watch = bull.watch()
+    throttled = [(bull.complete("mail"), watch().throttled)[1] for _ in range(2)]
+    assert throttled == [False, True]
+
+
 @only_bullmq
 @pytest.mark.parametrize("events", ["kept", "trimmed"])
 def test_a_parent_waits_from_when_its_children_are_done(bull, events):
@@ -264,7 +287,7 @@ def test_both_kinds_and_any_prefix_are_found_from_a_bare_url(request):
 def test_the_other_kind_is_named(request):
     with closing(BullDriver(request)) as old, closing(BullMqDriver(request)) as new:
         old.enqueue("mail")
-        with pytest.raises(Unreadable, match='unrecognised layout.*of Bull, .* kind = "bull"'):
+        with pytest.raises(Unreadable, match=r'unrecognised layout.*of Bull, .* kind = "bull"'):
             new.watch().all()
 
 

@@ -52,6 +52,8 @@ class Events:
                 eligibility.note(job_id, due_at)
             elif event == b"waiting" and fields.get(b"prev") == b"delayed":
                 eligibility.promoted(job_id, at)
+            elif event == b"waiting" and fields.get(b"prev") in (b"failed", b"completed"):
+                eligibility.revived(job_id, at)
             elif event == b"waiting" and b"prev" in fields:
                 eligibility.note(job_id, at)
             elif event == b"active" and (b"waiting", job_id) in entered:

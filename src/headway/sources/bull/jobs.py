@@ -11,6 +11,7 @@ from headway.model.figures import Quality
 from headway.model.readings import Job
 from headway.model.redaction import redact
 from headway.sources.redis_link import text
+from headway.sources.sampling import CLOCK_SLACK_S
 
 FIELDS = (
     *("timestamp", "processedOn", "finishedOn", "atm", "attemptsMade", "ats"),
@@ -118,17 +119,29 @@ class Eligibility:
         if known := self._known.get(job_id):
             self.note(job_id, min(at, known[0]), known[1])
 
+    def revived(self, job_id: str, at: float) -> None:
+        self.note(job_id, at)
+        self.note(f"{job_id}\0", at)
+
     def of(self, job: Record, now: float, is_parent: bool = False) -> tuple[float | None, Quality]:
         if job.added_at is None:
             return None, "exact"
+        if job.tries and not job.started_at:
+            # It was revived by hand, perhaps days after the attempts that are remembered.
+            key = f"{job.id}\0{job.tries}"
+            known = self._known.get(f"{job.id}\0") or self._known.get(key)
+            return known or self._first_seen(key, now)
         known = self._known.get(job.id)
-        # What is older than the job was about an earlier one of the same id.
-        if known and known[0] >= job.added_at - 1:
+        # What is older was about an earlier attempt, or an earlier job of the same id.
+        if known and known[0] >= (job.started_at or job.added_at) - CLOCK_SLACK_S:
             return known
         if job.tries and job.started_at:
             return min(job.started_at + job.backoff_s, now), "estimate"
-        promoted_by_hand = job.options.delay and (job.first_due_at or 0) > now + 1
-        if job.tries or is_parent or promoted_by_hand:
-            self.note(job.id, now, "at_least")
-            return now, "at_least"
+        promoted_by_hand = job.options.delay and (job.first_due_at or 0) > now + CLOCK_SLACK_S
+        if is_parent or promoted_by_hand:
+            return self._first_seen(job.id, now)
         return job.first_due_at, "exact"
+
+    def _first_seen(self, key: str, now: float) -> tuple[float, Quality]:
+        self.note(key, now, "at_least")
+        return now, "at_least"

@@ -12,8 +12,6 @@ NAMES = {"bull": "Bull", "bullmq": "BullMQ"}
 MAX_CANDIDATES = 2000
 _TYPES = {
     "id": b"string",
-    "events": b"stream",
-    "meta": b"hash",
     "stalled-check": b"string",
     "wait": b"list",
     "paused": b"list",
@@ -39,12 +37,16 @@ def layouts(link: Link, bases: Iterable[str]) -> dict[str, str]:
         for base in likeliest
         if ":" in base
     }
+    marks = {base: link.ask("HEXISTS", f"{base}:meta", "opts.maxLenEvents") for base in types}
     link.send()
-    kinds = {
-        base: _kind(base, {suffix for suffix in found if found[suffix].value == _TYPES[suffix]})
-        for base, found in types.items()
-    }
-    return {base: kind for base, kind in kinds.items() if kind}
+    kinds = {}
+    for base, found in types.items():
+        keys = {suffix for suffix, reply in found.items() if reply.value == _TYPES[suffix]}
+        if marks[base].value:
+            kinds[base] = "bullmq"
+        elif _is_bull(base, keys):
+            kinds[base] = "bull"
+    return kinds
 
 
 def prefixes(bases: Iterable[str]) -> list[str]:
@@ -56,11 +58,7 @@ def prefixes(bases: Iterable[str]) -> list[str]:
     return sorted(p for p in found if not any(p.startswith(f"{outer}:") for outer in found))
 
 
-def _kind(base: str, keys: set[str]) -> str | None:
-    usual = base.partition(":")[0].strip("{}") == DEFAULT_PREFIX
-    if "meta" in keys and ({"events", "id"} <= keys or (usual and "id" not in keys)):
-        return "bullmq"
-    if "jobs" in keys:
-        return None  # Bee-Queue has some of the same keys.
-    signs = keys - {"id", "events", "meta"}
-    return "bull" if ("id" in keys and (signs or usual)) or "stalled-check" in keys else None
+def _is_bull(base: str, keys: set[str]) -> bool:
+    """An idle queue may have only its counter. Bee-Queue has some of the same keys, and `jobs`."""
+    is_usual = base.partition(":")[0].strip("{}") == DEFAULT_PREFIX
+    return "id" in keys and "jobs" not in keys and (len(keys) > 1 or is_usual)

@@ -58,8 +58,6 @@ class BullQueue:
         deaths = self._new_deaths()
         flow = self._flow(before, news, bool(started), deaths) if before and last else Flow()
         self._note_times(started, finished, news, flow, last or now, now)
-        if sample.throttled_s:
-            self._throttled_until = now + sample.throttled_s + WAKING_S
         known, jobs = {job.id for job in states.jobs}, sample.jobs(*sample.parts)
         return QueueReading(
             self.name,
@@ -72,14 +70,14 @@ class BullQueue:
             arrivals=flow.arrivals,
             starts=flow.starts,
             completions=flow.completions,
-            waits=histogram(max(waits, news.waits, key=len) if flow.starts else ()),
-            runs=histogram(max(runs, news.runs, key=len) if flow.completions else ()),
+            waits=histogram((waits or news.waits) if flow.starts else ()),
+            runs=histogram((news.runs or runs) if flow.completions else ()),
             completions_by_worker=_by_worker(finished, flow.completions or 0),
             started_at=self._started.at,
             succeeded_at=self._succeeded.at,
             workers=self._workers(workers, now),
             paused=sample.paused,
-            throttled=now < self._throttled_until or bool(sample.sizes.put_off and workers),
+            throttled=self._is_throttled(now),
             malformed=len({job.id for job in jobs if job.added_at is None}),
             ahead_s=ahead([at for job in jobs for at in (job.added_at, job.started_at)], now),
         )
@@ -157,6 +155,16 @@ class BullQueue:
         """Failed jobs that the application has removed at once."""
         keeps = self.sample.sizes.failed >= len(news.dead)
         return [] if keeps else [job for job in news.dead if job.id not in known]
+
+    def _is_throttled(self, now: float) -> bool:
+        sample, sizes = self.sample, self.sample.sizes
+        if sample.throttled_s:
+            self._throttled_until = now + sample.throttled_s + WAKING_S
+        else:
+            self._throttled_until = min(self._throttled_until, now + WAKING_S)
+        # Jobs that Bull has put off, and that fall due in vain, are held up by something else.
+        is_put_off = sizes.put_off and sizes.delayed and not sizes.overdue
+        return now < self._throttled_until or bool(is_put_off)
 
     def _workers(self, names: Sequence[str] | None, now: float) -> tuple[str, ...] | None:
         """A replica or a proxy lists none of the workers, which must not read as their absence."""

@@ -99,8 +99,8 @@ class Sample:
         """Completed jobs that were not there at the last read."""
         self._newest_end = max([self._newest_end, *(score for _, score in scored(newest.value))])
         self.paused, self.lately_served = bool(is_paused or flag.value), bool(checked.value)
-        # A worker's own limit is not in Redis, so any period under way may be a spent one.
-        spent = number(used.value) >= number(most)
+        # A worker's own limit is not in Redis: a spent one shows only in that nothing runs.
+        spent = number(used.value) >= number(most) if most else not self.sizes.active
         self.throttled_s: float = max(0, period.value) / 1000 if spent else 0
 
     def _recognise(self, version: bytes | None, waiting: int | None) -> None:

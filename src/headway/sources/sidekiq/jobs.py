@@ -29,7 +29,9 @@ class Record(msgspec.Struct):
         self.created_at, self.enqueued_at, self.failed_at, self.retried_at = map(
             seconds, (self.created_at, self.enqueued_at, self.failed_at, self.retried_at)
         )
-        self.error_message = service_named_in(self.error_message and self.error_message[:300])
+        # Ruby's sockets write an address as "host" port 25.
+        message = (self.error_message or "")[:300].replace('" port ', ":")
+        self.error_message = service_named_in(message)
 
     @property
     def failures(self) -> int:

@@ -1,6 +1,6 @@
 """Follows one queue's list from read to read, and takes its share of what all queues share."""
 
-from headway.model.figures import EMPTY, Figure, combine
+from headway.model.figures import EMPTY, Figure, Quality, combine
 from headway.model.readings import Job, QueueReading
 from headway.model.samples import DAY_S
 from headway.sources.redis_link import Link, Reply
@@ -58,11 +58,14 @@ class SidekiqQueue:
         if last:
             failed = [*due, *retrying, *dead, *again]
             self._note_progress(shared, completions, starts, failed, last, now)
+        workers = processes.by_queue.get(name, [])
+        # A job that ran at the last heartbeat may have ended since, and others begun.
+        lagging: Quality = "estimate" if running or workers else "exact"
         stamps = [job.enqueued_at for job in waiting]
         return QueueReading(
             name,
             pending=combine(aged(self.length, stamps, now), overdue),
-            running=aged(len(running), (job.since for job in running), now),
+            running=aged(len(running), (job.since for job in running), now, lagging, lagging),
             retrying=shared.retrying.figure(name, [job.since for job in retrying], now),
             scheduled=shared.scheduled.figure(name, created, now),
             dead=shared.dead.figure(name, [job.since for job in dead], now),
@@ -74,7 +77,7 @@ class SidekiqQueue:
             completions=completions,
             started_at=self._started.at,
             succeeded_at=self._succeeded.at,
-            workers=tuple(processes.by_queue.get(name, ())),
+            workers=tuple(workers),
             paused=paused,
             malformed=len(sampled) - len(waiting),
             ahead_s=ahead([*stamps, *(job.since for job in running)], now),

@@ -56,7 +56,7 @@ class Group:
     def read(self, now: float, last: float | None) -> QueueReading:
         before, self._before = self._before, None
         if not self.exists:
-            return QueueReading(self.name, *[EMPTY] * 5, workers=())
+            return QueueReading(self.name, EMPTY, EMPTY, EMPTY, EMPTY, EMPTY, workers=())
         ids, self._next = [entry[0] for entry in self._next.value], Reply(())
         group, consumers = self._group, [fields(each) for each in self._consumers.value]
         moved = before is None or before.delivered != group[b"last-delivered-id"]
@@ -108,12 +108,14 @@ class Group:
 
     def _pending(self, ids: list[bytes], moved: bool, now: float) -> Figure:
         count, count_is = self._count(len(ids))
+        if not ids:
+            self._waiting = None
+            return EMPTY
         # Trimming takes the oldest entries away from a group that stands still: keep their age.
-        if not ids or moved or not self._waiting:
-            added_at = _added_at(ids[0]) if ids else None
+        if moved or not self._waiting:
+            added_at = _added_at(ids[0])
             self._waiting = (added_at, "exact") if added_at else (now, "at_least")
         since, oldest_is = self._waiting
-        self._waiting = self._waiting if ids else None
         return aged(count, [since], now, count_is, oldest_is)
 
     def _count(self, seen: int) -> tuple[int, Quality]:
@@ -142,7 +144,7 @@ class Group:
     def _delivered_at(self, jobs: list[Job], consumers: list[Fields]) -> float | None:
         at = max((job.since or 0 for job in jobs), default=0)
         # Before Redis 7.2, `idle` itself runs from the last delivery.
-        spans = [each.get(b"inactive", each[b"idle"]) for each in consumers]
+        spans = [each[b"inactive" if b"inactive" in each else b"idle"] for each in consumers]
         active_at = max((self._ago(span) for span in spans if span >= 0), default=0)
         return (active_at if active_at > at + CLOCK_SLACK_S else at) or None
 
