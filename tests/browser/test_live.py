@@ -3,6 +3,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from headway.model.figures import figure
 from headway.model.readings import Job
 from tests.web.stage import ODD_NAMES, broken, healthy, sample
 
@@ -42,6 +43,18 @@ def test_an_update_leaves_the_reader_alone(stage, new_page):
     stage.show(broken("q-a", "warning"), broken("q-b"), broken("q-c"), *rows)
     expect(page.locator("article")).to_have_count(3)
     assert row.bounding_box()["y"] == pytest.approx(y, abs=1)
+
+
+def test_an_update_of_many_rows_does_not_lay_the_page_out_for_each(stage, new_page):
+    stage.show(*map(healthy, range(300)))
+    page = new_page()
+    page.goto(f"{stage.url}/?all=1")
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
+    stage.show(*(healthy(n, pending=figure(777, 9)) for n in range(300)))
+    expect(page.locator("tbody tr").last).to_contain_text("777")
+    metrics = {m["name"]: m["value"] for m in devtools.send("Performance.getMetrics")["metrics"]}
+    assert metrics["LayoutCount"] < 100
 
 
 def test_an_open_stack_and_a_half_filled_form_survive(stage, new_page):

@@ -1,16 +1,18 @@
 import re
+from contextlib import closing
 from urllib.parse import urljoin, urlsplit
 
 import pytest
 
 from headway.crons.settings import CronSettings
+from headway.demo.table import JobsTable
 from headway.diagnosis.verdict import unreadable
 from headway.model.canary import CanaryStatus
 from headway.model.figures import UNKNOWN, figure
 from headway.model.readings import Job
 from headway.model.status import Percentiles, SourceStatus
 from tests.support.waiting import until
-from tests.web.stage import MARKUP, ODD_NAMES, broken, healthy
+from tests.web.stage import MARKUP, ODD_NAMES, ask, broken, healthy
 
 
 def in_order(text, *parts):
@@ -89,6 +91,7 @@ def test_the_queue_page_follows_the_tiers_and_says_how_good_each_figure_is(stage
     )
 
 
+@pytest.mark.slow
 def test_workers_are_listed_from_their_reports(serve):
     monitor = serve(server='poll = "100ms"')
     reports = ",".join(
@@ -102,9 +105,9 @@ def test_workers_are_listed_from_their_reports(serve):
     )
     monitor.request("/api/v1/reports", f'{{"sent_at": 1, "reports": [{reports}]}}'.encode())
     until(lambda: monitor.queue("sdk/mail"))
-    page = monitor.request("/queue?id=sdk/mail")[2].decode()
-    in_order(" ".join(page.split()), ">w1<", "alive", "0 of 4", ">w2<", "said goodbye")
-    assert ">w3<" not in page
+    text = ask(monitor.port, "/queue?id=sdk/mail").text
+    in_order(text, "w1 alive 0 of 4", "w2 said goodbye")
+    assert "w3" not in text
 
 
 def test_any_name_stays_text_and_every_link_leads_somewhere(stage):
@@ -185,6 +188,20 @@ def test_acknowledging_and_silencing_with_forms(stage):
     assert (refused.status, "give a queue id" in refused.text) == (400, True)
     assert stage.submit("/silences", {"target": "shop/*", "for": "1h"}).status == 303
     assert "shop/* until" in stage.get("/incidents").text
+
+
+@pytest.mark.slow
+def test_an_observed_queue_shows_what_would_have_been_sent(serve, tmp_path):
+    with closing(JobsTable(tmp_path / "shop.db")) as table:
+        table.create()
+        table.enqueue("mail", delay=-3600)
+    monitor = serve(
+        f'[sources.shop]\nkind = "sql"\nurl = "sqlite:///{tmp_path}/shop.db"\n'
+        '[queues."shop/mail"]\nmode = "observe"\nwait = { warn = "1s", critical = "2s" }',
+        server='poll = "100ms"',
+    )
+    until(lambda: "Not sent: the queue is only observed" in ask(monitor.port, "/").text)
+    in_order(ask(monitor.port, "/incidents/1").text, "opened", "would have alerted")
 
 
 @pytest.mark.parametrize(

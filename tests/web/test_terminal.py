@@ -99,8 +99,10 @@ def test_check_is_coloured_only_on_a_terminal_that_wants_it(stage):
     assert "\x1b" not in run_headway(*check).stdout
     with terminal(*check) as (_, _, shows):
         assert RED in shows("Restart the workers.")
-    with terminal(*check, NO_COLOR="1") as (_, _, shows):
-        assert "\x1b" not in shows("Restart the workers.")
+    with terminal(*check, NO_COLOR="1", COLUMNS=50) as (_, _, shows):
+        output = shows("workers.")
+    assert "\x1b" not in output
+    assert output.splitlines()[1] == "shop/mail  critical  stalled      120  40 min"
 
 
 @pytest.mark.slow

@@ -110,7 +110,10 @@ def _table(headings: list[str], rows: list[list[str]], most: int | None) -> Iter
     """The first three columns are words, the second being the status; the rest are numbers."""
     table = [[printable(cell) for cell in row] for row in (headings, *rows[:most])]
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
-    for number, row in enumerate(table):
+    # A number that is cut or wrapped would mislead, so a narrow terminal loses whole columns.
+    while len(widths) > 3 and sum(widths) + 2 * (len(widths) - 1) > _columns():
+        widths.pop()
+    for number, row in enumerate(row[: len(widths)] for row in table):
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
         if number:
             row[1] = click.style(row[1], fg=COLOURS[row[1]], bold=row[1] != "ok")
@@ -125,10 +128,13 @@ def _width(text: str) -> int:
     return sum(1 + (east_asian_width(c) in "WF") - bool(combining(c)) for c in text)
 
 
+def _columns() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 100_000
+
+
 def _wrapped(text: str, first: str = "  ") -> list[str]:
     """Piped output keeps a sentence on one line, for grep."""
-    terminal = sys.stdout.isatty()
-    width = min(shutil.get_terminal_size().columns, 100) if terminal else 100_000
+    width = min(_columns(), 100) if sys.stdout.isatty() else _columns()
     return textwrap.wrap(
         printable(text), width, initial_indent=first, subsequent_indent="  ", break_on_hyphens=False
     )

@@ -37,9 +37,8 @@ def routes(site: Site) -> list[Route]:
             request,
             "overview",
             document=document,
-            counts=Counter(
-                each.status for group in (document.queues, document.crons) for each in group
-            ),
+            counts=Counter(q.status for q in document.queues)
+            + Counter(c.status for c in document.crons),
             own_problems=service.problems(),
             wanted=wanted,
             everything=everything,

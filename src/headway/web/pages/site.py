@@ -89,8 +89,10 @@ class Site:
         return PageRoute(path, take, methods=["POST"])
 
     def _fault(self, request: Request, error: Exception) -> Response:
-        code = 503 if isinstance(error, StoreError) else 400
-        code = error.status if isinstance(error, Refusal) else code
+        if isinstance(error, Refusal):
+            code = error.status
+        else:
+            code = 503 if isinstance(error, StoreError) else 400
         return self.render(request, "fault", code, kind=code, message=str(error))
 
 

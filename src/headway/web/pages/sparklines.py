@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from headway.crons.ledger import Ledger
-from headway.model.cron_runs import State
+from headway.model.cron_runs import Run, State
 from headway.model.cron_status import CronStatus
 from headway.model.points import Point
 from headway.model.status import QueueStatus
@@ -68,20 +68,20 @@ class QueueSparklines:
 
     def _catch_up(self, queue_ids: list[str], start: int, end: int, now: float) -> None:
         after, before = start * self._period, end * self._period
-        split = max(after, (now - ROLLED_UP_AFTER_S) // 60 * 60) if self._period >= 60 else after
-        split = min(split, before)
+        # Where a minute fits in a period, one rolled-up sample saves reading a dozen.
+        rolled_up = (now - ROLLED_UP_AFTER_S) // 60 * 60 if self._period >= 60 else 0
+        split = min(max(after, rolled_up), before)
         older = self._history.points_of_many(queue_ids, after, split, step=60)
         newer = self._history.points_of_many(queue_ids, split, before, step=0)
         for queue_id in queue_ids:
             points = older[queue_id] + newer[queue_id]
             found = {n: list(group) for n, group in groupby(points, self._number)}
             periods = [found.get(number, []) for number in range(start, end)]
+            waits = [highest(point.highest_wait_s for point in each) for each in periods]
+            rates = [per_minute(each, lambda point: point.flow.completions) for each in periods]
             known, new = self._recent.get(queue_id, _NOTHING), len(periods)
             self._recent[queue_id] = _Recent(
-                end,
-                known.waits[new:] + [highest(p.highest_wait_s for p in ps) for ps in periods],
-                known.rates[new:]
-                + [per_minute(ps, lambda p: p.flow.completions) for ps in periods],
+                end, known.waits[new:] + waits, known.rates[new:] + rates
             )
 
     def _number(self, point: Point) -> int:
@@ -127,14 +127,14 @@ class RunBars:
         version = cron.last_run_at, cron.last_success_at, cron.next_at, cron.running
         if cron.name not in self._drawn or self._drawn[cron.name][0] != version:
             found = self._ledger.history(cron.name, RUNS, now)
-            runs = found[1] if found else []
-            took = [run.latest_at - run.started_at for run in runs]
-            longest = max(took, default=0) or 1
-            self._drawn[cron.name] = (
-                version,
-                [
-                    Bar(116 - 6 * age, round(4 + 14 * took[age] / longest), run.state)
-                    for age, run in enumerate(runs)
-                ],
-            )
+            self._drawn[cron.name] = version, _bars(found[1] if found else [])
         return self._drawn[cron.name][1]
+
+
+def _bars(runs: list[Run]) -> list[Bar]:
+    took = [run.latest_at - run.started_at for run in runs]
+    longest = max(took, default=0) or 1
+    return [
+        Bar(116 - 6 * age, round(4 + 14 * took[age] / longest), run.state)
+        for age, run in enumerate(runs)
+    ]

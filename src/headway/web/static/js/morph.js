@@ -2,11 +2,22 @@
 // scroll positions, open <details> and typed text therefore survive.
 
 export function morph(old, fresh) {
+  // Read once: after every change, asking for the selection makes the browser lay the page out.
+  const selection = getSelection();
+  const reader = {
+    selected: selection.isCollapsed ? null : selection.getRangeAt(0),
+    uses: [document.activeElement, selection.anchorNode],
+  };
+  morphNode(old, fresh, reader);
+}
+
+function morphNode(old, fresh, reader) {
+  if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue && !isSelected(old)) old.nodeValue = fresh.nodeValue;
-  } else if (!old.hasAttribute("data-keep") && !old.isEqualNode(fresh)) {
+    if (!reader.selected?.intersectsNode(old)) old.nodeValue = fresh.nodeValue;
+  } else if (!old.hasAttribute("data-keep")) {
     copyAttributes(old, fresh);
-    morphChildren(old, fresh);
+    morphChildren(old, fresh, reader);
   }
 }
 
@@ -19,7 +30,7 @@ function copyAttributes(old, fresh) {
   }
 }
 
-function morphChildren(parent, fresh) {
+function morphChildren(parent, fresh, reader) {
   const unused = new Map();
   for (const node of parent.childNodes) {
     if (!unused.has(keyOf(node))) unused.set(keyOf(node), []);
@@ -27,16 +38,15 @@ function morphChildren(parent, fresh) {
   }
   const wanted = [...fresh.childNodes].map((node) => {
     const match = unused.get(keyOf(node))?.shift();
-    if (match) morph(match, node);
+    if (match) morphNode(match, node, reader);
     return match ?? node;
   });
   for (const node of [...unused.values()].flat()) node.remove();
-  arrange(parent, wanted);
+  arrange(parent, wanted, reader.uses);
 }
 
 // A node that is moved loses focus and selection, so the others move round the one in use.
-function arrange(parent, wanted) {
-  const inUse = [document.activeElement, getSelection().anchorNode];
+function arrange(parent, wanted, inUse) {
   let next = parent.firstChild;
   for (const node of wanted) {
     if (node === next || inUse.some((used) => node.contains(used))) next = node.nextSibling;
@@ -46,9 +56,4 @@ function arrange(parent, wanted) {
 
 function keyOf(node) {
   return `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
-}
-
-function isSelected(node) {
-  const selection = getSelection();
-  return !selection.isCollapsed && selection.containsNode(node, true);
 }
