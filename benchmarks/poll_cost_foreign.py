@@ -18,7 +18,7 @@ class Bull(BullDriver):
 
     def fill(self, queue, count):
         """The library writes one job, and the rest are copies under other ids."""
-        base, first = f"bull:{queue}", self.enqueue(queue)
+        base, first = f"bull:{queue}", self.enqueue(queue, priority=min(self.priorities, default=0))
         for numbers in batches(count):
             with self.redis.pipeline(transaction=False) as pipeline:
                 for number in numbers:

@@ -63,6 +63,17 @@ def test_the_oldest_job_is_found_whatever_its_priority(bull, oldest):
     assert pending.oldest_s == approx(900, abs=30)
 
 
+def test_a_starved_priority_is_followed_from_job_to_job(bull):
+    first = bull.enqueue("mail", ago=900, priority=100)
+    bull.enqueue("mail", ago=600, priority=100)
+    for priority in (50, 100):
+        fill(bull, 120, priority=priority)
+    watch = bull.watch()
+    assert [watch().pending.oldest_s for _ in range(2)] == approx([900, 900], abs=30)
+    bull.call("job", id=first, method="remove")
+    assert watch().pending.oldest_s == approx(600, abs=30)
+
+
 def test_with_too_many_priorities_the_age_is_a_lower_bound(bull):
     for priority in range(1, 21):
         fill(bull, 60 if priority == 1 else 4, priority=priority)

@@ -50,6 +50,7 @@ class Sample:
         self.ids: dict[str, list[tuple[bytes, float]]] = {}
         self.parts: dict[str, list[Entry]] = {}
         self._newest_end: float = 0
+        self._heads: dict[float, bytes] = {}
         self.is_busy = True
 
     def fetch(self, now: float, size: int) -> Steps:
@@ -160,20 +161,32 @@ class Sample:
             yield from self._fetch_sorted_bands(heads)
 
     def _fetch_sorted_bands(self, heads: list[tuple[bytes, float]]) -> Steps:
-        """In Bull's list, the job after all those of one priority is the first of the next."""
-        priority = self._ask_first("priority", "-inf")
-        yield
-        for _ in range(MAX_BANDS):
-            if not priority.value:
-                return
-            score = float(priority.value[1])
-            ahead = self._ask("ZCOUNT", "priority", "-inf", score, otherwise=0)
+        """In Bull's list, a priority's first job comes after all those of the higher ones.
+
+        Redis walks the list to get there, so that is done again only once the job has left.
+        """
+        known, self._heads, lowest = self._heads, {}, "-inf"
+        for _ in range(MAX_BANDS + 1):
+            band = self._ask_first("priority", lowest)
             yield
-            head = self._ask("LINDEX", self._list, -1 - ahead.value)
-            priority = self._ask_first("priority", f"({score}")
+            if not band.value:
+                break
+            priority = float(band.value[1])
+            head = Reply(known.get(priority, b""))
+            stays = self._ask("ZSCORE", "priority", head.value)
+            ahead = self._ask("ZCOUNT", "priority", "-inf", f"({priority}", otherwise=0)
+            yield
+            if stays.value != band.value[1]:
+                head = self._ask("LINDEX", self._list, -1 - ahead.value, otherwise=b"")
+                yield
+            self._heads[priority], lowest = head.value, f"({priority}"
+        else:
+            self.has_all_bands = False
+        heads += [(head, 0.0) for head in self._heads.values() if head]
+        if self.sizes.listed > self.sizes.ranked:  # Jobs with no priority come last.
+            head = self._ask("LINDEX", self._list, -1 - self.sizes.ranked)
             yield
             heads += [(head.value, 0.0)] if head.value else []
-        self.has_all_bands = False
 
     def _ask_first(self, key: str, lowest: Word) -> Reply:
         return self._ask("ZRANGEBYSCORE", key, lowest, "+inf", "WITHSCORES", "LIMIT", 0, 1)

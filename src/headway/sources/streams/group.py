@@ -112,10 +112,9 @@ class Group:
             self._waiting = None
             return EMPTY
         # Trimming takes the oldest entries away from a group that stands still: keep their age.
-        if moved or not self._waiting:
-            added_at = _added_at(ids[0])
-            self._waiting = (added_at, "exact") if added_at else (now, "at_least")
-        since, oldest_is = self._waiting
+        added_at = _added_at(ids[0])
+        first: tuple[float, Quality] = (added_at, "exact") if added_at else (now, "at_least")
+        since, oldest_is = self._waiting = first if moved else self._waiting or first
         return aged(count, [since], now, count_is, oldest_is)
 
     def _count(self, seen: int) -> tuple[int, Quality]:
