@@ -1,0 +1,1 @@
+"""Suggests limits from history."""
