@@ -37,6 +37,17 @@ class RedisSettings(SourceSettings, frozen=True, kw_only=True):
         return f"{self.kind}-{self.prefix}"
 
 
+class WritableRedisSettings(RedisSettings, frozen=True, kw_only=True):
+    write_url: str = ""
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        yield from super().problems()
+        try:
+            _connection(self.write_url or "redis://", 1)
+        except ValueError as error:
+            yield "write_url", str(error)
+
+
 class Reply:
     """Holds the answer to a command once its batch has been sent."""
 
