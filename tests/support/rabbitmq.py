@@ -140,6 +140,13 @@ class Vhost:
         rights = {"configure": configure, "write": write, "read": read}
         self.broker.api("PUT", f"permissions/{self.name}/{user}", rights)
 
+    def canary_login(self):
+        """A second account, with the least privilege that the docs give for canaries."""
+        user, own = f"{self.user}-canary", r"^headway\.canary\."
+        self.broker.api("PUT", f"users/{user}", {"password": "canary", "tags": "management"})
+        self.permit(user, own, rf"{own}|^amq\.default$", rf"{own}|^amq\.direct$")
+        return f"{user}:canary"
+
     def queues(self):
         return {row["name"]: row for row in self.broker.api("GET", f"queues/{self.name}")}
 

@@ -1,6 +1,8 @@
 """Calls to RabbitMQ's management API, and what its refusals mean."""
 
 import base64
+import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -49,6 +51,7 @@ class Api:
             "Authorization": f"Basic {base64.b64encode(login).decode()}",
             # The server drops an idle connection after 5 s, just as the next poll would use it.
             "Connection": "close",
+            "Content-Type": "application/json",
         }
 
     def overview(self) -> Overview:
@@ -76,8 +79,11 @@ class Api:
     def get(self, what: str, shape: type[T], vhost: str | None = None, **query: Any) -> T:
         return self._call("GET", what, vhost, f"?{urlencode(query)}", None, shape)
 
-    def post(self, what: str, vhost: str, rest: str, body: object, shape: type[T]) -> T:
-        return self._call("POST", what, vhost, rest, msgspec.json.encode(body), shape)
+    def call(self, method: str, path: Sequence[str], body: object = None) -> Any:
+        """For the writer. `path` is what is asked for, the virtual host, and the rest."""
+        rest = "".join(f"/{quote(part, safe='')}" for part in path[2:])
+        data = None if body is None else msgspec.json.encode(body)
+        return self._call(method, path[0], path[1], rest, data, object)
 
     def close(self) -> None:
         self._pool.clear()
@@ -97,10 +103,10 @@ class Api:
             status, data = within(self._timeout, partial(self._send, method, path + rest, body))
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise self._failure(error) from None
-        if status != 200:
+        if status >= 300:
             raise self._refusal(status, data, vhost)
         try:
-            return msgspec.json.decode(data, type=to)
+            return msgspec.json.decode(data or b"null", type=to)
         except msgspec.DecodeError as error:
             raise self._unrecognised(f"/api/{what}: {error}") from None
 
@@ -133,8 +139,8 @@ class Api:
             return Missing(f"{self.place}: answered HTTP 404")
         if b"virtual host" in data and status in (401, 403):
             return self._no_access(vhost)
-        if b"ACCESS_REFUSED" in data:
-            why = f"permission denied: {user} needs write permission on amq.default"
+        if refused := re.search(r"access to (\w+ '.*?') in vhost", data.decode(errors="replace")):
+            why = f"permission denied: {user} may not use the {refused[1]}; see write_url"
         elif b"Not management user" in data:
             why = f"permission denied: {user} needs the management tag"
         elif b"localhost" in data and status == 401:

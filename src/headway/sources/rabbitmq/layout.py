@@ -8,6 +8,8 @@ from typing import NamedTuple
 from headway.sources.rabbitmq.listing import Binding, Row
 
 CELERY_OWN = re.compile(r"\.pidbox$|^celeryev(\.|$)|celery_delayed_\d+$")
+CANARY = "headway.canary."
+"""Starts the name of the queue to which workers answer a canary."""
 _DELAY_NAME = re.compile(r"retry|retries|delay|wait|backoff", re.IGNORECASE)
 
 
@@ -22,6 +24,11 @@ class Family(NamedTuple):
     @property
     def is_dramatiq(self) -> bool:
         return f"{self.work}.DQ" in self.delays
+
+
+def is_celerys(names: Iterable[str]) -> bool:
+    """Whether Celery uses the virtual host that has these queues."""
+    return any(name == "celery" or CELERY_OWN.search(name) for name in names)
 
 
 def families(

@@ -48,7 +48,8 @@ class RabbitQueue:
         row = rows[family.work]
         if row.messages_ready is None or not row.is_up:
             self.interrupt()
-            return reading
+            why = "has no counts for it" if row.is_up else f"gives its state as {row.state}"
+            return structs.replace(reading, error=f"RabbitMQ {why}")
         delayed = _total([rows[name] for name in family.delays])
         # Dramatiq keeps retries and future jobs in one queue. Elsewhere it is mostly retries.
         later = UNKNOWN if delayed is None else figure(delayed, None)

@@ -28,6 +28,7 @@ class Address(NamedTuple):
 
 class RabbitSettings(SourceSettings, frozen=True, kw_only=True):
     vhost: str | None = None
+    write_url: str = ""
     management_url: str | None = None
     ca_file: str | None = None
     lag: Duration = DEFAULT_LAG_S
@@ -36,10 +37,14 @@ class RabbitSettings(SourceSettings, frozen=True, kw_only=True):
     dead_letters: dict[str, str] = {}  # noqa: RUF012
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        try:
-            address(self.url, self.management_url)
-        except ValueError as error:
-            yield "url", str(error)
+        vhosts = set()
+        for key in ("url", "write_url") if self.write_url else ("url",):
+            try:
+                vhosts.add(address(getattr(self, key), self.management_url).vhost)
+            except ValueError as error:
+                yield key, str(error)
+        if len(vhosts) > 1 and not self.vhost:
+            yield "write_url", "does not name the same virtual host as url; set vhost"
         if self.vhost == "":
             yield "vhost", 'cannot be empty; the default virtual host is "/"'
         if "" in self.queues:
@@ -57,18 +62,17 @@ def address(url: str, management_url: str | None = None) -> Address:
     given = _split(url)
     if management_url:
         api = _split(management_url)
-        if api.scheme in _AMQP:
-            raise ValueError("management_url must start with http:// or https://")
+        if api.scheme in _AMQP or api.username:
+            raise ValueError("management_url must be like https://HOST:PORT; the login goes in url")
     else:
         api = _management_beside(given) if given.scheme in _AMQP else given
     if api.port in (5671, 5672):
         raise ValueError(f"{api.port} is the port for AMQP; the management API's is 1{api.port}")
-    login = api if api.username else given
     path = api.path.partition("/api/")[0].rstrip("/").removesuffix("/api")
     return Address(
         f"{api.scheme}://{api.netloc.rpartition('@')[2]}{path}",
-        unquote(login.username or "guest"),
-        unquote(login.password or "") if login.username else "guest",
+        unquote(given.username or "guest"),
+        unquote(given.password or "") if given.username else "guest",
         (unquote(given.path[1:]) or "/") if given.scheme in _AMQP else None,
     )
 

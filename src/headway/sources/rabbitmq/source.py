@@ -15,7 +15,7 @@ from fnmatch import fnmatchcase
 from headway.model.readings import Reading
 from headway.sources.base import Source, Unreadable
 from headway.sources.rabbitmq.api import Api
-from headway.sources.rabbitmq.layout import CELERY_OWN, families
+from headway.sources.rabbitmq.layout import CANARY, CELERY_OWN, families, is_celerys
 from headway.sources.rabbitmq.listing import Binding, Row, list_bindings, list_queues
 from headway.sources.rabbitmq.queue import RabbitQueue
 from headway.sources.rabbitmq.settings import RabbitSettings
@@ -36,6 +36,8 @@ class RabbitSource(Source):
         self._bindings_for: set[str] = set()
         self._celery = settings.kind == "celery"
         self._served: set[str] = set()
+        self._has_read = False
+        self._blank_since: dict[str, float] = {}
         self._queues: dict[str, RabbitQueue] = {}
 
     @classmethod
@@ -58,7 +60,7 @@ class RabbitSource(Source):
                 queue.interrupt()
             raise
         wanted = {*named, *self._settings.queues}
-        self._celery |= any(name == "celery" or CELERY_OWN.search(name) for name in everything)
+        self._celery |= is_celerys(everything)
         rows = {name: row for name, row in everything.items() if name in wanted or _is_lasting(row)}
         self._served.update(name for name, row in rows.items() if row.consumers)
         self._served &= rows.keys()
@@ -66,6 +68,7 @@ class RabbitSource(Source):
         found = families(rows, self._bindings, served, self._settings.dead_letters)
         # A queue that is deleted stays, as empty. One that turns out to be part of another goes.
         names = {*found, *(name for name in (*wanted, *self._queues) if name not in everything)}
+        names -= self._newborn(rows, now)
         self._queues = {
             name: self._queues.get(name) or RabbitQueue(name, self._settings.lag)
             for name in sorted(names)
@@ -96,13 +99,20 @@ class RabbitSource(Source):
             self._bindings_for = lasting
         return rows
 
+    def _newborn(self, rows: Mapping[str, Row], now: float) -> set[str]:
+        """A new queue has no counts for a moment. That is no reason to call it unknown."""
+        blank = (name for name, row in rows.items() if row.messages_ready is None and row.is_up)
+        since = now if self._has_read else 0.0
+        self._blank_since = {name: self._blank_since.get(name, since) for name in blank}
+        self._has_read = True
+        young = {name for name, at in self._blank_since.items() if now - at < self._settings.lag}
+        return young - self._queues.keys()
+
     def _notes(self, rows: Mapping[str, Row]) -> Iterator[str]:
         if not self._api.given_vhost:
             yield f'Only the virtual host "{self._vhost}" is read. Set `vhost` for another.'
         if not self._counted:
             yield "The broker keeps no message counters, so rates and most ages are unknown."
-        if down := [name for name, row in rows.items() if not row.is_up]:
-            yield f"RabbitMQ says that these queues are down: {', '.join(down[:10])}."
         if streams := [name for name, row in rows.items() if row.type == "stream"]:
             yield f"Streams keep what has been read, and are left out: {', '.join(streams[:10])}."
         if delayed := sum(
@@ -117,4 +127,4 @@ class RabbitSource(Source):
 def _is_lasting(row: Row) -> bool:
     """Reply and event queues come and go with their clients, and are no backlog of work."""
     transient = row.exclusive or row.auto_delete or CELERY_OWN.search(row.name)
-    return not transient and row.type != "stream"
+    return not (transient or row.type == "stream" or row.name.startswith(CANARY))

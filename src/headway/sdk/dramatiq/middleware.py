@@ -1,0 +1,128 @@
+"""Stamps the messages that a process enqueues, and follows those that it runs."""
+
+import functools
+import os
+import socket
+import time
+from typing import Any
+
+from dramatiq.common import q_name
+from dramatiq.errors import RateLimitExceeded, Retry
+from dramatiq.middleware import Middleware, Shutdown
+
+from headway.sdk import runs, wire
+from headway.sdk.blocks import seconds_since
+from headway.sdk.canary import is_canary
+from headway.sdk.dramatiq import canary
+from headway.sdk.guard import harmless
+from headway.sdk.recorder import recorder
+from headway.sdk.wire import Json
+
+READY_AT = "headway_ready_at"
+FIRST_AT = "headway_first_at"
+_DUE_AT = "headway_due_at"
+"""Only in a worker's memory: it marks a delayed message, which loses `eta` when promoted."""
+_RUN = "_headway_run"
+
+
+class Headway(Middleware):
+    def __init__(self) -> None:
+        self._running: dict[int, str] = {}
+
+    @harmless
+    def before_delay_message(self, broker: Any, message: Any) -> None:
+        message.options[_DUE_AT] = message.options["eta"] / 1000
+
+    @harmless
+    def before_enqueue(self, broker: Any, message: Any, delay: int | None) -> None:
+        options = message.options
+        due_at = options.pop(_DUE_AT, None)
+        options[READY_AT] = due_at or time.time() + (delay or 0) / 1000
+        if not options.get("retries"):
+            options[FIRST_AT] = options[READY_AT]
+            if due_at is None:
+                recorder("dramatiq").record("count", _queue(message), "enqueued")
+
+    @harmless
+    def before_worker_boot(self, broker: Any, worker: Any) -> None:
+        canary.declare(broker)
+        # One command starts several processes, and each is a worker.
+        host = os.environ.get("HEADWAY_WORKER") or socket.gethostname()
+        recorder("dramatiq").name_worker(f"{host}:{os.getpid()}")
+
+    @harmless
+    def after_worker_boot(self, broker: Any, worker: Any) -> None:
+        recorder("dramatiq").ready(functools.partial(self._status, worker))
+
+    @harmless
+    def after_worker_shutdown(self, broker: Any, worker: Any) -> None:
+        recorder("dramatiq").end()
+
+    @harmless
+    def before_process_message(self, broker: Any, message: Any) -> None:
+        if is_canary(message.message_id):
+            return
+        attempt, wait = _attempt(message), seconds_since(message.options.get(READY_AT))
+        own, queue = recorder("dramatiq"), _queue(message)
+        run = runs.Run(own, queue, message.message_id, attempt, message.actor_name, wait)
+        vars(message)[_RUN] = run, attempt
+        self._running[id(message)] = run.id
+
+    @harmless
+    def after_process_message(
+        self, broker: Any, message: Any, *, result: Any = None, exception: Any = None
+    ) -> None:
+        if _RUN not in vars(message):
+            return
+        run, attempt = vars(message)[_RUN]
+        if exception is None and not message.failed:
+            run.succeed(getattr(message, "redelivered", False))
+        # Without the Retries middleware a failed message is simply acknowledged.
+        elif message.failed or _attempt(message) == attempt:
+            run.fail(exception, final=True, retry=isinstance(exception, Retry))
+        elif isinstance(exception, RateLimitExceeded | Shutdown):
+            run.interrupt()  # It was put off, and nothing is wrong with it.
+        elif isinstance(exception, Retry):
+            run.fail(exception.__context__ or exception, final=False, retry=True)
+        else:
+            run.fail(exception, final=False)
+
+    @harmless
+    def after_skip_message(self, broker: Any, message: Any) -> None:
+        if _RUN in vars(message):
+            run, _ = vars(message)[_RUN]
+            run.fail(message._exception, final=True) if message.failed else run.interrupt()
+
+    @harmless
+    def after_ack(self, broker: Any, message: Any) -> None:
+        self._running.pop(id(message), None)
+
+    @harmless
+    def before_nack(self, broker: Any, message: Any) -> None:
+        self._running.pop(id(message), None)
+        # A message for an actor that this worker lacks dies without being started.
+        if _RUN not in vars(message) and not is_canary(message.message_id):
+            job_id, actor = wire.name(message.message_id), wire.name(message.actor_name)
+            failure = runs.failure(job_id, "ActorNotFound", _attempt(message), actor, True)
+            recorder("dramatiq").record("fail", None, _queue(message), failure)
+
+    @harmless
+    def _status(self, worker: Any) -> Json:
+        prefetched = [item.message.message_id for item in list(worker.work_queue.queue)]
+        holds = {wire.name(each) for each in prefetched if not is_canary(each)}
+        holds.update(list(self._running.values()))
+        serves = sorted({wire.name(q_name(name)) for name in list(worker.consumers)})
+        return {
+            "serves": serves[: wire.MAX_QUEUES],
+            "slots": worker.worker_threads,
+            "holds": sorted(holds) if len(holds) <= wire.MAX_HOLDS else None,
+            "excused": any(thread.paused for thread in worker.workers),
+        }
+
+
+def _queue(message: Any) -> str:
+    return wire.name(q_name(message.queue_name))
+
+
+def _attempt(message: Any) -> int:
+    return min(int(message.options.get("retries") or 0) + 1, wire.MAX_COUNT)

@@ -1,0 +1,101 @@
+"""Dramatiq on Redis. Every key starts with the namespace and a colon. Times are milliseconds.
+
+<queue>                     list   ids that no worker has taken
+<queue>.msgs                hash   id -> message, until it is acknowledged
+__acks__.<worker>.<queue>   set    ids that a worker runs or has prefetched
+<queue>.DQ.msgs             hash   id -> a message that is delayed or in back-off
+<queue>.XQ, .XQ.msgs        zset   id -> when it died; and the hash of those messages
+__heartbeats__              zset   worker or producer -> when it last called Redis
+
+Dramatiq's own script is never called: even its size query writes. A read is four round trips:
+a SCAN step; counts; ids; the messages not seen before.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from contextlib import closing
+
+from headway.model.readings import Reading
+from headway.sources.base import Source
+from headway.sources.dramatiq.keys import Keys
+from headway.sources.dramatiq.queue import DramatiqQueue
+from headway.sources.redis_link import Link, WritableRedisSettings, literal, scored, text
+from headway.sources.redis_steps import KeySearch
+from headway.sources.sampling import share
+
+HEARTBEATS = ":__heartbeats__"
+MAX_WORKERS = 500
+_MESSAGES = re.compile(r"(.+?)(?:\.[DX]Q)?\.msgs", re.DOTALL)
+
+
+class DramatiqSettings(WritableRedisSettings, frozen=True, kw_only=True):
+    prefix: str = "dramatiq"
+
+    @property
+    def namespace(self) -> str:
+        return self.prefix.removesuffix(":") or "dramatiq"
+
+
+class DramatiqSource(Source):
+    settings_type = DramatiqSettings
+
+    def __init__(self, settings: DramatiqSettings, timeout: float) -> None:
+        self._namespace = settings.namespace
+        self._link = Link(settings.url, timeout)
+        self._queues: dict[str, DramatiqQueue] = {}
+        self._keys = KeySearch(self._link, f"{literal(self._namespace)}:*.msgs")
+        self._last_read_worked = False
+        self._add(settings.queues)
+
+    @classmethod
+    def discover(cls, url: str, timeout: float) -> list[DramatiqSettings]:
+        with closing(Link(url, timeout)) as link:
+            keys = sorted({*map(text, link.search(f"*{HEARTBEATS}")[0]), f"dramatiq{HEARTBEATS}"})
+            sizes = {key: link.ask("ZCARD", key) for key in keys}
+            link.send()
+        found = (key.removesuffix(HEARTBEATS) for key, size in sizes.items() if size.value)
+        return [DramatiqSettings(kind="dramatiq", url=url, prefix=prefix) for prefix in found]
+
+    def read(self, now: float, named: Collection[str] = ()) -> Reading:
+        continues, self._last_read_worked = self._last_read_worked, False
+        self._add([*named, *self._search()])
+        keys = [queue.keys for queue in self._queues.values()]
+
+        busy = sum(any(each.counts) for each in keys)
+        for each in keys:
+            each.ask_counts(share(2000, busy, least=10, most=200))
+        heartbeats = self._namespace + HEARTBEATS
+        latest = self._link.ask("ZREVRANGE", heartbeats, 0, MAX_WORKERS - 1, "WITHSCORES")
+        self._link.send()
+
+        beats = {text(worker): at / 1000 for worker, at in scored(latest.value)}
+        for each in keys:
+            each.take_counts()
+        workers = share(5000, sum(each.counts.taken > 0 for each in keys), 20, MAX_WORKERS)
+        for each in keys:
+            each.ask_ids({*each.taken.values(), *list(beats)[:workers]})
+        self._link.send()
+
+        for each in keys:
+            each.ask_messages()
+        self._link.send()
+
+        for each in keys:
+            each.take_messages()
+        queues = [queue.read(beats, now, continues) for _, queue in sorted(self._queues.items())]
+        self._last_read_worked = True
+        unused = f'Dramatiq has not used the namespace "{self._namespace}" here: check `prefix`.'
+        return Reading(tuple(queues), () if beats else (unused,))
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _search(self) -> list[str]:
+        names = (text(key).removeprefix(f"{self._namespace}:") for key in self._keys.more())
+        matches = map(_MESSAGES.fullmatch, names)
+        return [match[1] for match in matches if match]
+
+    def _add(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._queues:
+                self._queues[name] = DramatiqQueue(name, Keys(self._link, self._namespace, name))

@@ -1,0 +1,1 @@
+"""Writes to Celery and Dramatiq on RabbitMQ."""

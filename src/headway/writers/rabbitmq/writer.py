@@ -1,0 +1,147 @@
+"""Celery and Dramatiq on RabbitMQ, through the management API.
+
+Answers go to the queue headway.canary.<queue>, which exists while a canary is out, and whose
+arguments say which canary that is. It is the only queue from which messages are ever fetched.
+"""
+
+import base64
+import uuid
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+
+from headway.model.canary import ID_PREFIX
+from headway.sources.base import Unreadable
+from headway.sources.rabbitmq.api import Api, Missing
+from headway.sources.rabbitmq.layout import CANARY, is_celerys
+from headway.sources.rabbitmq.listing import Row, list_queues
+from headway.sources.rabbitmq.settings import RabbitSettings
+from headway.writers.base import LIFETIME_S, LOST, Refused, Sighting
+from headway.writers.canary_only import CanaryOnlyWriter
+from headway.writers.dramatiq.messages import NEEDS_SDK
+from headway.writers.rabbitmq.systems import REPLY_EXCHANGE, SYSTEMS, Message
+
+HOLD_OFF_S = 600.0
+"""A Dramatiq worker with no SDK buries a canary, and RabbitMQ cannot take it out again."""
+
+
+class _Out(NamedTuple):
+    id: str
+    sent_at: float
+    system: str
+
+
+class RabbitWriter(CanaryOnlyWriter):
+    moves_no_jobs = (
+        "RabbitMQ cannot give up one message without delivering those ahead of it: limit the "
+        "job's retries, and give the queue a dead-letter exchange"
+    )
+
+    def __init__(self, settings: RabbitSettings, timeout: float) -> None:
+        self._api, self._settings = Api(settings, timeout), settings
+        self._out: dict[str, _Out] = {}
+        self._due_by: dict[str, int] = {}
+        """The count of acknowledgements by which the canary must have had its turn."""
+        self._answering: set[str] = set()
+        self._held_off_until: dict[str, float] = {}
+
+    def send_canary(self, queue: str, now: float) -> None:
+        if now < self._held_off_until.get(queue, 0):
+            raise Refused(NEEDS_SDK)
+        out = _Out(ID_PREFIX + uuid.uuid4().hex, now, self._system(queue))
+        api, vhost, replies = self._api, self._vhost, CANARY + queue
+        arguments = {"x-queue-type": "classic", "x-expires": LIFETIME_S * 1000, "headway": out}
+        api.call("PUT", ["queues", vhost, replies], {"durable": True, "arguments": arguments})
+        try:
+            route = ["bindings", vhost, "e", REPLY_EXCHANGE, "q", replies]
+            api.call("POST", route, {"routing_key": replies})
+            self._publish(queue, SYSTEMS[out.system].canary(out.id, queue, now))
+        except Unreadable:
+            self.remove_canary(queue, ended=True)
+            raise
+        self._out[queue] = out
+
+    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+        try:
+            out = self._out[queue] = self._out.get(queue) or self._left_out(queue)
+            # Asked first, so that the answer of a canary that has just left cannot be missed.
+            is_gone = now - out.sent_at > patience + self._settings.lag and self._is_gone(queue)
+            answers = self._answers(queue)
+        except Missing:
+            return None
+        if seen := SYSTEMS[out.system].answered(out.id, out.sent_at, answers):
+            self._answering.add(queue)
+            return seen
+        if not is_gone:
+            return Sighting(out.id, out.sent_at, "waiting")
+        lacks_sdk = out.system == "dramatiq" and queue not in self._answering
+        self._answering.discard(queue)
+        if lacks_sdk:
+            self._held_off_until[queue] = now + HOLD_OFF_S
+        error = NEEDS_SDK if lacks_sdk else LOST
+        return Sighting(out.id, out.sent_at, "running", failed=True, error=error)
+
+    def remove_canary(self, queue: str, *, ended: bool) -> None:
+        """One that waits cannot be taken back, so the next monitor must know of it."""
+        with suppress(Missing):
+            if ended or self._answers(queue):
+                self._out.pop(queue, None)
+                self._due_by.pop(queue, None)
+                self._api.call("DELETE", ["queues", self._vhost, CANARY + queue])
+
+    def close(self) -> None:
+        self._api.close()
+
+    @cached_property
+    def _vhost(self) -> str:
+        return self._api.choose_vhost()
+
+    def _system(self, queue: str) -> str:
+        if self._settings.kind in SYSTEMS:
+            return self._settings.kind
+        names = list_queues(self._api, self._vhost)
+        if f"{queue}.DQ" in names:
+            return "dramatiq"
+        if is_celerys(names):
+            return "celery"
+        raise Refused(
+            "only Celery and Dramatiq workers can run a canary from RabbitMQ. If it is one of "
+            'them, say so with kind = "celery" or kind = "dramatiq"'
+        )
+
+    def _publish(self, queue: str, message: Message) -> None:
+        body = {
+            "routing_key": queue,
+            "properties": {**message.properties, "delivery_mode": 2},
+            "payload": base64.b64encode(message.body).decode(),
+            "payload_encoding": "base64",
+        }
+        path = ["exchanges", self._vhost, "amq.default", "publish"]
+        if not self._api.call("POST", path, body)["routed"]:
+            raise Refused(f'{self._api.place}: there is no queue "{queue}", or it is full')
+
+    def _row(self, queue: str) -> Row:
+        return msgspec.convert(self._api.call("GET", ["queues", self._vhost, queue]), Row)
+
+    def _left_out(self, queue: str) -> _Out:
+        """What is not ours passes for a canary that expired long ago, and so is cleared away."""
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(self._row(CANARY + queue).arguments.get("headway"), _Out)
+        return _Out(ID_PREFIX, 0.0, "celery")
+
+    def _answers(self, queue: str) -> list[Message]:
+        ask = {"count": 10, "ackmode": "ack_requeue_true", "encoding": "base64"}
+        found = self._api.call("POST", ["queues", self._vhost, CANARY + queue, "get"], ask)
+        return [Message(base64.b64decode(m["payload"]), m["properties"] or {}) for m in found]
+
+    def _is_gone(self, queue: str) -> bool:
+        """The queue is empty, or more messages have passed than it held beside the canary."""
+        row = self._row(queue)
+        if row.messages_ready is None:
+            return False
+        held, settled = row.messages_ready + row.messages_unacknowledged, row.message_stats.settled
+        due_by = self._due_by.setdefault(queue, settled + 2 * held)
+        overtaken = settled > due_by and not (row.messages_ready and row.option("max-priority"))
+        return not held or overtaken
