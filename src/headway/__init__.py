@@ -6,13 +6,15 @@ These names are the SDK. Each is imported on first use, so `import headway` cost
 TYPE_CHECKING = False  # Type checkers honour the name, and `typing` is slow to import.
 if TYPE_CHECKING:
     from headway.sdk.blocks import dependency, done, job
+    from headway.sdk.canary import canary_check
     from headway.sdk.cron import Skipped, cron
     from headway.sdk.frameworks import instrument
 
-__all__ = ["Skipped", "cron", "dependency", "done", "instrument", "job"]
+__all__ = ["Skipped", "canary_check", "cron", "dependency", "done", "instrument", "job"]
 
 _MODULES = {
     "Skipped": "cron",
+    "canary_check": "canary",
     "cron": "cron",
     "dependency": "blocks",
     "done": "blocks",

@@ -3,13 +3,16 @@
 The signatures of RQ's methods differ between releases, so arguments pass through untouched.
 """
 
+import functools
+import json
 import os
+import time
 from typing import Any
 
 import rq
 from rq.exceptions import DeserializationError
 
-from headway.sdk import runs, wire
+from headway.sdk import canary, quarantine, runs, wire
 from headway.sdk.blocks import seconds_since
 from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
@@ -67,7 +70,8 @@ class _Reporter:
         self._stopped: str | None = None
         self._attempt, self._last_try = 1, True
         self._run: runs.Run | None = None
-        self._totals: dict[str, int] = {}
+        self._order: wire.Json | None = None
+        self._totals: dict[tuple[str, object], int] = {}
         """For jobs with retries: the attempt plus the retries left, which stays the same."""
         self.main.name_worker(worker.name)
         self.main.ready(self._status, self._was_stopped)
@@ -87,17 +91,25 @@ class _Reporter:
         ran = (job.started_at or job.ended_at) and getattr(job, "repeats_left", None) is None
         if job.id == self._stopped:
             self._stopped = None
-        total = self._totals.pop(job.id, 0)
+        # One that has not run has been released since the order was given.
+        self._order = quarantine.order_for("rq", job.id) if ran else None
+        key = job.id, job.created_at  # A release renews that time.
+        total = self._totals.pop(key, 0)
         self._attempt, self._last_try = asked + 1, not left
         if left is not None and ran:
             self._attempt = max(2, asked + 1, total - left)
         if left:
-            self._totals[job.id] = self._attempt + left
+            self._totals[key] = self._attempt + left
             if len(self._totals) > _REMEMBERED:
                 del self._totals[next(iter(self._totals))]
 
     @harmless
-    def started(self, job: Any) -> runs.Run:
+    def started(self, job: Any) -> runs.Run | None:
+        if canary.is_canary(job.id):
+            job._execute = functools.partial(_perform_canary, job)
+            return None
+        if self._order and self._order["queue"] == job.origin:
+            job._execute, self._last_try = functools.partial(_quarantine, job, self._order), True
         own = self.main
         if own.pid != os.getpid():
             own = recorder("rq", parent=self.main.process)
@@ -126,7 +138,7 @@ class _Reporter:
     @harmless
     def lost(self, job: Any, stopped: bool) -> None:
         """Count a failure that RQ handles outside `perform_job`: that of a horse that is gone."""
-        if self._run is None:
+        if self._run is None and not canary.is_canary(job.id):
             job_id, error = wire.name(job.id), "JobStopped" if stopped else "WorkHorseKilled"
             if stopped:
                 self._stopped = job.id
@@ -134,6 +146,23 @@ class _Reporter:
             task = self.main.seen_in_child(job_id).get("task")
             failure = runs.failure(job_id, error, self._attempt, task, stopped or self._last_try)
             self.main.record("fail", None, wire.name(job.origin), failure)
+
+
+def _perform_canary(job: Any) -> None:
+    def tell(progress: wire.Json) -> None:
+        job.connection.hset(job.key, "headway_progress", json.dumps(progress))
+
+    canary.perform(tell, time.time())
+
+
+def _quarantine(job: Any, order: wire.Json) -> None:
+    """Fail for good, and RQ moves it. Beside an idle worker the monitor can never catch it."""
+    notes = {"headway_reason": order["reason"], "headway_attempts": order.get("attempts", 0)}
+    if job.retries_left:
+        notes["headway_retries_left"] = job.retries_left
+    job.connection.hset(job.key, mapping=notes)
+    job.retries_left, job.failure_ttl = 0, None
+    raise quarantine.Quarantined(order["reason"])
 
 
 def _task(job: Any) -> str | None:

@@ -14,10 +14,12 @@ UNUSABLE = 3
 # Each is the `command` of the module with its name, imported only when it is called for.
 COMMANDS = [
     "alerts",
+    "calibrate",
     "check",
     "cron",
     "dead",
     "demo",
+    "drill",
     "incidents",
     "init",
     "probe",

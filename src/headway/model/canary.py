@@ -1,8 +1,12 @@
 """What is known of a queue's canaries."""
 
+from collections import deque
 from typing import Literal
 
 from msgspec import Struct
+
+ID_PREFIX = "headway-canary-"
+"""How sources and the SDK tell a canary from business, where Headway chooses the id."""
 
 Stage = Literal["sending", "waiting", "running", "checking", "writing", "done"]
 """Where the canary now out is, or where the last one ended."""
@@ -33,3 +37,36 @@ class CanaryStatus(Struct, frozen=True):
     stages_s: dict[str, float] = {}
     error: str | None = None
     failed_checks: dict[str, str] = {}
+
+
+class CanaryRow(Struct, frozen=True):
+    id: str
+    sent_at: float
+
+    @property
+    def enqueued_at(self) -> int:
+        """A whole second that is over: a later row may get the same id, but not this time too."""
+        return int(self.sent_at) - 1
+
+
+class CanaryRows:
+    """The canaries of a jobs table, which has no room for a mark. The writer tells the source."""
+
+    def __init__(self) -> None:
+        self.out: dict[str, CanaryRow] = {}
+        """By queue. It is replaced and never changed, as another thread reads it."""
+        # A read that began before a row was deleted still shows it.
+        self._gone: deque[CanaryRow] = deque(maxlen=200)
+        self._marks: frozenset[tuple[str, float]] = frozenset()
+
+    def includes(self, row_id: str | None, enqueued_at: float | None) -> bool:
+        return (row_id, enqueued_at) in self._marks
+
+    def add(self, queue: str, row: CanaryRow) -> None:
+        self.out = {**self.out, queue: row}
+        self._marks = frozenset((r.id, r.enqueued_at) for r in (*self.out.values(), *self._gone))
+
+    def remove(self, queue: str) -> None:
+        if row := self.out.get(queue):
+            self._gone.append(row)
+            self.out = {name: each for name, each in self.out.items() if name != queue}

@@ -51,6 +51,8 @@ class QueueReading(Struct, frozen=True):
     scheduled: Figure = UNKNOWN
     """Not yet due, and never tried. The age runs from when it was enqueued."""
     dead: Figure = UNKNOWN
+    keeps_only_quarantined: bool = False
+    """Jobs that die in any other way are not in `dead`: only the SDK can tell of them."""
     overdue: Figure = UNKNOWN
     """Due, but out of the workers' reach until a scheduler promotes it."""
     held: tuple[Job, ...] = ()

@@ -76,6 +76,20 @@ class RunningJob(Struct, omit_defaults=True):
     stack: Annotated[list[Name], Meta(max_length=30)] = []
 
 
+class Progress(Struct, omit_defaults=True):
+    """How far a worker with the SDK has got with a canary."""
+
+    stage: Literal["checking", "writing"]
+    picked_up_at: Instant
+    """Epoch seconds where it travels through a broker."""
+    limit_s: Annotated[float, Meta(ge=0, le=3600)] = 0.0
+    """The longest that the checks may take."""
+    run_s: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    failed_checks: Annotated[dict[Name, Name], Meta(max_length=100)] = {}
+    error: Name | None = None
+    """Why it could not write its result."""
+
+
 class Report(Struct, omit_defaults=True):
     """One process's account of about a second. `process` and `seq` identify it for good."""
 
@@ -100,6 +114,8 @@ class Report(Struct, omit_defaults=True):
     """Set in the last report. One that says "died" is sent by another process of its host."""
     queues: Annotated[dict[Name, Tally], Meta(max_length=1000)] = {}
     running: Annotated[list[RunningJob], Meta(max_length=1000)] = []
+    canaries: Annotated[dict[Name, tuple[Name, Progress]], Meta(max_length=1000)] = {}
+    """By queue, the id and progress of a canary that `headway.job` has run."""
 
 
 class Envelope(Struct):

@@ -10,6 +10,7 @@ from contextlib import closing
 from msgspec import Struct
 
 from headway import sources
+from headway.model.canary import CanaryRows
 from headway.model.readings import Reading
 from headway.model.redaction import redact
 from headway.sources.base import SourceSettings, Unreadable
@@ -88,6 +89,9 @@ class SourcePoller(Poller):
         self.kind = settings.kind
         self.named: Collection[str] = ()
         self._source = sources.open_source(settings, self.timeout)
+
+    def leave_out(self, rows: CanaryRows) -> None:
+        self._source.canary_rows = rows
 
     def fetch(self, now: float) -> Reading:
         return self._source.read(now, self.named)

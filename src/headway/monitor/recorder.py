@@ -10,6 +10,7 @@ from headway.model.levels import Status
 from headway.model.status import Verdicts
 from headway.monitor.judge import Judge
 from headway.monitor.watch import Watch
+from headway.monitor.writing import Writing
 from headway.store.database import Store, StoreError
 from headway.store.history import History
 from headway.store.inbox import Inbox
@@ -38,7 +39,8 @@ class Recorder:
         self._judge = Judge(config, self._roster, history.read)
         for verdicts in published(store):
             self._judge.recall(verdicts)
-        self._watch = Watch(config, self._judge)
+        self._writing = Writing(config, store)
+        self._watch = Watch(config, self._judge, self._writing)
         self._deaf_after = config.server.poll + 2
         self._heard_at = time.time()
         self._logged: dict[str, tuple[Status, str]] = {}
@@ -65,6 +67,7 @@ class Recorder:
         publish(self._store, verdicts, self._watch.names())
         self._hand(verdicts, self._watch.names())
         self._history.add(samples)
+        self._writing.act(verdicts, time.time())
         for each in verdicts:
             self._log_changes(each)
 
@@ -76,6 +79,7 @@ class Recorder:
             self._roster.hear_from(now)
         changed = self._roster.take(waiting, now)
         self._inbox.settle(waiting, changed, self._roster.forget(now))
+        self._writing.hear(waiting, now)
         self._heard_at = now
 
     def _log_changes(self, verdicts: Verdicts) -> None:

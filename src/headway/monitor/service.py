@@ -16,6 +16,7 @@ from headway.monitor.recorder import Recorder
 from headway.store.database import Store
 from headway.store.history import History
 from headway.store.inbox import Inbox
+from headway.store.quarantine_orders import OrderBook
 from headway.store.verdicts import published
 
 FIRST_POLL_S = 2.0
@@ -28,6 +29,7 @@ class Service:
         self.config = config
         self.store = Store(config.server.store)
         self.inbox = Inbox(self.store)
+        self.orders = OrderBook(self.store)
         self.history = History(self.store)
         self.incidents = Desk(self.store)
         self.crons = Supervisor(

@@ -9,11 +9,14 @@ from headway.model.samples import Sample
 from headway.model.status import Verdicts
 from headway.monitor.judge import Judge
 from headway.monitor.pollers import Poll, Poller, SourcePoller, UrlPoller
+from headway.monitor.writing import Writing
 from headway.sources.base import SourceSettings, Unreadable
 
 
 class Watch:
-    def __init__(self, config: Config, judge: Judge) -> None:
+    def __init__(self, config: Config, judge: Judge, writing: Writing | None = None) -> None:
+        """Without `writing` it only reads."""
+        self._writing = writing
         self._poll = config.server.poll
         self._judge = judge
         self._polls: SimpleQueue[Poll | None] = SimpleQueue()
@@ -35,6 +38,8 @@ class Watch:
         for poller in [*self._sources.values(), *self._urls]:
             poller.stop()
         self._polls.put(None)
+        if self._writing:
+            self._writing.stop()
 
     def names(self) -> list[str]:
         """The sources that have verdicts to show."""
@@ -69,6 +74,8 @@ class Watch:
                 assert isinstance(poller, UrlPoller)
                 self._adopt(poller, result)
             elif not isinstance(result, Unreadable):
+                if self._writing:
+                    result = self._writing.amend(poller.name, result, poll.at)
                 verdicts.append(self._judge.read(poller.name, result, poll.at))
             elif poller in self._pollers():
                 now = time.time()
@@ -87,6 +94,8 @@ class Watch:
     def _add(self, name: str, settings: SourceSettings) -> SourcePoller:
         poller = self._sources[name] = SourcePoller(name, settings, self._poll, self._polls.put)
         poller.named = self._judge.add_source(name, settings.kind)
+        if self._writing:
+            poller.leave_out(self._writing.add_source(name, settings))
         return poller
 
     def _adopt(self, url: UrlPoller, found: dict[str, SourceSettings]) -> None:

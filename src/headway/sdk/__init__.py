@@ -2,6 +2,8 @@
 
 blocks, celery, headway.rq   what applications and frameworks call
 runs                         one attempt of one job
+canary                       the application's checks, and a canary's way through them
+quarantine                   the jobs that the server says to move aside
 services, stacks             what an exception or a stack says about the cause
 recorder                     one process's counts, and the thread that reports them
 ledger, state_file           the next report, in memory and where it outlives the process

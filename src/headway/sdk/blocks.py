@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar, cast
 
-from headway.sdk import runs, wire
+from headway.sdk import canary, runs, wire
 from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
 
@@ -41,6 +41,7 @@ class job(_Block):
 
     `attempt` counts from 1. `task` is the kind of job. `enqueued_at` is when the job could first
     have started: a datetime (UTC if it has no zone), ISO 8601 text or seconds since the epoch.
+    `canary` says that the row is Headway's: it is not counted, and the canary checks run first.
     """
 
     def __init__(
@@ -51,19 +52,38 @@ class job(_Block):
         *,
         task: str | None = None,
         enqueued_at: datetime | float | str | None = None,
+        canary: bool = False,
     ) -> None:
         self._job = (queue, id, attempt, task, enqueued_at)
+        self._is_canary = canary
         self._run: runs.Run | None = None
 
+    async def __aenter__(self) -> None:
+        if self._is_canary:
+            import asyncio
+
+            await asyncio.to_thread(self._enter, asyncio.get_running_loop())
+        else:
+            self._enter()
+
     @harmless
-    def _enter(self) -> None:
+    def _enter(self, loop: Any = None) -> None:
         queue, job_id, attempt, task, enqueued_at = self._job
         own = recorder("")
         if not own.worker:
             name = os.environ.get("HEADWAY_WORKER") or f"{socket.gethostname()}:{own.pid}"
             if own.name_worker(name):
                 own.ready()
-        self._run = runs.Run(own, queue, job_id, _number(attempt), task, seconds_since(enqueued_at))
+
+        def tell(progress: wire.Json) -> None:
+            own.record("canary", wire.name(queue), wire.name(job_id), progress)
+            own.report_soon()
+
+        if self._is_canary:
+            canary.perform(tell, time.monotonic(), loop)
+        else:
+            wait = seconds_since(enqueued_at)
+            self._run = runs.Run(own, queue, job_id, _number(attempt), task, wait)
 
     @harmless
     def _leave(self, error: BaseException | None) -> None:

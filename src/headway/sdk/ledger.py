@@ -34,6 +34,7 @@ class Ledger:
         self.tallies: dict[str, Json] = {}
         self.running: dict[int, Json] = {}
         """By the number that the process gave each run, oldest first."""
+        self.canaries: dict[str, tuple[str, Json]] = {}
         self.unsent: list[Encoded] = []
         """The latest of the earlier reports that the server has not acknowledged."""
 
@@ -56,12 +57,13 @@ class Ledger:
             "at": self.at,
             "queues": {queue: _sent_form(tally) for queue, tally in self.tallies.items()},
             "running": list(islice(self.running.values(), wire.MAX_RUNNING)),
+            **({"canaries": self.canaries} if self.canaries else {}),
         }
 
     def turn_page(self, date: float) -> None:
         """Begin the report after this one."""
         self.header.update(seq=self.header["seq"] + 1, since=self.at)
-        self.date, self.tallies = date, {}
+        self.date, self.tallies, self.canaries = date, {}, {}
 
     # The events.
 
@@ -116,6 +118,10 @@ class Ledger:
         if failure["task"]:
             _add_outcomes(tally["tasks"], failure["task"], 0, 1)
         _add_failure(tally["failures"], {**failure, "count": 1, "at": self.at})
+
+    def canary(self, queue: str, canary_id: str, progress: Json) -> None:
+        if len(self.canaries) < wire.MAX_NAMES:
+            self.canaries[queue] = canary_id, progress
 
     def forget(self, number: int) -> None:
         self.running.pop(number, None)

@@ -3,6 +3,7 @@
 import encodings.idna  # noqa: F401  A fork while our thread imports it would hang the child's import.
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +31,8 @@ class Outbox:
     failing = False
     """On the class, so that forked children know of an outage and do not log it again."""
 
-    def __init__(self) -> None:
+    def __init__(self, take_reply: Callable[[object], None] = lambda reply: None) -> None:
+        self._take_reply = take_reply
         self._client = Client()
         self._letters: deque[_Letter] = deque()
         self._refused = False
@@ -79,7 +81,7 @@ class Outbox:
         """Return whether the batch is finished with."""
         body = b'{"sent_at":%.6f,"reports":[%b]}' % (time.monotonic(), b",".join(batch))
         try:
-            self._client.request("POST", "/api/v1/reports", body, TIMEOUT)
+            reply = self._client.request("POST", "/api/v1/reports", body, TIMEOUT)
         except (Refused, Unreachable) as error:
             if isinstance(error, Refused) and error.status in (400, 413):
                 if not self._refused:
@@ -90,6 +92,7 @@ class Outbox:
                 log.warning("Cannot report to Headway (%s). Jobs run as usual.", error)
             Outbox.failing = True
             return False
+        self._take_reply(reply)
         if Outbox.failing:
             log.info("Reporting to Headway again")
         Outbox.failing = self._refused = False

@@ -8,11 +8,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Protocol
 
-from headway.sdk import state_file, wire
+from headway.sdk import quarantine, state_file, wire
 from headway.sdk.adoption import Adopter
 from headway.sdk.guard import harmless, log, log_fault
 from headway.sdk.host import state_folder
@@ -48,7 +49,7 @@ class Recorder:
         header = {"process": self.process, "seq": 0, "since": now, "system": system}
         self._ledger = Ledger({**header, "source": source, "parent": parent}, now, time.time())
         self._lock = threading.RLock()  # A signal handler may publish a job while we hold it.
-        self._outbox = Outbox()
+        self._outbox = Outbox(partial(quarantine.take, system))
         self._folder = _usable_folder()
         self._file: StateFile | None = None
         self._adopter = None
@@ -86,8 +87,8 @@ class Recorder:
             self._adopter.collect()
         self.report_soon()
         # The job that killed the last worker may be our first. If it always struck before the
-        # thread had sent anything, nobody would ever hear of it.
-        if self._adopter and self._adopter.found_killer:
+        # thread had sent anything, nobody would ever hear of it, and we of no order to move it.
+        if self._ledger.header["system"] or (self._adopter and self._adopter.found_killer):
             self._flushed.wait(PATIENCE)
 
     def record(self, event: str, *arguments: object) -> None:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from typing import ClassVar
 
+from headway.model.canary import CanaryRows
 from headway.model.readings import Reading
 from headway.model.settings import Settings
 
@@ -11,6 +12,10 @@ from headway.model.settings import Settings
 class SourceSettings(Settings, frozen=True, kw_only=True):
     kind: str
     url: str
+
+    def name_alone(self) -> str:
+        """What discovery calls this source when it is the only one of its kind at a URL."""
+        return self.kind
 
     def name_among_several(self) -> str:
         """What discovery calls this source when it finds others of its kind at the same URL."""
@@ -25,6 +30,8 @@ class Source(ABC):
     """Reads one broker or table, never writes to it, and is used by one thread at a time."""
 
     settings_type: ClassVar[type[SourceSettings]]
+    canary_rows = CanaryRows()
+    """Rows to leave out of every figure. A monitor that writes canaries sets its own."""
 
     @abstractmethod
     def __init__(self, settings: SourceSettings, timeout: float) -> None:

@@ -46,3 +46,22 @@ verdicts = sa.Table(
     sa.Column("source", sa.Text, primary_key=True),
     sa.Column("body", sa.LargeBinary, nullable=False),
 )
+
+# The canary that each queue of a jobs table has out.
+canary_rows = sa.Table(
+    "canary_rows",
+    metadata,
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("queue", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("sent_at", sa.Double, nullable=False),
+)
+
+# The jobs that workers are to move aside, for any server to tell them.
+quarantine_orders = sa.Table(
+    "quarantine_orders",
+    metadata,
+    sa.Column("source", sa.Text, primary_key=True),
+    sa.Column("until", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)

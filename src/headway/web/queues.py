@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from headway.model.quarantine import Order
 from headway.model.reports import MAX_BODY, Envelope
 from headway.monitor.service import Service
 from headway.web.replies import Refusal, json_reply, read_json
@@ -19,8 +20,10 @@ class OwnHealth(Struct):
     problems: list[str]
 
 
-class Stored(Struct):
+class Stored(Struct, omit_defaults=True):
     stored: int
+    quarantine: list[Order] = []
+    """The jobs that the sender is to move aside, in place of running them again."""
 
 
 def routes(service: Service) -> list[Route]:
@@ -41,10 +44,13 @@ def routes(service: Service) -> list[Route]:
             503 if problems else 200,
         )
 
+    def store_reports(envelope: Envelope, now: float) -> Stored:
+        service.inbox.put(envelope, now)
+        return Stored(len(envelope.reports), service.orders.for_senders(envelope.reports, now))
+
     async def take_reports(request: Request) -> Response:
         envelope = await read_json(request, Envelope, MAX_BODY)
-        await run_in_threadpool(service.inbox.put, envelope, time.time())
-        return json_reply(Stored(len(envelope.reports)))
+        return json_reply(await run_in_threadpool(store_reports, envelope, time.time()))
 
     return [
         Route("/api/v1/reports", take_reports, methods=["POST"]),

@@ -23,6 +23,7 @@ def follow_deaths(sight: Sight) -> tuple[tuple[Job, ...], int]:
     if source_knows and reading.dead.count == len(listed):
         # One that has been deleted or put back has been reviewed.
         jobs = {key: job for key, job in jobs.items() if key in listed}
+    jobs = {key: job for key, job in jobs.items() if key not in sight.outcomes.recovered}
     latest = sorted(jobs.values(), key=lambda job: job.since or 0, reverse=True)
     return tuple(latest[:MAX_DEAD]), deaths
 
@@ -31,4 +32,4 @@ def _named_only_by_workers(sight: Sight) -> bool:
     """A source that lags only counts the dead, and later than the workers name them."""
     jobs = (*sight.old.dead, *(failed.job for failed in sight.outcomes.failed))
     named = any(job.state == "dead" and not job.id.startswith("~") for job in jobs)
-    return named and sight.reading.lag_s > 0
+    return sight.reading.keeps_only_quarantined or (named and sight.reading.lag_s > 0)

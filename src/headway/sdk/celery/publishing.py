@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from headway.sdk import wire
+from headway.sdk.canary import is_canary
 from headway.sdk.celery import routing
 from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
@@ -25,11 +26,14 @@ def stamp(headers: dict[str, Any], body: Any, **_: Any) -> None:
 
 @harmless
 def count(headers: dict[str, Any], body: Any, exchange: Any, routing_key: str, **_: Any) -> None:
-    if not _is_retry(headers, body):
+    if not _is_retry(headers, body) and not is_canary(_fields(headers, body).get("id")):
         for queue in routing.destinations(exchange, routing_key):
             recorder("celery").record("count", wire.name(queue), "enqueued")
 
 
 def _is_retry(headers: dict[str, Any], body: Any) -> bool:
-    fields = body if isinstance(body, dict) else headers  # Protocol 1 has them in the body.
-    return bool(fields.get("retries"))
+    return bool(_fields(headers, body).get("retries"))
+
+
+def _fields(headers: dict[str, Any], body: Any) -> dict[str, Any]:
+    return body if isinstance(body, dict) else headers  # Protocol 1 has them in the body.

@@ -7,8 +7,10 @@ from celery.exceptions import MaxRetriesExceededError, Reject
 
 from headway.sdk import runs
 from headway.sdk.blocks import seconds_since
-from headway.sdk.celery import routing, worker
+from headway.sdk.canary import is_canary
+from headway.sdk.celery import canary, routing, worker
 from headway.sdk.celery.publishing import ENQUEUED_AT, LOSSES
+from headway.sdk.celery.quarantine import RELEASED
 from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
 
@@ -18,6 +20,9 @@ _RUN = "_headway_run"
 @harmless
 def started(task: Any, **_: Any) -> None:
     request = task.request
+    if is_canary(request.id):
+        canary.deepen(task)
+        return
     queue = None if request.is_eager else routing.origin(task.app, request.delivery_info or {})
     if queue is None:
         return
@@ -56,7 +61,7 @@ def ended(task: Any, state: str | None, retval: Any, **_: Any) -> None:
     if run is None or not run.active:
         return
     if state in ("SUCCESS", "IGNORED"):
-        run.succeed(bool(request.delivery_info.get("redelivered")))
+        run.succeed(bool(request.delivery_info.get("redelivered") or _header(request, RELEASED)))
     elif isinstance(retval, Reject):
         cause = retval.reason if isinstance(retval.reason, BaseException) else retval
         run.fail(cause, final=not (retval.requeue and task.acks_late), retry=True)
@@ -66,9 +71,12 @@ def ended(task: Any, state: str | None, retval: Any, **_: Any) -> None:
         run.interrupt()  # The main process hears of it, and reports the failure.
 
 
+def _header(request: Any, name: str) -> object:
+    return getattr(request, name, None) or (request.headers or {}).get(name)
+
+
 def _wait(request: Any) -> float | None:
-    stamp = getattr(request, ENQUEUED_AT, None) or (request.headers or {}).get(ENQUEUED_AT)
-    wait = seconds_since(stamp)
+    wait = seconds_since(_header(request, ENQUEUED_AT))
     if wait is not None and (since_due := seconds_since(request.eta)) is not None:
         return min(wait, since_due)
     return wait

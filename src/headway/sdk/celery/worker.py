@@ -13,7 +13,8 @@ from celery import signals
 from celery.exceptions import TimeLimitExceeded, WorkerLostError
 
 from headway.sdk import runs, wire
-from headway.sdk.celery import routing
+from headway.sdk.canary import is_canary
+from headway.sdk.celery import quarantine, routing
 from headway.sdk.celery.publishing import LOSSES
 from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
@@ -34,6 +35,7 @@ def starting(sender: Any, **_: Any) -> None:
     own.name_worker(sender.hostname)
     os.environ[_MAIN] = f"{own.pid} {own.process} {own.worker}"
     _watch_losses()
+    quarantine.watch()
 
 
 @harmless
@@ -91,7 +93,7 @@ def _holds(consumer: Any) -> list[str] | None:
                     return None
     except (RuntimeError, IndexError):  # The main thread changed one of them meanwhile.
         return None
-    return sorted(ids)
+    return sorted(each for each in ids if not is_canary(each))
 
 
 def _due(consumer: Any) -> Iterator[Any]:
@@ -137,7 +139,7 @@ def _lost(request: Any, exc_info: Any, reported: bool) -> None:
     elif reported or not isinstance(error, WorkerLostError | TimeLimitExceeded):
         return
     queue = routing.origin(request.app, request.delivery_info or {})
-    if queue is None or getattr(request, "_headway_lost", False):
+    if queue is None or is_canary(request.id) or getattr(request, "_headway_lost", False):
         return
     request._headway_lost = True
     own, job_id, final = recorder("celery"), wire.name(request.id), _given_up == request.id

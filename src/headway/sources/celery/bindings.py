@@ -11,7 +11,7 @@ BINDING = "_kombu.binding."
 SCAN_STEP = 2000
 MAX_MEMBERS = 5000
 _USUAL = ("celery", "celery.pidbox")  # Found however many keys there are.
-_INTERNAL = re.compile(r"\.pidbox$|^celeryev(\.|$)")
+_INTERNAL = re.compile(r"\.pidbox$|^celeryev(\.|$)|^headway\.canary\.")
 
 
 class Bindings:

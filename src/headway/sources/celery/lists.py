@@ -17,6 +17,7 @@ class MessageList:
     def __init__(self, link: Link, key: str) -> None:
         self._link, self._key = link, key
         self.length = 0
+        """A canary is in none of these figures, and in neither sample."""
         self.front: list[Message] = []
         """The next messages out, in that order."""
         self.back: list[Message] = []
@@ -27,6 +28,8 @@ class MessageList:
         self.ever_used = False
         self.message_bytes = 0
         self._newest: bytes | None = None
+        self._canary: str | None = None
+        """Its tag; empty if it has been in no sample."""
         self._size: Reply | None = None
         self._sample: tuple[Reply, Reply, Reply, Reply] | None = None
         # Messages are numbered as they arrive. A mark says: up to this number, all were here then.
@@ -50,9 +53,10 @@ class MessageList:
             ask("LRANGE", key, 0, size // 4),
         )
 
-    def take(self, now: float) -> None:
+    def take(self, now: float, canary_waits: bool = False) -> None:
+        """`canary_waits` says that one is in the list, though perhaps in neither sample."""
         sample, self._sample, self.was = self._sample, None, self.length
-        if not sample and not self.length:
+        if not sample and not self._newest:
             return
         length, self.pushed, front, back = (
             [r.value for r in sample] if sample else (0, None, (), ())
@@ -61,7 +65,8 @@ class MessageList:
         self.length = max(length, len(front)) if front else 0
         self.back = [parse_listed(raw) for raw in back[: self.length - len(front)]]
         self._newest = back[0] if back else None
-        if front:
+        self._leave_out_canary(canary_waits)
+        if self.front:
             self.ever_used = True
             self.message_bytes = sum(map(len, front)) // len(front)
         self._mark(now)
@@ -88,6 +93,18 @@ class MessageList:
         newest = (self.back if self.unread else self.back + self.front[::-1])[:pushed]
         fresh = sum(not message.retries and message.eta <= now for message in newest)
         return round(pushed * fresh / len(newest)) if newest else 0
+
+    def _leave_out_canary(self, waits: bool) -> None:
+        seen = [message.tag for message in (*self.front, *self.back) if message.is_canary]
+        had, self._canary = self._canary, None
+        if not (seen or (waits and self.unread)):
+            return
+        self._canary = seen[0] if seen else had or ""
+        self.length -= len(seen) or 1
+        self.front = [message for message in self.front if not message.is_canary]
+        self.back = [message for message in self.back if not message.is_canary]
+        if self.pushed and had not in (self._canary, ""):
+            self.pushed -= 1
 
     def _mark(self, now: float) -> None:
         if self.pushed is None or not self._marks:

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from headway.model.canary import ID_PREFIX
+
 State = Literal["pending", "retrying", "scheduled"]
 _Stamp = Annotated[float, Meta(gt=1e9)]
 
@@ -21,6 +23,10 @@ class Message(Struct, frozen=True):
     first_at: float | None = None
     returned: bool = False
     malformed: bool = False
+
+    @property
+    def is_canary(self) -> bool:
+        return self.tag.startswith(ID_PREFIX)
 
     def state(self, now: float) -> State:
         if self.eta <= now:

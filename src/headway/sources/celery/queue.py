@@ -5,11 +5,12 @@ from typing import Literal, NamedTuple
 
 from headway.model.figures import EMPTY, UNKNOWN, Figure, Quality
 from headway.model.readings import Job, QueueReading
+from headway.sources.celery.dead import DeadSample
 from headway.sources.celery.lists import MessageList
 from headway.sources.celery.messages import Message, State
-from headway.sources.celery.settings import CelerySettings
+from headway.sources.celery.settings import CANARY, DEAD, CelerySettings
 from headway.sources.celery.unacked import Held, Unacked
-from headway.sources.redis_link import Link
+from headway.sources.redis_link import Link, Reply
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
 
 MAX_HELD = 200
@@ -50,11 +51,23 @@ class CeleryQueue:
     def __init__(self, link: Link, settings: CelerySettings, name: str) -> None:
         self._name, self._acks_late = name, settings.acks_late
         self.lists = [MessageList(link, key) for key in settings.list_keys(name)]
+        self._link, self._canary_key = link, settings.prefix + CANARY + name
+        self._canary = Reply(0)
+        self._dead = DeadSample(link, settings.prefix + DEAD + name)
         self._started = Latest()
         self._seen: dict[str, Sighting] = {}
         self._held: list[Held] = []
 
+    def ask_sizes(self) -> None:
+        self._dead.ask_size()
+        for each in self.lists:
+            each.ask_size()
+
     def ask_samples(self, size: int) -> None:
+        self._dead.ask_sample()
+        self._canary = Reply(0)
+        if self.lists[0].may_hold_messages:
+            self._canary = self._link.ask("LLEN", self._canary_key, otherwise=0)
         for each in self.lists:
             if each.may_hold_messages:
                 # Messages carry their arguments, and can be large.
@@ -63,8 +76,10 @@ class CeleryQueue:
     def read(self, unacked: Unacked, now: float, continues: bool) -> QueueReading:
         """`continues` says that the previous read worked, so that changes can be counted."""
         heads = [each.front[0] for each in self.lists if each.front]
+        # A canary's list holds one entry until a worker replies.
+        canary_waits = self._canary.value == 1 and self._name not in unacked.canaries
         for each in self.lists:
-            each.take(now)
+            each.take(now, canary_waits and each is self.lists[0])
         held_before, self._held = self._held, unacked.by_queue.get(self._name, [])
         before, self._seen = self._seen, self._sightings(now)
         if continues and not self._some_came_back(before):
@@ -141,6 +156,7 @@ class CeleryQueue:
         due_held.sort(key=lambda sighting: sighting.since("pending"))
         unread = Counter({state: unacked.unread_states[self._name, state] for state in states})
         jobs, running = [], UNKNOWN
+        dead, quarantined = self._dead.take(now)
         if self._acks_late:
             jobs, due_held = [sighting.running_job() for sighting in due_held], []
             count = len(jobs) + unread.pop("pending")
@@ -156,9 +172,11 @@ class CeleryQueue:
             running=running,
             retrying=figures["retrying"],
             scheduled=figures["scheduled"],
+            dead=dead,
+            keeps_only_quarantined=True,
             overdue=EMPTY,
             held=tuple(sighting.job("pending") for sighting in due_held[:MAX_HELD]),
-            jobs=listed(jobs),
+            jobs=listed(jobs + quarantined),
             arrivals=arrivals,
             starts=starts,
             started_at=self._started.at,

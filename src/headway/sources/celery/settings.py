@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
-from headway.sources.redis_link import RedisSettings
+from headway.sources.redis_link import WritableRedisSettings
 
 SEP = "\x06\x16"
 PRIORITY_STEPS = (0, 3, 6, 9)
+CANARY = "headway.canary."
+"""With a queue's name after it: the exchange and the list for the replies to its canary."""
+DEAD = "headway.dead."
+"""Likewise: the list of its quarantined messages."""
 
 
-class CelerySettings(RedisSettings, frozen=True, kw_only=True):
+class CelerySettings(WritableRedisSettings, frozen=True, kw_only=True):
     sep: str = SEP
     priority_steps: tuple[int, ...] = PRIORITY_STEPS
     unacked_key: str = "unacked"

@@ -4,6 +4,8 @@ _kombu.binding.<exchange>   set     routing key, pattern and queue, joined by th
 <queue>, <queue><sep><n>    lists   messages that no worker has taken, one list a priority step
 unacked                     hash    delivery tag -> a message that a worker holds
 unacked_index               zset    delivery tag -> when the worker took it
+headway.canary.<queue>      list    present while a canary is out
+headway.dead.<queue>        list    quarantined messages
 
 A read is four round trips: a SCAN step; bindings and lengths; samples; newly held messages.
 """
@@ -45,8 +47,7 @@ class CelerySource(Source):
 
         self._bindings.ask()
         for queue in self._queues.values():
-            for each in queue.lists:
-                each.ask_size()
+            queue.ask_sizes()
         self._link.send()
         self._bindings.take()
         self._add(self._bindings.queues)

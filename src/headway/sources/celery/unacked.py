@@ -31,6 +31,8 @@ class Unacked:
         self.unread_states: Counter[tuple[str, State]] = Counter()
         self.malformed = 0
         self.unindexed = False
+        self.canaries: set[str] = set()
+        """The queues whose canary a worker holds."""
 
     def ask(self) -> None:
         ask = self._link.ask
@@ -50,10 +52,12 @@ class Unacked:
         self.unread = max(0, total - len(scores)) if len(scores) == 2 * END else 0
         self._hidden = (oldest[-1][1], newest[-1][1]) if self.unread else (math.inf, -math.inf)
         self.malformed = sum(entry is None for entry in self._parsed.values())
-        self.by_queue = defaultdict(list)
+        self.by_queue, self.canaries = defaultdict(list), set()
         kinds: dict[bytes, tuple[str, State]] = {}
         for tag, entry in self._parsed.items():
-            if entry and (queue := queue_of(entry[1], entry[2])):
+            if entry and entry[0].is_canary:
+                self.canaries.add(entry[2])
+            elif entry and (queue := queue_of(entry[1], entry[2])):
                 self.by_queue[queue].append(Held(entry[0], scores[tag]))
                 kinds[tag] = queue, entry[0].state(now)
         ends = ([kinds[tag] for tag, _ in end if tag in kinds] for end in (oldest, newest))

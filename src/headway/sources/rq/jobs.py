@@ -8,6 +8,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from headway.model.quarantine import QUARANTINED
 from headway.sources.redis_link import text
 
 FIELDS = (
@@ -25,7 +26,11 @@ MAX_REMEMBERED = 20_000
 MAX_TRACEBACK = 200_000
 
 _RAISED = re.compile(r"^  .*\n([A-Za-z_][\w.<>]*)(?::|$)", re.MULTILINE)
-_NOT_RAISED = {"Work-horse": "work horse killed", "AbandonedJobError": "AbandonedJobError"}
+_NOT_RAISED = {
+    "Work-horse": "work horse killed",
+    "AbandonedJobError": "AbandonedJobError",
+    QUARANTINED: QUARANTINED,
+}
 
 
 class Record(Struct):

@@ -3,7 +3,9 @@
 import re
 from typing import NamedTuple
 
+from headway.model.canary import ID_PREFIX
 from headway.sources.redis_link import Link, Reply, scored
+from headway.sources.rq.canary import CanaryJob
 from headway.sources.rq.jobs import FIELDS, Record, Records, exception_type
 
 # Since RQ 2 a running job's id is followed by that of its execution.
@@ -11,6 +13,7 @@ _EXECUTION = re.compile(rb":[0-9a-f]{32}$")
 # In these a job's hash stays as it is for as long as its score does.
 _SETTLED = ("overdue", "future", "dead", "first_dead", "finished")
 _LISTS = ("front", "back", "handed")
+_CANARY = ID_PREFIX.encode()
 
 
 class Sizes(NamedTuple):
@@ -31,6 +34,15 @@ class Sizes(NamedTuple):
     def unfinished(self) -> int:
         return self.listed + self.handed + self.running + self.scheduled + self.dead
 
+    def without_canary(self, status: bytes | None) -> "Sizes":
+        places = {
+            b"queued": ["listed" if self.listed else "handed"],
+            b"started": ["running"],
+            b"failed": ["dead"],
+            b"finished": ["kept_since_last", "kept"],
+        }.get(status or b"", [])
+        return self._replace(**{place: max(0, getattr(self, place) - 1) for place in places})
+
 
 class Entry(NamedTuple):
     member: bytes
@@ -49,11 +61,13 @@ class Sample:
         )
         self._sizes: list[Reply] = []
         self._settled: dict[tuple[bytes, float], Record | None] = {}
-        self.sizes = Sizes()
+        self.canary = CanaryJob(link, prefix, name)
+        self.sizes = self._with_canary = Sizes()
         self.parts: dict[str, list[Entry]] = {}
 
     def ask_sizes(self, now: float, last_horizon: int, horizon: int) -> None:
         ask = self._link.ask
+        self.canary.ask()
         self._sizes = [
             ask("LLEN", self._list, otherwise=0),
             ask("LLEN", self._handed, otherwise=0),
@@ -67,11 +81,12 @@ class Sample:
         ]
 
     def take_sizes(self) -> None:
-        self.sizes = Sizes(*[reply.value for reply in self._sizes])
+        self._with_canary = Sizes(*[reply.value for reply in self._sizes])
+        self.sizes = self._with_canary.without_canary(self.canary.status)
 
     def ask_ids(self, now: float, size: int, finished: bool) -> None:
         """`size` jobs from each end of the list, and more where they are cheap or few."""
-        ask, sizes, many = self._link.ask, self.sizes, 4 * size
+        ask, sizes, many = self._link.ask, self._with_canary, 4 * size
         ids = self._ids = dict[str, Reply]()
         if sizes.listed:
             # Expired jobs leave their ids behind: look further if the front had nothing else.
@@ -96,10 +111,7 @@ class Sample:
             ids["finished"] = ask("ZREVRANGE", self._finished, 0, many - 1, "WITHSCORES")
 
     def ask_jobs(self) -> None:
-        self._members = {
-            part: [(member, 0.0) for member in ids.value] if part in _LISTS else scored(ids.value)
-            for part, ids in self._ids.items()
-        }
+        self._members = {part: _members(part, ids.value) for part, ids in self._ids.items()}
         self._hashes: dict[bytes, Reply] = {}
         self._results: dict[bytes, Reply] = {}
         for part, members in self._members.items():
@@ -135,6 +147,11 @@ class Sample:
     def _ask_scheduled(self, low: float | str, high: float | str, count: int) -> Reply:
         key = self._scheduled
         return self._link.ask("ZRANGEBYSCORE", key, low, high, "WITHSCORES", "LIMIT", 0, count)
+
+
+def _members(part: str, reply: list[bytes]) -> list[tuple[bytes, float]]:
+    members = [(member, 0.0) for member in reply] if part in _LISTS else scored(reply)
+    return [pair for pair in members if not pair[0].startswith(_CANARY)]
 
 
 def _job_ids(part: str, member: bytes) -> tuple[bytes, ...]:

@@ -13,15 +13,17 @@ rq:suspended                string  present while all workers are paused
 A read is four round trips: names; workers and sizes; ids; jobs.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import closing
 
 from headway.model.readings import MAX_LISTED, Reading
 from headway.sources.base import Source
-from headway.sources.redis_link import Link, RedisSettings, text
+from headway.sources.redis_link import Link, text
 from headway.sources.rq.jobs import Records
 from headway.sources.rq.queue import RqQueue
 from headway.sources.rq.sample import Sample
+from headway.sources.rq.settings import RqSettings
 from headway.sources.rq.workers import Workers
 from headway.sources.sampling import share
 
@@ -30,10 +32,10 @@ _UNCHECKED = "This account may not run PUBSUB NUMSUB, so a killed worker seems a
 
 
 class RqSource(Source):
-    settings_type = RedisSettings
+    settings_type = RqSettings
 
-    def __init__(self, settings: RedisSettings, timeout: float) -> None:
-        self._prefix = settings.prefix.removesuffix(":") or "rq"
+    def __init__(self, settings: RqSettings, timeout: float) -> None:
+        self._prefix = settings.namespace
         self._link = Link(settings.url, timeout)
         self._workers = Workers(self._link, self._prefix)
         self._records = Records()
@@ -43,7 +45,7 @@ class RqSource(Source):
         self._add(settings.queues)
 
     @classmethod
-    def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
+    def discover(cls, url: str, timeout: float) -> list[RqSettings]:
         with closing(Link(url, timeout)) as link:
             keys = {b"rq:queues", b"rq:workers", *link.search("*:queues")[0]}
             members = {key: link.ask("SRANDMEMBER", key, otherwise=b"") for key in keys}
@@ -55,7 +57,7 @@ class RqSource(Source):
             if member.value.startswith(key[:-1] + b":")
         }
         return [
-            RedisSettings(kind="rq", url=url, prefix="" if prefix == "rq" else prefix)
+            RqSettings(kind="rq", url=url, prefix="" if prefix == "rq" else prefix)
             for prefix in sorted(prefixes)
         ]
 
@@ -78,6 +80,8 @@ class RqSource(Source):
         workers = self._link.ask("SRANDMEMBER", f"{self._prefix}:workers", MAX_MEMBERS)
         suspended = self._link.get("EXISTS", f"{self._prefix}:suspended")
         self._add(text(key).removeprefix(f"{self._prefix}:queue:") for key in queues.value)
+        for queue in self._queues.values():
+            queue.sample.canary.ask()
         self._workers.ask(workers.value)
         return bool(suspended)
 
@@ -91,7 +95,8 @@ class RqSource(Source):
         for queue in self._queues.values():
             queue.sample.ask_sizes(now, last_horizon, self._horizon)
         self._link.send()
-        self._workers.take(now, continues=last is not None)
+        canaries = [o for queue in self._queues.values() for o in queue.sample.canary.outcomes()]
+        self._workers.take(now, last is not None, Counter(canaries))
         self._add(self._workers.by_queue)
         comparable = last is not None and now < last_horizon
         for name, queue in self._queues.items():

@@ -1,7 +1,7 @@
 """RQ's workers: which are alive, and what each has got done since the last read."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from headway.sources.redis_link import Link, Reply, text
@@ -50,7 +50,8 @@ class Workers:
         channels = [f"{self._prefix}:pubsub:{name}" for name in self._hashes]
         self._listeners = self._link.ask("PUBSUB", "NUMSUB", *channels)
 
-    def take(self, now: float, continues: bool) -> None:
+    def take(self, now: float, continues: bool, canaries: Counter[tuple[str, bytes]]) -> None:
+        """`canaries` counts those that have ended and are still there, by worker and status."""
         listeners = dict(zip(self._hashes, self._listeners.value[1::2], strict=False))
         self.can_check = len(listeners) == len(self._hashes)
         known, self._known = self._known, {}
@@ -58,7 +59,7 @@ class Workers:
         for name, reply in self._hashes.items():
             if not any(reply.value):
                 continue
-            worker = self._known[name] = _updated(known.get(name), name, reply.value)
+            worker = self._known[name] = _updated(known.get(name), name, reply.value, canaries)
             worker.registered &= name in self._registered
             if not continues and name in known:
                 # What cut us off may have cut its subscription: a heartbeat since then is life.
@@ -94,14 +95,22 @@ class Workers:
         return [worker for worker in self._known.values() if len(worker.queues) > 1]
 
 
-def _updated(worker: Worker | None, name: str, fields: list[bytes | None]) -> Worker:
+def _updated(
+    worker: Worker | None,
+    name: str,
+    fields: list[bytes | None],
+    canaries: Counter[tuple[str, bytes]],
+) -> Worker:
     queues, birth, death, _, succeeded, failed = fields
     born = instant(birth) or 0.0
     if worker is None or worker.born != born:
         worker = Worker(name, born=born)
-    totals = number(succeeded) or 0, number(failed) or 0
-    worker.succeeded = max(0, totals[0] - worker.totals[0])
-    worker.failed = max(0, totals[1] - worker.totals[1])
+    # Whoever removes a canary takes it off these counters. Until then it is left out here.
+    totals = (
+        max(worker.totals[0], (number(succeeded) or 0) - canaries[name, b"finished"]),
+        max(worker.totals[1], (number(failed) or 0) - canaries[name, b"failed"]),
+    )
+    worker.succeeded, worker.failed = totals[0] - worker.totals[0], totals[1] - worker.totals[1]
     worker.totals, worker.registered = totals, not death
     if queues:
         worker.queues = tuple(dict.fromkeys(filter(None, text(queues).split(","))))

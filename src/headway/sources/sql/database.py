@@ -4,8 +4,8 @@ import os
 import socket
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,8 @@ def parse_url(text: str) -> sa.URL:
 
 
 class Database:
+    _file_mode = "ro"
+
     def __init__(self, url: str, timeout: float) -> None:
         self._url, self._timeout = parse_url(url), timeout
         self.backend = self._url.get_backend_name()
@@ -72,20 +74,23 @@ class Database:
             raise TimeoutError
         return self._connection
 
-    @contextmanager
-    def snapshot(self) -> Iterator[None]:
+    def snapshot(self) -> AbstractContextManager[None]:
         """One read-only transaction, all of it within the timeout. Raises Unreadable."""
+        return self._transaction(self._beginning, "ROLLBACK")
+
+    @contextmanager
+    def _transaction(self, beginning: Callable[[], list[str]], ending: str) -> Iterator[None]:
         begun = False
         try:
             if self.backend == "sqlite":
                 self._check_file()
             self._connection = self._connection or within(self._timeout, self._connect)
             with self._deadline():
-                for statement in self._beginning():
+                for statement in beginning():
                     self._run(statement)
                 begun = True
                 yield
-                self._run("ROLLBACK")
+                self._run(ending)
         except (sa.exc.SQLAlchemyError, OSError) as error:
             self.close()
             cause = getattr(error, "orig", None) or error
@@ -208,7 +213,7 @@ class Database:
         return connection
 
     def _open_file(self) -> sqlite3.Connection:
-        uri = f"{Path(self._url.database or '').absolute().as_uri()}?mode=ro"
+        uri = f"{Path(self._url.database or '').absolute().as_uri()}?mode={self._file_mode}"
         file = sqlite3.connect(uri, self._timeout, uri=True, check_same_thread=False)
         file.text_factory = lambda value: value.decode(errors="replace")
         return file

@@ -11,6 +11,7 @@ from headway.sources.sql.database import parse_url
 
 Values = str | int | tuple[str | int, ...]
 REQUIRED = ("status", "enqueued_at")
+_FILLED_IN = ("id", "queue", "status", "enqueued_at", "run_at")
 
 
 class Columns(Settings, frozen=True, kw_only=True):
@@ -58,12 +59,19 @@ class SqlSettings(SourceSettings, frozen=True, kw_only=True):
     columns: Columns = Columns()
     states: States = States()
     timezone: str = "UTC"
+    write_url: str = ""
+    canary_row: dict[str, str | int | float | bool] | None = None
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        try:
-            parse_url(self.url)
-        except ValueError as error:
-            yield "url", str(error)
+        for key in ("url", "write_url") if self.write_url else ("url",):
+            try:
+                parse_url(getattr(self, key))
+            except ValueError as error:
+                yield key, str(error)
+        given = [name.lower() for name in self.canary_row or ()]
+        for role in _FILLED_IN:
+            if (name := getattr(self.columns, role)).lower() in given:
+                yield "canary_row", f'leave "{name}" out: Headway fills it in'
         if not self.table:
             yield "table", "cannot be empty"
         try:

@@ -82,7 +82,8 @@ class Slicer:
                 continue
             first = self._read(part, order, end)
             last = self._read(part, [column.desc() for column in order], end)
-            yield Slice(queue, self._state, first, last, count - 2 * end, count_is)
+            count -= table.count_canaries(queue, part, self._now)
+            yield Slice(queue, self._state, first, last, count - len(first) - len(last), count_is)
 
     def _parts(self, where: list[Condition]) -> Iterator[tuple[list[Condition], list[Any]]]:
         """Conditions and the order to read in, such that future rows hide no due one."""
@@ -102,7 +103,7 @@ class Slicer:
         values = table.database.rows(table.select(run_at).where(*dated).order_by(run_at).limit(END))
         examples = [v for (v,) in values if 0 < (table.instant("run_at", v, self._now) or 0) < 1e11]
         if examples:
-            now = table.as_run_at(examples[-1], self._now)
+            now = table.as_time("run_at", examples[-1], self._now)
             yield [*where, run_at <= now], self._by_index
             yield [*where, run_at > now], self._by_index
         elif values:

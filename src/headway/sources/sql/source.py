@@ -76,7 +76,7 @@ class SqlSource(Source):
         self._database.close()
 
     def _open_table(self) -> Table:
-        table = self._table = Table(self._database, self._settings)
+        table = self._table = Table(self._database, self._settings, self.canary_rows)
         self._advice = table.index_advice()
         self._done: dict[object, Newest] = {}
         self._added = Newest("id" if table.has_serial_id else "enqueued_at")
@@ -134,11 +134,12 @@ class SqlSource(Source):
         """Find the queues that have only finished rows, and when each was last served."""
         roles = ("queue", "started_at", "finished_at")
         order = table.columns[table.first_of("finished_at")]
+        canaries = [~table.equals("id", row.id) for row in self.canary_rows.out.values()]
         rows = (
             table.select(
                 *(table.columns.get(role, sa.null()).label(f"the_{role}") for role in roles)
             )
-            .where(table.equals("status", status), order.is_not(None))
+            .where(table.equals("status", status), order.is_not(None), *canaries)
             .order_by(order.desc())
             .limit(HISTORY)
             .subquery()

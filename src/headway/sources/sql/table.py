@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from headway.model.canary import CanaryRows
 from headway.model.redaction import redact
 from headway.sources.base import Unreadable
 from headway.sources.sql.database import Database
@@ -48,32 +49,33 @@ class Row(Struct, frozen=True):
 
 
 class Table:
-    def __init__(self, database: Database, settings: SqlSettings) -> None:
+    def __init__(
+        self, database: Database, settings: SqlSettings, canaries: CanaryRows | None = None
+    ) -> None:
         """Looks the table up. Raises Unreadable if it, or a column that it needs, is missing."""
         self.database = database
+        self.canaries = canaries or CanaryRows()
         schema, name, types, key = _look_up(database, settings.table)
-        self.name = name
-        self._names = _column_names(database, settings, list(types), key)
+        self.schema, self.name = schema, name
+        self.names = _column_names(database, settings, list(types), key)
         # Columns are named with their table, or SQLite would take a missing one for a string.
         self._from = sa.table(
             sa.quoted_name(name, True),
-            *(sa.column(sa.quoted_name(column, True)) for column in set(self._names.values())),
+            *(sa.column(sa.quoted_name(column, True)) for column in set(self.names.values())),
             schema=schema,
         )
         self.columns: dict[str, sa.ColumnElement[Any]] = {
-            role: self._from.c[column] for role, column in self._names.items()
+            role: self._from.c[column] for role, column in self.names.items()
         }
         zone = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
         self._zones: dict[str, tzinfo] = dict.fromkeys(_TIMES, zone)
-        for role, column in self._names.items():
+        for role, column in self.names.items():
             if database.backend == "mysql" and isinstance(types[column], sa.TIMESTAMP):
                 self._zones[role] = UTC  # It comes in the session's zone.
             if database.backend == "mysql" and isinstance(types[column], sa.Enum):
                 # MySQL sorts these by position, and compares them by name.
                 self.columns[role] = sa.cast(self.columns[role], sa.CHAR)
-        self.has_serial_id = key == [self._names.get("id")] and isinstance(
-            types[key[0]], sa.Integer
-        )
+        self.has_serial_id = key == [self.names.get("id")] and isinstance(types[key[0]], sa.Integer)
         self.waiting_order = list(filter(self.has, ("queue", "run_at", "enqueued_at")))
         roles = ("id", "queue", *_TIMES, "attempts")
         self._plain = [self.columns.get(role, sa.null()).label(f"the_{role}") for role in roles]
@@ -109,7 +111,15 @@ class Table:
         return self.database.rows(query.where(*where).order_by(*order).limit(limit))
 
     def parse(self, fetched: Iterable[Any], now: float) -> list[Row]:
-        return [self._row(values, now) for values in fetched]
+        """Canaries are left out."""
+        rows = (self._row(values, now) for values in fetched)
+        return [row for row in rows if not self.canaries.includes(row.id, row.enqueued_at)]
+
+    def count_canaries(self, queue: str, where: Iterable[Condition], now: float) -> int:
+        if not (canary := self.canaries.out.get(queue)):
+            return 0
+        fetched = self.fetch([*where, self.equals("id", canary.id)], [], 1, errors=False)
+        return len(fetched) - len(self.parse(fetched, now))
 
     def queue_name(self, value: object) -> str:
         return self.name if value is None or value == "" else str(value)
@@ -120,8 +130,8 @@ class Table:
         except ValueError:
             return None
 
-    def as_run_at(self, example: object, now: float) -> sa.BindParameter[Any]:
-        return untyped(written_like(example, now, self._zones["run_at"]))
+    def as_time(self, role: str, example: object, instant: float) -> sa.BindParameter[Any]:
+        return untyped(written_like(example, instant, self._zones[role]))
 
     def index_advice(self) -> str:
         quote = self.database.connection.dialect.identifier_preparer
@@ -136,7 +146,7 @@ class Table:
         return " ".join(
             f"{create} {quote.quote(f'{self.name[:40]}_headway_{purpose}')} "
             f"ON {quote.format_table(self._from)} "
-            f"({', '.join(quote.quote(self._names[role]) for role in roles)});"
+            f"({', '.join(quote.quote(self.names[role]) for role in roles)});"
             for purpose, roles in indexes.items()
         )
 

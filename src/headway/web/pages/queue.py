@@ -14,6 +14,7 @@ from headway.web.pages import troubles
 from headway.web.pages.site import Site
 from headway.web.pages.workers import workers_of
 from headway.web.replies import Refusal
+from headway.writers.registry import WRITERS
 
 RANGES = {"15m": "15 min", "1h": "1 h", "6h": "6 h", "1d": "24 h", "7d": "7 days", "30d": "30 days"}
 INCIDENTS = 5
@@ -41,6 +42,7 @@ def routes(site: Site) -> list[Route]:
             queue=queue,
             source=source,
             limits=limits,
+            takes_canaries=source.kind in WRITERS,
             trouble=troubles.of_queue(queue, still_open) if queue.status != "ok" else None,
             incidents=latest.incidents,
             ranges=RANGES,

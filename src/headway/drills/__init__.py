@@ -1,0 +1,1 @@
+"""Causes failures on a staging queue, and grades the monitor."""

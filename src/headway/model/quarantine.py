@@ -1,0 +1,25 @@
+"""Jobs that are to be moved aside, and those that have been."""
+
+from msgspec import Struct
+
+QUARANTINED = "Quarantined"
+"""The error of a job that was moved aside. The SDK reports its own moves as this failure."""
+
+
+class Order(Struct, frozen=True):
+    queue: str
+    id: str
+    reason: str
+    attempts: int = 0
+    kills: int = 0
+    """How many workers it has killed."""
+
+
+class DeadJob(Struct, frozen=True):
+    id: str
+    dead_at: float | None = None
+    attempts: int | None = None
+    task: str | None = None
+    error: str | None = None
+    reason: str | None = None
+    """Why Headway moved it, where the system has room to keep that."""

@@ -1,0 +1,134 @@
+"""Joins the watch to the writers: canaries go into readings, and verdicts give quarantines."""
+
+import time
+from collections.abc import Iterable
+from functools import cache
+
+from msgspec.structs import replace
+
+from headway.config.load import Config
+from headway.config.queues import limits_for
+from headway.incidents.desk import Desk
+from headway.model.canary import CanaryRows
+from headway.model.processes import Received
+from headway.model.quarantine import QUARANTINED
+from headway.model.readings import QueueReading, Reading
+from headway.model.status import Verdicts
+from headway.monitor.quarantine import Warden
+from headway.monitor.writer_thread import WriterThread
+from headway.sources.base import SourceSettings
+from headway.store.canary_rows import StoredCanaryRows, stored_rows
+from headway.store.database import Store
+from headway.store.quarantine_orders import OrderBook
+from headway.writers import WRITERS
+
+CLEAN_UP_S = 3.0
+"""How long a shutdown waits for the canaries to be taken back."""
+
+
+class Writing:
+    def __init__(self, config: Config, store: Store) -> None:
+        self._poll, self._store = config.server.poll, store
+        self._limits_of = cache(lambda queue_id: limits_for(queue_id, config.queues, self._poll))
+        self._left_out = stored_rows(store)
+        self._sources: dict[str, tuple[SourceSettings, CanaryRows]] = {}
+        self._threads: dict[str, WriterThread] = {}
+        self._warden = Warden(Desk(store), self._limits_of, time.time())
+        self._book = OrderBook(store)
+        self._without_orders: set[str] = set()
+        self._refusals: dict[str, str] = {}
+        self._stopping = False
+
+    def add_source(self, name: str, settings: SourceSettings) -> CanaryRows:
+        """Returns the rows that the source must leave out."""
+        rows = StoredCanaryRows(self._store, name, self._left_out.pop(name, {}))
+        self._sources[name] = settings, rows
+        strays = {queue for queue in rows.out if not self._limits_of(f"{name}/{queue}").canary}
+        if strays and settings.kind in WRITERS:
+            self._thread(name).clear_away(strays)
+        return rows
+
+    def hear(self, received: Iterable[Received], now: float) -> None:
+        """Take from the SDK's reports what they say of canaries and of jobs moved aside."""
+        for each in received:
+            report = each.report
+            for queue, (canary_id, progress) in report.canaries.items():
+                ours = replace(progress, picked_up_at=progress.picked_up_at + each.offset)
+                for name, thread in self._threads.items():
+                    if report.source in (None, name) and queue in thread.rounds:
+                        thread.rounds[queue].hear(canary_id, ours)
+            for queue, tally in report.queues.items():
+                for failure in tally.failures:
+                    if failure.error == QUARANTINED:
+                        self._worker_moved(report.system, queue, failure.id, now)
+
+    def amend(self, source: str, reading: Reading, now: float) -> Reading:
+        kind, notes = self._sources[source][0].kind, list(reading.notes)
+        if kind not in WRITERS:
+            limits = (self._limits_of(f"{source}/{queue.name}") for queue in reading.queues)
+            if any(each.canary or each.quarantine for each in limits):
+                notes.append(f"`canary` and `quarantine` have no effect on a {kind} source.")
+            return replace(reading, notes=tuple(notes))
+        if thread := self._threads.get(source):
+            self._take_moves(source, thread, now)
+            notes += [_cannot_move(f"{source}/{q}", why) for q, why in thread.refusals.items()]
+        return Reading(tuple(self._amend(source, q, now) for q in reading.queues), tuple(notes))
+
+    def act(self, verdicts: Iterable[Verdicts], now: float) -> None:
+        for each in verdicts:
+            name, kind = each.source.name, each.source.kind
+            orders = self._warden.orders(each, now)
+            if kind not in WRITERS or (not orders and name in self._without_orders):
+                continue
+            thread = self._thread(name) if orders else self._threads.get(name)
+            if thread:
+                thread.order(orders, each.good_until)
+            told = orders if thread and thread.writer.workers_quarantine else []
+            self._book.put(name, kind, told, each.good_until)
+            (self._without_orders.discard if orders else self._without_orders.add)(name)
+        self._warden.write_timeline(now)
+
+    def stop(self) -> None:
+        self._stopping = True
+        threads, deadline = list(self._threads.values()), time.monotonic() + CLEAN_UP_S
+        for thread in threads:
+            thread.stop()
+        for thread in threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+    def _amend(self, source: str, queue: QueueReading, now: float) -> QueueReading:
+        queue_id = f"{source}/{queue.name}"
+        if (limits := self._limits_of(queue_id)).canary:
+            queue = replace(queue, canary=self._thread(source).canary(queue.name, limits, now))
+        return self._warden.amend(queue_id, queue, now)
+
+    def _take_moves(self, source: str, thread: WriterThread, now: float) -> None:
+        while not thread.moved.empty():
+            order = thread.moved.get()
+            self._warden.moved(f"{source}/{order.queue}", order.id, now)
+        for queue, why in thread.refusals.items():
+            if self._refusals.get(queue_id := f"{source}/{queue}") != why:
+                self._refusals[queue_id] = why
+                self._warden.tell(queue_id, _cannot_move(queue_id, why), now)
+
+    def _worker_moved(self, system: str, queue: str, job_id: str, now: float) -> None:
+        ids = [f"{name}/{queue}" for name, (s, _) in self._sources.items() if s.kind == system]
+        ids = [queue_id for queue_id in ids if self._limits_of(queue_id).quarantine]
+        # After a restart no order is remembered.
+        for queue_id in [each for each in ids if self._warden.is_named(each, job_id)] or ids[:1]:
+            self._warden.moved(queue_id, job_id, now)
+
+    def _thread(self, source: str) -> WriterThread:
+        """A source that is never written to has no thread and no second connection."""
+        if source not in self._threads:
+            settings, rows = self._sources[source]
+            thread = WriterThread(source, settings, self._poll, rows)
+            if self._stopping:
+                thread.stop()
+            thread.start()
+            self._threads[source] = thread
+        return self._threads[source]
+
+
+def _cannot_move(queue_id: str, why: str) -> str:
+    return f"A poison job of {queue_id} cannot be quarantined: {why}"

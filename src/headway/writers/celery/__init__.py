@@ -1,0 +1,1 @@
+"""Writes to Celery on Redis."""

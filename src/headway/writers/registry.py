@@ -1,0 +1,22 @@
+"""The kinds of source that Headway can write to. Each module is imported only when it is used."""
+
+import pkgutil
+
+from msgspec.structs import replace
+
+from headway.sources.base import SourceSettings
+from headway.writers.base import Writer
+
+WRITERS = {
+    "celery": "headway.writers.celery.writer:CeleryWriter",
+    "rq": "headway.writers.rq.writer:RqWriter",
+    "sql": "headway.writers.sql.writer:SqlWriter",
+}
+
+
+def open_writer(settings: SourceSettings, timeout: float, *, to_read: bool = False) -> Writer:
+    """Does not connect. It uses the source's `write_url`, unless it is only `to_read`."""
+    if not to_read and (url := getattr(settings, "write_url", "")):
+        settings = replace(settings, url=url)
+    writer: type[Writer] = pkgutil.resolve_name(WRITERS[settings.kind])
+    return writer(settings, timeout)

@@ -1,0 +1,45 @@
+"""RQ, from 1.16 on. The keys are described in sources/rq/source.py."""
+
+from functools import cache, partial
+
+from headway.model.canary import ID_PREFIX
+from headway.model.quarantine import DeadJob, Order
+from headway.sources.redis_link import Link
+from headway.sources.rq.settings import RqSettings
+from headway.writers.base import Sighting, Writer
+from headway.writers.rq.canary import RqCanary
+from headway.writers.rq.dead import FailedJobs
+
+
+class RqWriter(Writer):
+    workers_quarantine = True
+
+    def __init__(self, settings: RqSettings, timeout: float) -> None:
+        self._link = Link(settings.url, timeout)
+        self._canary = cache(partial(RqCanary, self._link, settings))
+        self._failed = partial(FailedJobs, self._link, settings.namespace)
+
+    def send_canary(self, queue: str, now: float) -> None:
+        self._canary(queue).send(now)
+
+    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+        return self._canary(queue).find(now, patience)
+
+    def remove_canary(self, queue: str, *, ended: bool) -> None:
+        self._canary(queue).remove(ended)
+
+    def quarantine(self, order: Order, now: float) -> bool:
+        return self._failed(order.queue).add(order, now)
+
+    def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
+        jobs = self._failed(queue).latest(limit, job_id)
+        return [job for job in jobs if not job.id.startswith(ID_PREFIX)]
+
+    def arguments(self, queue: str, job_id: str) -> str | None:
+        return self._failed(queue).description(job_id)
+
+    def release(self, queue: str, job_id: str, now: float) -> bool:
+        return self._failed(queue).release(job_id, now)
+
+    def close(self) -> None:
+        self._link.close()

@@ -1,0 +1,196 @@
+"""Any jobs table. Each change is one short transaction on one row, which is named by its id."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from headway.model.canary import CanaryRow, CanaryRows
+from headway.model.quarantine import DeadJob, Order
+from headway.sources.connecting import within
+from headway.sources.sql.settings import SqlSettings, value_key
+from headway.sources.sql.table import Condition, Row, Table, untyped
+from headway.writers.base import Refused, Sighting, Writer
+from headway.writers.sql.database import WritableDatabase
+from headway.writers.sql.values import Forms, Values
+
+STORE_S = 1.0
+"""How long an insert stays open, and with it SQLite's one lock, while its id is stored."""
+
+
+class SqlWriter(Writer):
+    progress_is_reported = True
+
+    def __init__(self, settings: SqlSettings, timeout: float) -> None:
+        self._settings, self._states = settings, settings.states.by_value()
+        self._database = WritableDatabase(settings.url, timeout)
+        self._forms: Forms | None = None
+        self._committed: dict[str, CanaryRow] = {}
+        """The canaries that are known to have been in the table. Only those can finish."""
+        self.canary_rows = CanaryRows()
+
+    def send_canary(self, queue: str, now: float) -> None:
+        with self._using(self._database.change()) as forms:
+            forms.learn(now)
+            row_id = self._insert(forms, forms.canary(queue, CanaryRow("", now).enqueued_at))
+            row = CanaryRow(row_id, now)
+            if not self._canary(forms.table, row, now):
+                raise Refused("the table changes the time of a new row, so it cannot be followed")
+            # Before the commit, so that no row is ever in the table and unknown.
+            try:
+                within(STORE_S, partial(self.canary_rows.add, queue, row))
+            except TimeoutError:
+                raise Refused("Headway's own store is too slow to note it") from None
+        self._committed[queue] = row
+
+    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+        if not (canary := self.canary_rows.out.get(queue)):
+            return None
+        with self._using(self._database.snapshot()) as forms:
+            found = self._canary(forms.table, canary, now)
+        seen = partial(Sighting, canary.id, canary.sent_at)
+        if not found:  # Some tables delete a row that has finished.
+            return seen("done") if self._committed.get(queue) == canary else None
+        self._committed[queue] = canary
+        row, status = found
+        state = self._states.get(value_key(status))
+        if state == "done":
+            return seen("done", started_at=row.started_at, ended_at=row.finished_at)
+        if state in ("retrying", "dead") or (state == "pending" and row.error and row.attempts):
+            return seen("running", failed=True, error=f"it failed with {row.error or 'no error'}")
+        return seen("waiting" if state == "pending" else "running", started_at=row.started_at)
+
+    def remove_canary(self, queue: str, *, ended: bool) -> None:
+        if not (canary := self.canary_rows.out.get(queue)):
+            return
+        with self._using(self._database.change()) as forms:
+            if self._canary(forms.table, canary, canary.sent_at):
+                self._database.connection.execute(
+                    forms.target.delete().where(_is(forms, canary.id))
+                )
+        self.canary_rows.remove(queue)
+
+    def quarantine(self, order: Order, now: float) -> bool:
+        with self._using(self._database.change()) as forms:
+            forms.learn(now)
+            row = self._lock(forms, order.queue, order.id, now, "pending", "retrying")
+            # It has not run since its release. A claim that kills its worker may leave no trace.
+            if not row or not (row.attempts or row.started_at or order.kills):
+                return False
+            ended = forms.time("finished_at", now)
+            self._update(
+                forms, order.id, forms.named(status=forms.status("dead"), finished_at=ended)
+            )
+            return True
+
+    def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
+        with self._using(self._database.snapshot()) as forms:
+            table = forms.table
+            forms.learn(0)
+            where = [_in(table, forms.statuses("dead")), _on(table, queue)]
+            where += [_has_id(forms, job_id)] if job_id else []
+            order = table.columns[table.first_of("finished_at")].desc()
+            rows = table.parse(table.fetch(where, [order], limit), 0)
+        return [
+            DeadJob(row.id, row.finished_at, row.attempts or None, error=row.error)
+            for row in rows
+            if row.id
+        ]
+
+    def arguments(self, queue: str, job_id: str) -> str | None:
+        """The columns that Headway has no use for."""
+        with self._using(self._database.snapshot()) as forms:
+            rows = self._database.rows(sa.select(forms.target).where(_is(forms, job_id)))
+        mapped = forms.table.names.values()
+        pairs = [pair for row in rows for pair in row._mapping.items() if pair[0] not in mapped]
+        return ", ".join(f"{name}={value!r}" for name, value in pairs) or None
+
+    def release(self, queue: str, job_id: str, now: float) -> bool:
+        with self._using(self._database.change()) as forms:
+            forms.learn(now)
+            if not self._lock(forms, queue, job_id, now, "dead"):
+                return False
+            # Its wait begins now. A whole second, since MySQL would round up into the future.
+            due = "run_at" if forms.table.has("run_at") else "enqueued_at"
+            values = forms.named(
+                status=forms.status("pending"),
+                attempts=0,
+                started_at=None,
+                finished_at=None,
+                **{due: forms.time(due, int(now))},
+            )
+            self._update(forms, job_id, values)
+            return True
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _using(self, transaction: AbstractContextManager[None]) -> Iterator[Forms]:
+        """After any failure the table is looked up again: it may have been migrated."""
+        forms, self._forms = self._forms, None
+        with transaction:
+            forms = forms or Forms(Table(self._database, self._settings), self._settings)
+            if not forms.table.has("id"):
+                raise Refused("the table needs an id column or a primary key of one column")
+            yield forms
+        self._forms = forms
+
+    def _insert(self, forms: Forms, values: Values) -> str:
+        insert, name = forms.target.insert().values(values), forms.table.names["id"]
+        connection = self._database.connection
+        if self._database.backend != "mysql":
+            return str(connection.scalar(insert.returning(forms.target.c[name])))
+        made = connection.execute(insert).lastrowid
+        return str(values[name].value if name in values else made)
+
+    def _update(self, forms: Forms, job_id: str, values: Values) -> None:
+        update = forms.target.update().where(_is(forms, job_id)).values(values)
+        self._database.connection.execute(update)
+
+    def _canary(self, table: Table, canary: CanaryRow, now: float) -> tuple[Row, object] | None:
+        """Its row and status, unless the id has gone to another row."""
+        this = table.equals("id", canary.id)
+        for row in table.parse(table.fetch([this], [], 1), now):
+            if row.enqueued_at == canary.enqueued_at:
+                statuses = self._database.rows(table.select(table.columns["status"]).where(this))
+                return (row, statuses[0][0]) if statuses else None
+        return None
+
+    def _lock(self, forms: Forms, queue: str, job_id: str, now: float, *states: str) -> Row | None:
+        """The row, if it is in one of those states. A worker may hold its lock while it runs."""
+        table = forms.table
+        where = [_has_id(forms, job_id), _on(table, queue), _in(table, forms.statuses(*states))]
+        lock = table.select(table.columns["id"]).where(*where).with_for_update(skip_locked=True)
+        if len(self._database.rows(lock)) != 1:
+            return None
+        return table.parse(table.fetch(where, [], 1), now)[0]
+
+
+def _is(forms: Forms, row_id: str) -> Condition:
+    return forms.target.c[forms.table.names["id"]] == untyped(row_id)
+
+
+def _has_id(forms: Forms, job_id: str) -> Condition:
+    """Text that is no value of the column's type would be an error, or in MySQL another row."""
+    kind: Any = forms.columns[forms.table.names["id"]]["type"]
+    with suppress(ValueError):
+        if isinstance(kind, sa.Integer | sa.Uuid):
+            value = kind.python_type(job_id)
+            if str(value) != job_id.lower() or (isinstance(value, int) and abs(value) >= 2**63):
+                return sa.false()
+        return forms.table.equals("id", job_id)
+    return sa.false()
+
+
+def _in(table: Table, statuses: list[object]) -> Condition:
+    return sa.or_(sa.false(), *(table.equals("status", status) for status in statuses))
+
+
+def _on(table: Table, queue: str) -> Condition:
+    if not table.has("queue"):
+        return sa.true()
+    names = [queue, None, ""] if queue == table.name else [queue]
+    return sa.or_(*(table.equals("queue", name) for name in names))
