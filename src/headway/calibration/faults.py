@@ -11,8 +11,7 @@ from statistics import median
 
 from headway.calibration.records import Phase
 from headway.calibration.report import Reason
-from headway.diagnosis.situation import Situation
-from headway.diagnosis.standstill import UNUSUAL
+from headway.diagnosis.situation import UNUSUAL, Situation
 from headway.model.limits import Limits
 from headway.model.samples import DAY_S, Sample
 

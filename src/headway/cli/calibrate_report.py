@@ -14,7 +14,7 @@ from headway.calibration.report import (
     Reason,
     Replay,
 )
-from headway.cli.cron import _table
+from headway.cli.output import plain_table
 from headway.cli.report import _wrapped, coloured, printable
 from headway.model.durations import say_duration, write_duration
 from headway.model.wording import counted
@@ -82,7 +82,7 @@ def _of_queue(queue: QueueCalibration) -> Iterator[str]:
         [label, *(_range(getattr(ranges, name)) for ranges in columns.values())]
         for name, label in _MEASURES.items()
     ]
-    yield from _indented(_table(["median / 95% / max", *columns], rows))
+    yield from _indented(plain_table(["median / 95% / max", *columns], rows))
     if queue.left_out:
         yield "  Left out of the usual:"
         yield from _latest(
@@ -135,7 +135,7 @@ def _of_cron(cron: CronCalibration) -> Iterator[str]:
     ]
     if cron.runs:
         headings = ["median / 95% / max", "USUAL", "SETTING", "PRESENT", "SUGGESTED"]
-        yield from _indented(_table(headings, rows))
+        yield from _indented(plain_table(headings, rows))
     if cron.needs_runs:
         opening = "The history is short." if cron.suggested else "No suggestion yet."
         yield f"  {opening} It needs {counted(cron.needs_runs, 'more successful run')}."

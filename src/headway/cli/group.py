@@ -19,7 +19,6 @@ COMMANDS = [
     "cron",
     "dead",
     "demo",
-    "drill",
     "incidents",
     "init",
     "probe",

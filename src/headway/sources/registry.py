@@ -31,11 +31,6 @@ KINDS = {
     "bull": Kind("headway.sources.bull.source:BullSource", REDIS_SCHEMES),
     "sidekiq": Kind("headway.sources.sidekiq.source:SidekiqSource", REDIS_SCHEMES),
     "streams": Kind("headway.sources.streams.source:StreamsSource", REDIS_SCHEMES),
-    "procrastinate": Kind(
-        "headway.sources.procrastinate.source:ProcrastinateSource", POSTGRES_SCHEMES
-    ),
-    "django-tasks": Kind("headway.sources.django_tasks.source:DjangoTasksSource", POSTGRES_SCHEMES),
-    "pg-boss": Kind("headway.sources.pg_boss.source:PgBossSource", POSTGRES_SCHEMES),
 }
 
 

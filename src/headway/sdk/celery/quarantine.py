@@ -63,7 +63,8 @@ def _store(request: Any, order: Json) -> bool:
     try:
         with channel.conn_or_acquire() as client:
             client.llen(key)  # A key of another type would fail the push alone.
-            transaction = client.pipeline().lpush(key, dumps({**message._raw, "headers": headers}))
+            kept = dumps({**message._raw, "headers": headers})  # type: ignore[no-untyped-call]
+            transaction = client.pipeline().lpush(key, kept)
             transaction.zrem(channel.unacked_index_key, tag).hdel(channel.unacked_key, tag)
             transaction.execute()
     except Exception as error:

@@ -33,7 +33,7 @@ class Address:
 
     def connection(self) -> Any:
         """Does not connect."""
-        options = self.options | {
+        options: dict[str, Any] = self.options | {
             "socket_timeout": self.timeout,
             "socket_connect_timeout": self.timeout,
             "retry_on_timeout": False,

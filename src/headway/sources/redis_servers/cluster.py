@@ -58,7 +58,7 @@ class Cluster:
         except Unreadable:
             self.close()
             raise
-        replies = []
+        replies: list[Any] = []
         for parcels, merge in plans:
             parts = [reply for parcel in parcels for reply in parcel.replies]
             refusals = [part for part in parts if isinstance(part, Exception)]

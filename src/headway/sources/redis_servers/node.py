@@ -39,7 +39,8 @@ class Node:
     def write(self, commands: Sequence[Command]) -> None:
         with self._talking():
             self._connection = self._connection or within(self.address.timeout, self._connect)
-            self._connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])
+            packed = map(hiredis.pack_command, commands)  # type: ignore[arg-type]
+            self._connection.send_packed_command([b"".join(packed)])
 
     def read(self, count: int) -> list[Any]:
         replies = []

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from headway.model.reports import Progress
-from headway.sources.rabbitmq.layout import CANARY
 from headway.writers.base import Sighting
 from headway.writers.celery import envelopes
 from headway.writers.dramatiq import messages
@@ -29,7 +28,7 @@ class System(NamedTuple):
 
 
 def _celery_canary(canary_id: str, queue: str, now: float) -> Message:
-    sent = json.loads(envelopes.canary(canary_id, queue, REPLY_EXCHANGE, now, CANARY + queue))
+    sent = json.loads(envelopes.canary(canary_id, queue, REPLY_EXCHANGE, now))
     properties = {
         "content_type": sent["content-type"],
         "content_encoding": sent["content-encoding"],

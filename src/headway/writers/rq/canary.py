@@ -21,7 +21,7 @@ TIMEOUT_S = 90
 KEPT_S = 600
 """How long RQ keeps a canary that has ended, should no monitor be there to remove it."""
 
-_CALL = ("time.time", None, (), {})
+_CALL: tuple[str, None, tuple[()], dict[str, str]] = ("time.time", None, (), {})
 _FIELDS = ("status", "enqueued_at", "started_at", "ended_at", "headway_progress")
 
 _SEND = """
