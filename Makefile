@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests mostly wait for real workers, so they use more processes than there are cores.
 JOBS ?= 4
 SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light \
-	rabbitmq-server ruby-sidekiq
+	rabbitmq-server ruby-sidekiq $(if $(shell command -v npm),,nodejs npm)
 
 .PHONY: demo test quick lint bench servers pins
 

@@ -1,10 +1,14 @@
 import os
+import signal
 
 import pytest
 
 from tests.support import servers
 from tests.support.monitor import Monitor
 from tests.support.processes import Process
+
+# A shell starts background jobs with Ctrl-C ignored, and our children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

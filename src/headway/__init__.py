@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from headway.sdk.blocks import dependency, done, job
     from headway.sdk.canary import canary_check
     from headway.sdk.cron import Skipped, cron
+    from headway.sdk.drill import drill
     from headway.sdk.frameworks import instrument
 
-__all__ = ["Skipped", "canary_check", "cron", "dependency", "done", "instrument", "job"]
+__all__ = ["Skipped", "canary_check", "cron", "dependency", "done", "drill", "instrument", "job"]
 
 _MODULES = {
     "Skipped": "cron",
@@ -18,6 +19,7 @@ _MODULES = {
     "cron": "cron",
     "dependency": "blocks",
     "done": "blocks",
+    "drill": "drill",
     "instrument": "frameworks",
     "job": "blocks",
 }

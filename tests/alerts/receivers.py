@@ -55,6 +55,14 @@ class Receiver:
             self._server.shutdown()
             self._server.server_close()
 
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def bodies(self):
+        return [taken.json for taken in self.taken]
+
     def events(self):
         return [(taken.json["event"], taken.json["target"]) for taken in self.taken]
 

@@ -1,6 +1,7 @@
 """Real Celery, RQ and table workers behind one interface, so that each fault is written once."""
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -20,6 +21,7 @@ from tests.support.processes import Process, free_port
 from tests.support.waiting import until
 
 FOR_EVER = 1000
+OWN = re.compile(rb"headway[.-](canary|dead)|drill-")
 
 
 class Fleet(ExitStack):
@@ -101,6 +103,10 @@ class Fleet(ExitStack):
         """A warm shutdown."""
         worker.stop()
 
+    def leftovers(self):
+        """All of Headway's own that is in the broker."""
+        raise NotImplementedError
+
     def recover(self):
         """Do what the system's supervisor does for a dead worker. Most need nothing."""
 
@@ -111,6 +117,18 @@ class RedisFleet(Fleet):
         self.broker = self.enter_context(servers.Redis())
         self.url = self.broker.url
         self.source = f'kind = "{self.kind}"\nurl = "{self.url}"'
+
+    def leftovers(self):
+        with self.broker.connect() as client:
+            found = []
+            for key in client.scan_iter():
+                read = {
+                    b"list": lambda key: client.lrange(key, 0, -1),
+                    b"zset": lambda key: client.zrange(key, 0, -1),
+                    b"hash": client.hkeys,
+                }.get(client.type(key), lambda key: [])
+                found += [each for each in (key, *read(key)) if OWN.search(each)]
+            return found
 
 
 class CeleryFleet(RedisFleet):
@@ -181,7 +199,7 @@ class TableFleet(Fleet):
         self.callback(self.db.close)
         self.db.executescript(table_worker.SCHEMA)
         self.url = f"sqlite:///{self.path}"
-        self.source = f'kind = "sql"\nurl = "{self.url}"'
+        self.source = f'kind = "sql"\nurl = "{self.url}"\ncanary_row = {{ kind = "canary" }}'
 
     def worker_command(self, name, queue, slots):
         return [sys.executable, "-m", "tests.fleets.table_worker", self.path, queue]
@@ -196,6 +214,11 @@ class TableFleet(Fleet):
 
     def freeze_pool(self):
         self.switch("frozen")
+
+    def leftovers(self):
+        with self._lock:
+            own = "SELECT id FROM jobs WHERE kind = 'canary' OR kind LIKE '%drill%'"
+            return self.db.execute(own).fetchall()
 
     def recover(self):
         """The job goes back as it was: a rolled-back claim raises no count of attempts."""

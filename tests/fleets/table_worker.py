@@ -36,10 +36,11 @@ def connect(path):
 
 
 def run_one(db, queue, job_id, kind, retries, back_off, attempts):
-    watched = headway.job(queue, id=job_id, attempt=attempts)
+    watched = headway.job(queue, id=job_id, attempt=attempts, canary=kind == "canary")
     try:
         with watched if os.environ["FLEET_SDK"] else nullcontext():
-            perform(kind)
+            if kind != "canary" and not headway.drill(kind):
+                perform(kind)
     except Exception as error:
         dead = attempts > retries
         db.execute(

@@ -18,9 +18,17 @@ def is_on(switch):
     return (Path(os.environ["FLEET_FOLDER"]) / switch).exists()
 
 
+@headway.canary_check("mail-api", timeout=1)
+def check_mail_api():
+    _direct.open(os.environ["FLEET_MAIL_API"], data=b"", timeout=120).close()
+
+
 def perform(kind, secret=SECRET):
     if os.environ.get("FLEET_BROKEN"):
         raise ImportError("this worker has last week's code")
+    if kind == "fails" and is_on("mended"):
+        (Path(os.environ["FLEET_FOLDER"]) / "fails-passed").touch()
+        return
     if kind == "fails" or is_on("bad-deploy"):
         raise ValueError(f"cannot handle {secret}")
     if kind == "kills":

@@ -54,7 +54,9 @@ def make_driver(name, request):
         return CeleryDriver(fixture("redis_server"))
     if name in RQ_VERSIONS:
         return RqDriver(fixture("redis_server"), fixture("rq_apps")(name), fixture("spawn"))
-    return make_database(name, request).create()
+    driver = make_database(name, request).create()
+    driver.reader_url = driver.server and driver.reader("jobs")
+    return driver
 
 
 def make_database(name, request):

@@ -25,6 +25,7 @@ from msgspec import msgpack
 from headway.model.readings import Reading
 from headway.sources import open_source, source_type
 from headway.sources.sql.database import parse_url
+from tests.support.redis_deployments import PASSWORD, account, logged_in
 from tests.support.waiting import until
 
 
@@ -35,12 +36,16 @@ class Driver:
     """The shared tests that ask what this system does not record, each with the reason."""
     group = None
     """Drivers of one group share a server that is slow to start."""
+    odd_name = "sms é:1/*"
+    reader_url = None
+    """With the login that has the least privilege that the docs give."""
 
     def __init__(self, url):
         self.url, self._sources = url, []
 
     def settings(self, **options):
-        return source_type(self.kind).settings_type(kind=self.kind, url=self.url, **options)
+        options = {"url": self.reader_url or self.url, **options}
+        return source_type(self.kind).settings_type(kind=self.kind, **options)
 
     def watch(self, timeout=20, **options):
         self._sources.append(Watch(self.settings(**options), timeout))
@@ -67,9 +72,18 @@ class Watch:
 
 
 class RedisDriver(Driver):
+    rights = ("+@read", "+select")
+
     def __init__(self, server):
         super().__init__(server.url)
         self.server, self.redis = server, server.connect()
+        self.reader_url = logged_in(self.url)
+        self._allow()
+        start = server.start
+        server.start = lambda: (start(), self._allow())
+
+    def _allow(self):
+        account(self.redis, "~*", *self.rights)
 
     def contents(self):
         return self.redis.info("persistence")["rdb_changes_since_last_save"]
@@ -124,6 +138,7 @@ class CeleryDriver(RedisDriver):
 
 class RqDriver(RedisDriver):
     kind = "rq"
+    rights = (*RedisDriver.rights, "+info", "+pubsub|numsub")
 
     def __init__(self, server, app, spawn):
         super().__init__(server)
@@ -193,6 +208,21 @@ class SqlDriver(Driver):
             f"{', '.join(times)}, attempts INTEGER DEFAULT 0, error TEXT, payload VARCHAR(80))"
         )
         return self
+
+    def reader(self, *tables):
+        """The URL of a new account that may select from these tables and nothing else."""
+        user, secret = f"reader_{uuid.uuid4().hex[:8]}", PASSWORD.replace("é", "")
+        quoted = secret.replace("'", "''").replace(":", r"\:")
+        if self.backend == "postgresql":
+            self.run(f"CREATE ROLE {user} LOGIN PASSWORD '{quoted}'")
+        else:
+            self.run(f"CREATE USER {user}@'127.0.0.1' IDENTIFIED BY '{quoted}'")
+        grantee = user if self.backend == "postgresql" else f"{user}@'127.0.0.1'"
+        for table in tables:
+            self.run(f"GRANT SELECT ON {table} TO {grantee}")
+            if "." in table:
+                self.run(f"GRANT USAGE ON SCHEMA {table.partition('.')[0]} TO {user}")
+        return sa.make_url(self.url).set(username=user, password=secret).render_as_string(False)
 
     def run(self, statement, parameters=None):
         with self.engine.begin() as connection:

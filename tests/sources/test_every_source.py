@@ -32,13 +32,13 @@ SLACK = 30
 
 
 def test_pending_jobs_are_counted_and_aged_by_queue(app):
-    for queue in ("mail", "mail", "mail", "sms é:1/*"):
+    for queue in ("mail", "mail", "mail", app.odd_name):
         app.enqueue(queue)
     queues = app.watch().all(later=600)
     mail = queues["mail"]
     assert {name: queue.pending.count for name, queue in queues.items()} == {
         "mail": 3,
-        "sms é:1/*": 1,
+        app.odd_name: 1,
     }
     assert (mail.pending.count_is, mail.pending.oldest_is) == ("exact", "exact")
     assert mail.pending.oldest_s == approx(600, abs=SLACK)
@@ -174,7 +174,7 @@ def test_a_bare_url_is_enough_and_nothing_is_written(app):
     app.enqueue("mail")
     app.enqueue("mail", delay=5)
     before = app.contents()
-    found = discover(app.url, 20)
+    found = discover(app.settings().url, 20)
     assert list(found) == [app.kind]
     watch = Watch(found[app.kind])
     assert [watch(later=later).pending.count for later in (-60, 60)] == [1, 2]

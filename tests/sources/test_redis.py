@@ -60,10 +60,10 @@ def test_an_account_that_can_only_read_is_enough(app):
 
 
 def test_a_refused_login_or_command_is_named_without_the_password(app):
-    app.url = account(app, "+ping")
+    app.reader_url = account(app, "+ping")
     with pytest.raises(Unreadable, match="permission denied") as denied:
         app.watch()()
-    app.url = app.url.replace("hunter2", "hunter3")
+    app.reader_url = app.reader_url.replace("hunter2", "hunter3")
     with pytest.raises(Unreadable, match="login refused") as refused:
         app.watch()()
     assert "hunter" not in f"{denied.value}{refused.value}"

@@ -28,8 +28,10 @@ def request(
     timeout: float,
     body: bytes | None = None,
     headers: Mapping[str, str] | None = None,
-) -> None:
-    """Raises Undelivered unless the answer is 2xx."""
+    *,
+    read: int = 0,
+) -> bytes:
+    """Returns up to `read` bytes of the answer. Raises Undelivered unless it is 2xx."""
     login, _, host = urlsplit(url).netloc.rpartition("@")
     own = urllib3.make_headers(
         user_agent="Headway",
@@ -45,6 +47,7 @@ def request(
         ):
             if not 200 <= reply.status < 300:
                 raise _refusal(reply)
+            return reply.read(read) if read else b""
     except urllib3.exceptions.HTTPError as error:
         raise Undelivered(f"{host}: {_reason(error, timeout)}") from None
 

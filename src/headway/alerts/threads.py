@@ -65,6 +65,7 @@ def _next(channel: Channel, thread: Thread, group: Sequence[OpenIncident], now: 
         return Turn(thread, False)
     rise = max(RANK[incident.problem.status] for incident in wanted) - RANK[thread.last.status]
     is_new = any(incident.problem.topic not in thread.topics for incident in wanted)
+    is_new |= thread.last.drill and not any(incident.drill for incident in wanted)
     # Queues that share a dependency recover one by one, and that is not worth a message each.
     if is_new or rise > 0 or (rise < 0 and len(thread.members) == 1):
         return Turn(_told(thread, wanted, "changed", now), True)

@@ -19,7 +19,7 @@ from headway.config.load import Config, load_config
 from headway.config.queues import is_glob
 from headway.model.quarantine import DeadJob
 from headway.model.settings import UnusableInput
-from headway.writers import WRITERS, open_writer
+from headway.writers import moves_jobs, open_writer
 
 T = TypeVar("T")
 
@@ -149,7 +149,7 @@ def _search(
     only = (pattern or "").partition("/")[0]
     only = only if only in config.sources and "/" in (pattern or "") else ""
     for source, settings in config.sources.items():
-        if settings.kind not in WRITERS or only not in ("", source):
+        if not moves_jobs(settings) or only not in ("", source):
             continue
         try:
             with closing(open_writer(settings, TIMEOUT_S, to_read=True)) as writer:
@@ -159,7 +159,7 @@ def _search(
         except sources.Unreadable as error:
             faults.append(f"{source}: {error}")
     if pattern and not (found or faults):
-        raise UnusableInput(f'there is no queue "{printable(pattern)}" that Headway can write to')
+        raise UnusableInput(f'there is no queue "{printable(pattern)}" whose jobs Headway can move')
     return found, faults
 
 

@@ -19,6 +19,7 @@ COMMANDS = [
     "cron",
     "dead",
     "demo",
+    "drill",
     "incidents",
     "init",
     "probe",

@@ -24,7 +24,11 @@ from headway.model.incidents import (
 from headway.model.settings import UnusableInput
 from headway.model.wording import counted
 
-_WITHHELD = {"default_limits": "not sent: default limits", "observe": "would have alerted"}
+_WITHHELD = {
+    "drill": "not sent: a drill",
+    "default_limits": "not sent: default limits",
+    "observe": "would have alerted",
+}
 
 _reason = click.option("--reason", metavar="TEXT", help="For the timeline.")
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import count
 
 import click
 
@@ -13,7 +14,7 @@ from headway.config.write import changed_settings, toml_key, toml_table
 from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
 from headway.model.wording import say_count
-from headway.monitor.pollers import discover
+from headway.monitor.pollers import discover, suffixes
 from headway.sources.base import SourceSettings, Unreadable
 
 TIMEOUT_S = 10.0
@@ -42,11 +43,12 @@ _LIMITS = """\
 def command(urls: tuple[str, ...]) -> None:
     """Find the queues at each URL and print a config for them."""
     parts = [_OPENING]
-    for position, url in enumerate(load_config(None, urls).urls, 1):
-        suffix = f"-{position}" if position > 1 else ""
+    variables = (f"HEADWAY_PASSWORD{f'_{n}' if n > 1 else ''}" for n in count(1))
+    for url, suffix in suffixes(load_config(None, urls).urls).items():
+        variable = next(variables) if redact(url) != url else ""
         try:
             for name, settings in discover(url, TIMEOUT_S).items():
-                parts += _describe(name + suffix, settings, f"HEADWAY_PASSWORD{suffix}")
+                parts += _describe(name + suffix, settings, variable)
         except Unreadable as error:
             raise UnusableInput(str(error)) from None
     click.echo("\n".join(parts), nl=False)
@@ -55,7 +57,6 @@ def command(urls: tuple[str, ...]) -> None:
 def _describe(name: str, settings: SourceSettings, variable: str) -> Iterator[str]:
     with closing(sources.open_source(settings, TIMEOUT_S)) as source:
         reading = source.read(time.time())
-    variable = variable.replace("-", "_")
     url = redact(settings.url, mask=f"${{{variable}}}")
     table = toml_table(f"sources.{toml_key(name)}", changed_settings(settings) | {"url": url})
     if url != settings.url:

@@ -12,7 +12,8 @@ from msgspec import Struct
 from headway import sources
 from headway.alerts import registry as channels
 from headway.alerts.channel import Channel
-from headway.config.queues import QueueSettings, is_glob
+from headway.config.drill import DrillSettings
+from headway.config.queues import QueueSettings, is_glob, limits_for
 from headway.config.server import ServerSettings
 from headway.config.tables import Checker, S, join_key, nearest
 from headway.crons.settings import CronSettings, cron_problems
@@ -24,7 +25,7 @@ MAX_BYTES = 5_000_000
 SDK_SOURCE = "sdk"
 """The source of the queues that only SDK reports name."""
 
-_SECTIONS = ("server", "sources", "queues", "crons", "alerts")
+_SECTIONS = ("server", "sources", "queues", "crons", "alerts", "drill")
 _RESERVED = (SDK_SOURCE, "cron")
 
 
@@ -36,6 +37,7 @@ class Config(Struct, frozen=True):
     urls: tuple[str, ...] = ()
     """Bare URLs from the command line, whose sources are yet to be discovered."""
     alerts: dict[str, Channel] = {}
+    drill: DrillSettings = DrillSettings()
 
 
 def load_config(
@@ -96,6 +98,7 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
             for name, table in raw.get("alerts", {}).items()
             if (channel := _channel(name, table, check))
         },
+        drill=check.table(raw.get("drill", {}), DrillSettings, "drill") or DrillSettings(),
     )
     # The sources at bare URLs have no names yet, so any name may turn out to be right.
     source_names = [] if urls else list(raw.get("sources", {}))
@@ -104,6 +107,8 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
     for pattern, entry in config.queues.items():
         if pattern.startswith("cron/") and entry != QueueSettings(mode=entry.mode):
             check.fault(join_key("queues", pattern), "only mode applies to crons; see [crons]")
+        elif entry.canary_url and not limits_for(pattern, config.queues, 1).canary:
+            check.fault(join_key("queues", pattern), 'canary_url needs canary, such as "1m"')
     for name, channel in config.alerts.items():
         for pattern in channel.queues:
             _check_pattern(f"{join_key('alerts', name)}.queues", pattern, source_names, check)

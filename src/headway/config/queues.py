@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from headway.alerts.channel import url_problems
 from headway.incidents.settings import RestartSettings
 from headway.model.durations import Duration, parse_duration, write_duration
 from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT, Limit, Limits
@@ -37,8 +38,13 @@ class QueueSettings(Settings, frozen=True, kw_only=True):
     completion: Literal["return", "explicit"] | None = None
     mode: Literal["alert", "observe"] | None = None
     canary: Duration | None = None
+    canary_url: str | None = None
     quarantine: bool | None = None
     restart: RestartSettings | None = None
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.canary_url is not None:
+            yield from url_problems("canary_url", self.canary_url)
 
 
 def is_glob(pattern: str) -> bool:
@@ -77,6 +83,10 @@ def limits_for(queue_id: str, entries: Mapping[str, QueueSettings], poll: float)
 
 def restart_for(queue_id: str, entries: Mapping[str, QueueSettings]) -> RestartSettings | None:
     return next((entry.restart for entry in entries_for(queue_id, entries) if entry.restart), None)
+
+
+def canary_url_for(queue_id: str, entries: Mapping[str, QueueSettings]) -> str | None:
+    return next(filter(None, (entry.canary_url for entry in entries_for(queue_id, entries))), None)
 
 
 def _limit(layers: list[LimitSettings], default_critical: float) -> Limit | None:

@@ -15,6 +15,7 @@ _STUCK: dict[Stage, tuple[str, str]] = {
     "running": ("A worker took it and has not finished it", "Look at that worker's log."),
     "checking": ("It has not got through its checks", "Look at the canary checks."),
     "writing": ("It ran, but its result has not come back", "Look at the workers' logs."),
+    "calling": ("Its URL has given no good answer", "Look at what serves that URL."),
     "done": ("The next has not been sent", "Look at Headway's log."),
 }
 
@@ -24,7 +25,8 @@ def canary_findings(s: Situation) -> Iterator[Finding]:
     if canary is None or canary.due_at is None:
         return
     overdue_s = s.silent_since(canary.due_at)
-    if canary.stage == "waiting" and not canary.failed_checks:
+    is_in_line = canary.stage == "waiting" or (canary.stage == "calling" and not canary.error)
+    if is_in_line and not canary.failed_checks:
         overdue_s = 0 if is_draining(s) else min(overdue_s, _since_backlog_cleared(s))
     status = s.limits.wait.level(overdue_s)
     if status == "ok" or s.latest.paused:

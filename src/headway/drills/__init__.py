@@ -1,1 +1,8 @@
-"""Causes failures on a staging queue, and grades the monitor."""
+"""Drills: each causes one failure on a staging queue, and grades the running monitor.
+
+monitor     what a drill asks of the monitor
+stage       sends drill jobs, watches, and clears up
+scripts     the four drills
+series      checks that it is safe, and runs them in turn
+scorecard   the outcome
+"""

@@ -9,6 +9,7 @@ from headway.incidents.desk import signed
 from headway.incidents.readings import say_ending
 from headway.incidents.rules import Case, Reading, advance
 from headway.model.incidents import Event, OpenIncident, Problem, Silence, Withheld
+from headway.store import drills
 from headway.store import incident_records as records
 from headway.store import incident_silences as silences
 
@@ -33,6 +34,9 @@ class Book:
         self._observes = observes
         self._now = now
         self._silences = silences.standing(db, now)
+        self._drills = {
+            queue: drill for drill in drills.standing(db, now) for queue in drill.queues
+        }
 
     def take(self, readings: Iterable[Reading]) -> dict[int, str]:
         """Returns the last words of each incident that these readings resolve."""
@@ -49,6 +53,8 @@ class Book:
                 endings[before.id] = self._resolve(self.open.pop(target), reading)
         for target, incident in self.open.items():
             recovering = self._case(target, incident).well_since is not None
+            if incident.drill and not recovering and target not in self._drills:
+                incident = self._outlast_drill(incident)
             self.open[target] = replace(
                 self._withhold(incident, target in told), recovering=recovering
             )
@@ -70,7 +76,9 @@ class Book:
         problem: Problem,
         event: Event | None,
     ) -> OpenIncident:
-        incident = before or records.add(self._db, target, problem, self._now)
+        incident = before or records.add(
+            self._db, target, problem, self._now, target in self._drills
+        )
         if problem != incident.problem:
             records.set_problem(self._db, incident.id, problem)
         if incident.acknowledged and not case.acknowledged:
@@ -84,6 +92,12 @@ class Book:
         records.resolve(self._db, incident.id, self._now)
         records.add_entry(self._db, incident.id, "resolved", ending, self._now)
         return ending
+
+    def _outlast_drill(self, incident: OpenIncident) -> OpenIncident:
+        records.set_real(self._db, incident.id)
+        text = "The drill is over and the trouble is not, so it counts as real from here on."
+        records.add_entry(self._db, incident.id, "note", text, self._now)
+        return replace(incident, drill=False)
 
     def _withhold(self, incident: OpenIncident, has_news: bool) -> OpenIncident:
         """Decide whether anybody may be told, and say on the timeline why not."""
@@ -101,6 +115,8 @@ class Book:
             if withheld == "default_limits":
                 text = "Not sent: it is only slow, and on default limits. Set the queue's own."
                 records.add_entry(db, incident.id, "note", text, now)
+            if withheld == "drill":
+                records.add_entry(db, incident.id, "note", "Not sent: it is a drill.", now)
         if withheld == "observe" and (is_new or has_news):
             text = 'Headway would have alerted, but mode is "observe".'
             records.add_entry(db, incident.id, "would_alert", text, now, incident.problem)
@@ -111,4 +127,9 @@ class Book:
             return "silenced"
         if incident.problem.quiet:
             return "default_limits"
-        return "observe" if self._observes(incident.target) else None
+        if self._observes(incident.target):
+            return "observe"
+        if incident.drill and (drill := self._drills.get(incident.target)):
+            return None if drill.notify else "drill"
+        # What is left of a drill is about to resolve, and stays as it was.
+        return "drill" if incident.drill and incident.withheld else None

@@ -31,6 +31,8 @@ def objection(incident: OpenIncident, finding: Finding, others: Sequence[Finding
             return f"Not restarted: {each.subject} is failing, which a restart will not mend."
     if incident.withheld == "silenced":
         return "Not restarted: the queue is silenced."
+    if incident.withheld == "drill":
+        return "Not restarted: it is a drill without --notify."
     if incident.withheld == "observe":
         return 'Headway would have restarted the workers, but mode is "observe".'
     return None

@@ -8,8 +8,8 @@ from msgspec import Struct
 ID_PREFIX = "headway-canary-"
 """How sources and the SDK tell a canary from business, where Headway chooses the id."""
 
-Stage = Literal["sending", "waiting", "running", "checking", "writing", "done"]
-"""Where the canary now out is, or where the last one ended."""
+Stage = Literal["sending", "waiting", "running", "checking", "writing", "calling", "done"]
+"""Where the canary now out is, or where the last one ended. "calling" is that of a URL."""
 
 Depth = Literal["pickup", "result"]
 """A worker ran it; or it also ran the application's checks and wrote its result."""

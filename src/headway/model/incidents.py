@@ -11,7 +11,7 @@ from headway.model.status import Cause, Evidence
 
 Event = Literal["opened", "changed", "resolved"]
 Level = Literal["warning", "critical"]
-Withheld = Literal["default_limits", "observe", "silenced"]
+Withheld = Literal["default_limits", "observe", "silenced", "drill"]
 EntryKind = Literal[
     Event, "would_alert", "acknowledged", "silenced", "unsilenced", "restart", "quarantine", "note"
 ]

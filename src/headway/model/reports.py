@@ -110,6 +110,8 @@ class Report(Struct, omit_defaults=True):
     """How many jobs the worker can run at once, from its main process."""
     holds: Annotated[list[Name], Meta(max_length=200)] | None = None
     """Every job that the worker has prefetched or runs; None if not known or too many."""
+    drills: bool = False
+    """It has HEADWAY_DRILLS=1."""
     end: Literal["goodbye", "died"] | None = None
     """Set in the last report. One that says "died" is sent by another process of its host."""
     queues: Annotated[dict[Name, Tally], Meta(max_length=1000)] = {}

@@ -10,6 +10,7 @@ from headway.model.samples import Sample
 from headway.model.status import SourceStatus, Verdicts
 from headway.monitor.document import unknown_verdicts
 from headway.monitor.pollers import timeout_for
+from headway.sources import systems_of
 from headway.window.roster import Address, Roster
 from headway.window.tracker import Tracker
 
@@ -115,7 +116,7 @@ class Judge:
     def _candidates(self, address: Address) -> list[str]:
         if address.source in self._kinds:
             return [address.source]
-        return [name for name, kind in self._kinds.items() if address.system in ("", kind)]
+        return [name for name, kind in self._kinds.items() if address.system in systems_of(kind)]
 
     def _homes(self, address: Address) -> list[str]:
         """The sources that have the queue which a report names."""

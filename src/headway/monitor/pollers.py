@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 
 from msgspec import Struct
@@ -17,8 +18,8 @@ from headway.sources.base import SourceSettings, Unreadable
 
 log = logging.getLogger("headway")
 
-RECHECK_POLLS = 12
-"""How often a bare URL that has given sources is searched for those of other kinds."""
+RECHECK_POLLS = (12, 192)
+"""A bare URL that has given sources is searched for other kinds ever more rarely, between these."""
 
 
 class Poll(Struct, frozen=True):
@@ -113,12 +114,14 @@ class UrlPoller(Poller):
         self.found: set[str] = set()
         """The kinds of source that it has given."""
         self.hurry = False
-        self._skipped = 0
+        self._skipped, self._skip = 0, RECHECK_POLLS[0]
 
     def fetch(self, now: float) -> dict[str, SourceSettings] | None:
         self._skipped += 1
-        if self.found and not self.hurry and self._skipped < RECHECK_POLLS:
-            return None
+        if self.found and not self.hurry:
+            if self._skipped < self._skip:
+                return None
+            self._skip = min(2 * self._skip, RECHECK_POLLS[1])
         self._skipped = 0
         return discover(self.url, self.timeout)
 
@@ -128,6 +131,17 @@ def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
     if found := sources.discover(url, timeout):
         return found
     raise Unreadable(f"no queues were found at {redact(url)}; is it the right database?")
+
+
+def suffixes(urls: Sequence[str]) -> dict[str, str]:
+    """What the names of each URL's sources end in: "-2" at the second of one scheme."""
+    seen = Counter[str]()
+    found = {}
+    for url in urls:
+        # redis:// and rediss:// give the same names, so they count as one.
+        seen[kind := sources.kinds_at(url)[0]] += 1
+        found[url] = f"-{seen[kind]}" if seen[kind] > 1 else ""
+    return found
 
 
 def scheme_of(url: str) -> str:

@@ -8,7 +8,7 @@ from headway.config.load import SDK_SOURCE, Config
 from headway.model.samples import Sample
 from headway.model.status import Verdicts
 from headway.monitor.judge import Judge
-from headway.monitor.pollers import Poll, Poller, SourcePoller, UrlPoller
+from headway.monitor.pollers import Poll, Poller, SourcePoller, UrlPoller, suffixes
 from headway.monitor.writing import Writing
 from headway.sources.base import SourceSettings, Unreadable
 
@@ -22,8 +22,8 @@ class Watch:
         self._polls: SimpleQueue[Poll | None] = SimpleQueue()
         self._sources: dict[str, SourcePoller] = {}
         self._urls = [
-            UrlPoller(url, f"-{position}" if position > 1 else "", self._poll, self._polls.put)
-            for position, url in enumerate(config.urls, 1)
+            UrlPoller(url, suffix, self._poll, self._polls.put)
+            for url, suffix in suffixes(config.urls).items()
         ]
         self._judged: set[str] = set()
         self._sdk_due = 0.0
@@ -104,8 +104,6 @@ class Watch:
             name += url.suffix
             self._add(f"{name}-url" if name in self._sources else name, settings).start()
             url.found.add(settings.kind)
-        if "sql" in url.found:
-            url.stop()
 
     def _direct_pollers(self) -> None:
         named, missing_kinds = self._judge.named_by_reports()

@@ -7,20 +7,21 @@ from functools import cache
 from msgspec.structs import replace
 
 from headway.config.load import Config
-from headway.config.queues import limits_for
+from headway.config.queues import canary_url_for, limits_for
 from headway.incidents.desk import Desk
 from headway.model.canary import CanaryRows
 from headway.model.processes import Received
 from headway.model.quarantine import QUARANTINED
 from headway.model.readings import QueueReading, Reading
 from headway.model.status import Verdicts
+from headway.monitor.canary_calls import Caller
 from headway.monitor.quarantine import Warden
 from headway.monitor.writer_thread import WriterThread
 from headway.sources.base import SourceSettings
 from headway.store.canary_rows import StoredCanaryRows, stored_rows
 from headway.store.database import Store
 from headway.store.quarantine_orders import OrderBook
-from headway.writers import WRITERS
+from headway.writers import WRITERS, moves_jobs
 
 CLEAN_UP_S = 3.0
 """How long a shutdown waits for the canaries to be taken back."""
@@ -30,6 +31,8 @@ class Writing:
     def __init__(self, config: Config, store: Store) -> None:
         self._poll, self._store = config.server.poll, store
         self._limits_of = cache(lambda queue_id: limits_for(queue_id, config.queues, self._poll))
+        self._url_of = cache(lambda queue_id: canary_url_for(queue_id, config.queues))
+        self._callers: dict[str, Caller] = {}
         self._left_out = stored_rows(store)
         self._sources: dict[str, tuple[SourceSettings, CanaryRows]] = {}
         self._threads: dict[str, WriterThread] = {}
@@ -63,12 +66,13 @@ class Writing:
                         self._worker_moved(report.system, queue, failure.id, now)
 
     def amend(self, source: str, reading: Reading, now: float) -> Reading:
-        kind, notes = self._sources[source][0].kind, list(reading.notes)
-        if kind not in WRITERS:
-            limits = (self._limits_of(f"{source}/{queue.name}") for queue in reading.queues)
-            if any(each.canary or each.quarantine for each in limits):
-                notes.append(f"`canary` and `quarantine` have no effect on a {kind} source.")
-            return replace(reading, notes=tuple(notes))
+        settings, notes = self._sources[source][0], list(reading.notes)
+        kind, ids = settings.kind, [f"{source}/{queue.name}" for queue in reading.queues]
+        uncalled = (each for each in ids if not self._url_of(each))
+        if kind not in WRITERS and any(self._limits_of(each).canary for each in uncalled):
+            notes.append(f"On a {kind} source, `canary` needs a `canary_url`.")
+        if not moves_jobs(settings) and any(self._limits_of(each).quarantine for each in ids):
+            notes.append("`quarantine` has no effect here: Headway cannot move this source's jobs.")
         if thread := self._threads.get(source):
             self._take_moves(source, thread, now)
             notes += [_cannot_move(f"{source}/{q}", why) for q, why in thread.refusals.items()]
@@ -78,7 +82,8 @@ class Writing:
         for each in verdicts:
             name, kind = each.source.name, each.source.kind
             orders = self._warden.orders(each, now)
-            if kind not in WRITERS or (not orders and name in self._without_orders):
+            can_move = name in self._sources and moves_jobs(self._sources[name][0])
+            if not can_move or (not orders and name in self._without_orders):
                 continue
             thread = self._thread(name) if orders else self._threads.get(name)
             if thread:
@@ -91,6 +96,8 @@ class Writing:
     def stop(self) -> None:
         self._stopping = True
         threads, deadline = list(self._threads.values()), time.monotonic() + CLEAN_UP_S
+        for caller in list(self._callers.values()):
+            caller.stop()
         for thread in threads:
             thread.stop()
         for thread in threads:
@@ -98,7 +105,14 @@ class Writing:
 
     def _amend(self, source: str, queue: QueueReading, now: float) -> QueueReading:
         queue_id = f"{source}/{queue.name}"
-        if (limits := self._limits_of(queue_id)).canary:
+        limits = self._limits_of(queue_id)
+        if limits.canary and (url := self._url_of(queue_id)):
+            if queue_id not in self._callers:
+                self._callers[queue_id] = Caller(url, limits)
+                if not self._stopping:
+                    self._callers[queue_id].start()
+            queue = replace(queue, canary=self._callers[queue_id].canary)
+        elif limits.canary and self._sources[source][0].kind in WRITERS:
             queue = replace(queue, canary=self._thread(source).canary(queue.name, limits, now))
         return self._warden.amend(queue_id, queue, now)
 

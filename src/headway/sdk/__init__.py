@@ -3,6 +3,7 @@
 blocks, celery, headway.rq   what applications and frameworks call
 runs                         one attempt of one job
 canary                       the application's checks, and a canary's way through them
+drill                        what a drill job does
 quarantine                   the jobs that the server says to move aside
 services, stacks             what an exception or a stack says about the cause
 recorder                     one process's counts, and the thread that reports them

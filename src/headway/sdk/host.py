@@ -43,3 +43,7 @@ def _is_private(folder: Path) -> bool:
     found, user = folder.lstat(), _user()
     private = stat.S_ISDIR(found.st_mode) and found.st_uid == user and not found.st_mode & 0o077
     return private or user is None
+
+
+def takes_drills() -> bool:
+    return os.environ.get("HEADWAY_DRILLS", "").strip() == "1"

@@ -16,7 +16,7 @@ from typing import Protocol
 from headway.sdk import quarantine, state_file, wire
 from headway.sdk.adoption import Adopter
 from headway.sdk.guard import harmless, log, log_fault
-from headway.sdk.host import state_folder
+from headway.sdk.host import state_folder, takes_drills
 from headway.sdk.ledger import Ledger
 from headway.sdk.outbox import Outbox
 from headway.sdk.state_file import StateFile
@@ -47,6 +47,7 @@ class Recorder:
         source = wire.name(os.environ.get("HEADWAY_SOURCE", "").strip()) or None
         now = time.monotonic()
         header = {"process": self.process, "seq": 0, "since": now, "system": system}
+        header |= {"drills": True} if takes_drills() else {}
         self._ledger = Ledger({**header, "source": source, "parent": parent}, now, time.time())
         self._lock = threading.RLock()  # A signal handler may publish a job while we hold it.
         self._outbox = Outbox(partial(quarantine.take, system))

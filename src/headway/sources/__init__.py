@@ -1,7 +1,16 @@
 """Sources: read-only views of the places where jobs wait."""
 
 from headway.sources.base import Source, SourceSettings, Unreadable
-from headway.sources.registry import KINDS, discover, open_source, source_type, url_problem
+from headway.sources.registry import (
+    KINDS,
+    discover,
+    kinds_at,
+    open_source,
+    reader_of,
+    source_type,
+    systems_of,
+    url_problem,
+)
 
 __all__ = [
     "KINDS",
@@ -9,7 +18,10 @@ __all__ = [
     "SourceSettings",
     "Unreadable",
     "discover",
+    "kinds_at",
     "open_source",
+    "reader_of",
     "source_type",
+    "systems_of",
     "url_problem",
 ]

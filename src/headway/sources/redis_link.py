@@ -1,24 +1,21 @@
-"""One connection to Redis that sends raw commands in batches, a round trip each."""
+"""A source's way to Redis: raw commands, sent in batches of a round trip each."""
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
-
-import hiredis
-import redis
-from redis.connection import parse_url
 
 from headway.sources.base import SourceSettings
-from headway.sources.connecting import unreadable, within
-
-Word = str | bytes | int | float
+from headway.sources.connecting import unreadable
+from headway.sources.redis_servers.address import Sentinels, parse
+from headway.sources.redis_servers.direct import Direct
+from headway.sources.redis_servers.node import Command, Servers, Word
+from headway.sources.redis_servers.sentinel import Sentinel
 
 SEARCH_STEP = 10_000
 SEARCH_STEPS = 20
 # What not every server or account offers, and a reading can do without.
-_OPTIONAL = ("INFO", "LPOS", "PUBSUB", "XREVRANGE")
+_OPTIONAL = ("CLIENT", "INFO", "LPOS", "PUBSUB", "XREVRANGE")
+_NOT_THERE = re.compile(r"WRONGTYPE|NOGROUP|no such key")
 
 
 class RedisSettings(SourceSettings, frozen=True, kw_only=True):
@@ -27,7 +24,7 @@ class RedisSettings(SourceSettings, frozen=True, kw_only=True):
 
     def problems(self) -> Iterator[tuple[str, str]]:
         try:
-            _connection(self.url, 1)
+            parse(self.url, 1)
         except ValueError as error:
             yield "url", str(error)
         if "" in self.queues:
@@ -43,7 +40,7 @@ class WritableRedisSettings(RedisSettings, frozen=True, kw_only=True):
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()
         try:
-            _connection(self.write_url or "redis://", 1)
+            parse(self.write_url or "redis://", 1)
         except ValueError as error:
             yield "write_url", str(error)
 
@@ -59,9 +56,15 @@ class Reply:
 
 class Link:
     def __init__(self, url: str, timeout: float) -> None:
-        self._url, self._timeout = url, timeout
-        self._connection: Any = None
-        self._batch: list[tuple[Any, Reply]] = []
+        address = parse(url, timeout)
+        self._servers: Servers
+        if isinstance(address, Sentinels):
+            self._servers, address = Sentinel(address), address.master
+        else:
+            self._servers = Direct(address)
+        self.database: int = address.options.get("db", 0)
+        self._timeout = timeout
+        self._batch: list[tuple[Command, Reply]] = []
 
     def ask(self, *command: Word, otherwise: Any = ()) -> Reply:
         """Add a command to the batch. `otherwise` stands for nil and for a key of another type."""
@@ -74,11 +77,14 @@ class Link:
         batch, self._batch = self._batch, []
         if not batch:
             return
-        try:
-            self._exchange(batch)
-        except (redis.RedisError, OSError) as error:
-            self.close()
-            raise unreadable(self._place(), error, self._timeout) from None
+        values = self._servers.exchange([command for command, _ in batch])
+        for (command, reply), value in zip(batch, values, strict=True):
+            if not isinstance(value, Exception):
+                reply.value = reply.value if value is None else value
+            elif command[0] not in _OPTIONAL and not _NOT_THERE.search(str(value)):
+                place = self._servers.place
+                self.close()
+                raise unreadable(place, value, self._timeout)
 
     def get(self, *command: Word) -> Any:
         reply = self.ask(*command)
@@ -96,26 +102,7 @@ class Link:
         return keys, cursor
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.disconnect()
-        self._connection = None
-
-    def _exchange(self, batch: list[tuple[Any, Reply]]) -> None:
-        if not self._connection:
-            self._connection = within(self._timeout, partial(_connect, self._url, self._timeout))
-        packed = b"".join([hiredis.pack_command(command) for command, _ in batch])
-        self._connection.send_packed_command([packed])
-        for command, reply in batch:
-            try:
-                if (value := self._connection.read_response()) is not None:
-                    reply.value = value
-            except redis.ResponseError as error:
-                if command[0] not in _OPTIONAL and "WRONGTYPE" not in str(error):
-                    raise
-
-    def _place(self) -> str:
-        parts = urlsplit(self._url)
-        return f"Redis at {parts.netloc.rpartition('@')[2] or parts.path}"
+        self._servers.close()
 
 
 def text(value: bytes) -> str:
@@ -130,38 +117,3 @@ def literal(prefix: str) -> str:
 def scored(reply: list[bytes]) -> list[tuple[bytes, float]]:
     """The members and scores of a WITHSCORES reply."""
     return list(zip(reply[::2], map(float, reply[1::2]), strict=True))
-
-
-def _connect(url: str, timeout: float) -> Any:
-    connection = _connection(url, timeout)
-    connection.connect()
-    return connection
-
-
-def _connection(url: str, timeout: float) -> Any:
-    """Does not connect. Raises ValueError with words that quote no part of a password."""
-    if not url.startswith(("redis://", "rediss://", "unix://")):
-        raise ValueError("must start with redis://, rediss:// or unix://")
-    bad = ValueError("has a bad port or option; in a password, write / ? # as %2F %3F %23")
-    if re.search(r"#.*@|\?[^=]*@", url):
-        raise bad
-    try:
-        options = parse_url(url)  # type: ignore[no-untyped-call]
-    except ValueError:
-        raise bad from None
-    if "path" not in options and not re.fullmatch(r"/?\d*/?", urlsplit(url).path):
-        raise ValueError("the database must be a number, as in redis://host:6379/0")
-    if "ssl_cert_reqs" in options:  # Celery's URLs spell it CERT_REQUIRED.
-        options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
-    options |= {
-        "socket_timeout": timeout,
-        "socket_connect_timeout": timeout,
-        "retry_on_timeout": False,
-        "health_check_interval": 0,
-        "decode_responses": False,
-        "protocol": 2,
-    }
-    try:
-        return options.pop("connection_class", redis.Connection)(**options)
-    except (TypeError, redis.RedisError):
-        raise ValueError('has an option after "?" that the Redis client does not accept') from None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from headway.sources.base import Source, SourceSettings, Unreadable
 
-REDIS_SCHEMES = ("redis", "rediss", "unix")
+REDIS_SCHEMES = ("redis", "rediss", "unix", "sentinel", "sentinels")
 POSTGRES_SCHEMES = ("postgresql", "postgres")
 SQL_SCHEMES = ("sqlite", *POSTGRES_SCHEMES, "mysql", "mariadb")
 RABBITMQ_SCHEMES = ("http", "https", "amqp", "amqps", "pyamqp")
@@ -31,12 +31,20 @@ KINDS = {
     "bull": Kind("headway.sources.bull.source:BullSource", REDIS_SCHEMES),
     "sidekiq": Kind("headway.sources.sidekiq.source:SidekiqSource", REDIS_SCHEMES),
     "streams": Kind("headway.sources.streams.source:StreamsSource", REDIS_SCHEMES),
+    "procrastinate": Kind("headway.sources.procrastinate:ProcrastinateSource", POSTGRES_SCHEMES),
+    "django-tasks": Kind("headway.sources.django_tasks:DjangoTasksSource", SQL_SCHEMES),
+    "pg-boss": Kind("headway.sources.pg_boss:PgBossSource", POSTGRES_SCHEMES),
 }
 
 
 def reader_of(kind: str, url: str) -> str:
     """The kind that reads a system at a URL: "rabbitmq" for Celery at an amqp:// one."""
-    return next((name for name in _kinds_at(url) if kind in KINDS[name].carries), kind)
+    return next((name for name in kinds_at(url) if kind in KINDS[name].carries), kind)
+
+
+def systems_of(kind: str) -> tuple[str, ...]:
+    """The systems whose SDK reports may be about its queues. "" is that of `headway.job`."""
+    return ("", kind, *(KINDS[kind].carries if kind in KINDS else ()))
 
 
 def source_type(kind: str, url: str = "") -> type[Source]:
@@ -51,7 +59,7 @@ def open_source(settings: SourceSettings, timeout: float) -> Source:
 
 def url_problem(url: str) -> str | None:
     """Why a bare URL can never work. Does not connect."""
-    if not (kinds := _kinds_at(url)):
+    if not (kinds := kinds_at(url)):
         schemes = dict.fromkeys(scheme for kind in KINDS.values() for scheme in kind.schemes)
         return f"the URL must start with one of {', '.join(f'{s}://' for s in schemes)}"
     settings = source_type(kinds[0]).settings_type(kind=kinds[0], url=url)
@@ -63,7 +71,7 @@ def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
     if problem := url_problem(url):
         raise Unreadable(problem)
     found: dict[str, SourceSettings] = {}
-    for kind in _kinds_at(url):
+    for kind in kinds_at(url):
         sources = source_type(kind).discover(url, timeout)
         for settings in sources:
             wanted = settings.name_alone() if len(sources) == 1 else settings.name_among_several()
@@ -72,7 +80,7 @@ def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
     return found
 
 
-def _kinds_at(url: str) -> list[str]:
+def kinds_at(url: str) -> list[str]:
     scheme, separator, _ = url.partition("://")
     # SQLAlchemy's URLs may name a driver, as in postgresql+psycopg2.
     scheme = scheme.partition("+")[0].lower()

@@ -48,10 +48,10 @@ def open_id(db: sa.Connection, target: str) -> int | None:
     return found
 
 
-def add(db: sa.Connection, target: str, problem: Problem, now: float) -> OpenIncident:
-    values = {"target": target, "opened_at": now, "drill": False, "body": msgpack.encode(problem)}
+def add(db: sa.Connection, target: str, problem: Problem, now: float, drill: bool) -> OpenIncident:
+    values = {"target": target, "opened_at": now, "drill": drill, "body": msgpack.encode(problem)}
     incident_id = db.execute(incidents.insert().returning(incidents.c.id), values).scalar_one()
-    return OpenIncident(incident_id, target, problem, now)
+    return OpenIncident(incident_id, target, problem, now, drill=drill)
 
 
 def set_problem(db: sa.Connection, incident_id: int, problem: Problem) -> None:
@@ -60,6 +60,10 @@ def set_problem(db: sa.Connection, incident_id: int, problem: Problem) -> None:
 
 def set_withheld(db: sa.Connection, incident_id: int, withheld: Withheld | None) -> None:
     _change(db, incident_id, withheld=withheld)
+
+
+def set_real(db: sa.Connection, incident_id: int) -> None:
+    _change(db, incident_id, drill=False)
 
 
 def resolve(db: sa.Connection, incident_id: int, now: float) -> None:

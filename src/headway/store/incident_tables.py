@@ -61,6 +61,14 @@ silences = sa.Table(
     sqlite_autoincrement=True,
 )
 
+drills = sa.Table(
+    "drills",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("until", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
 restarts = sa.Table(
     "restarts",
     metadata,

@@ -10,5 +10,7 @@ def is_open(path: str) -> bool:
 
 
 def is_report(method: str, path: str) -> bool:
-    """What workers and cron wrappers send, for which `report_token` is enough."""
+    """What workers and cron wrappers ask, for which `report_token` is enough."""
+    if method == "GET":
+        return path.startswith("/api/v1/drills/")
     return method == "POST" and _REPORT.fullmatch(path) is not None

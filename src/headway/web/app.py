@@ -14,7 +14,17 @@ from headway.config.server import ServerSettings, is_loopback, parse_address
 from headway.model.settings import UnusableInput
 from headway.monitor.service import Service
 from headway.store.database import StoreError
-from headway.web import crons, history, incidents, metrics, openapi, pages, queues
+from headway.web import (
+    calibration,
+    crons,
+    drills,
+    history,
+    incidents,
+    metrics,
+    openapi,
+    pages,
+    queues,
+)
 from headway.web.guard import Guard
 from headway.web.replies import Refusal, error_reply
 
@@ -26,6 +36,8 @@ def all_routes(service: Service) -> list[BaseRoute]:
         *queues.routes(service),
         *history.routes(service),
         *incidents.routes(service.incidents),
+        *calibration.routes(service),
+        *drills.routes(service),
         *metrics.routes(service),
         *openapi.routes(),
         *pages.routes(service),

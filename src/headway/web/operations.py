@@ -4,8 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from headway.calibration.report import Calibration
 from headway.crons.messages import Beat, Finish, Orders, Start, Terms
 from headway.model.cron_status import CronStatus
+from headway.model.drills import DrillRequest, DrillRound, DrillTerms
 from headway.model.incidents import (
     AckRequest,
     IncidentDetail,
@@ -17,6 +19,7 @@ from headway.model.incidents import (
 from headway.model.reports import Envelope
 from headway.model.status import QueueStatus, StatusDocument
 from headway.store.incident_views import IncidentQuery
+from headway.web.calibration import CalibrationQuery
 from headway.web.cron_replies import RunList, RunQuery, ShownRun
 from headway.web.history import HistoryQuery, QueueHistory
 from headway.web.queues import OwnHealth, Stored
@@ -35,6 +38,7 @@ class Operation(Struct, frozen=True):
 
 
 _RUNS = "/api/v1/crons/{name}/runs"
+_DRILL = "/api/v1/drills/{id}"
 _INCIDENT = "/api/v1/incidents/{id}"
 
 OPERATIONS = [
@@ -66,6 +70,16 @@ OPERATIONS = [
     Operation("listSilences", "GET /api/v1/silences", "Silences not yet over", SilenceList),
     Operation("silence", "POST /api/v1/silences", "Silence a glob", Silence, SilenceRequest),
     Operation("endSilence", "DELETE /api/v1/silences/{id}", "End a silence", Silence),
+    Operation(
+        "getCalibration",
+        "GET /api/v1/calibration",
+        "Limits suggested by history, and a replay of it",
+        Calibration,
+        query=CalibrationQuery,
+    ),
+    Operation("renewDrill", f"PUT {_DRILL}", "Begin or renew a drill", DrillTerms, DrillRequest),
+    Operation("getDrill", f"GET {_DRILL}", "The round whose jobs are to act", DrillRound),
+    Operation("endDrill", f"DELETE {_DRILL}", "End a drill", DrillRound),
     Operation(
         "checkQueue",
         "GET /health/queues/{source}/{queue}",

@@ -1,11 +1,13 @@
 """The one interface of all writers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import ClassVar
 
 from msgspec import Struct
 
 from headway.model.canary import CanaryRows, Stage
+from headway.model.drills import DrillJob
 from headway.model.quarantine import DeadJob, Order
 from headway.model.reports import Progress
 from headway.sources.base import SourceSettings, Unreadable
@@ -76,6 +78,17 @@ class Writer(ABC):
     @abstractmethod
     def release(self, queue: str, job_id: str, now: float) -> bool:
         """Enqueue a dead job as if it were new, in one step. Returns whether it was dead."""
+
+    @abstractmethod
+    def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
+        """Put it at the back of the queue, to be retried when it fails. Returns its id."""
+
+    def hurry_drill(self, queue: str, job_id: str, now: float) -> None:  # noqa: B027
+        """End its back-off, where the application and not the job says how long that is."""
+
+    @abstractmethod
+    def remove_drills(self, queue: str, job_ids: Collection[str]) -> None:
+        """Leave no trace of these, as far as the system can take them back."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -4,19 +4,26 @@ import pkgutil
 
 from msgspec.structs import replace
 
-from headway.sources.base import SourceSettings
+from headway.sources import SourceSettings, reader_of
 from headway.writers.base import Writer
 
 WRITERS = {
     "celery": "headway.writers.celery.writer:CeleryWriter",
     "rq": "headway.writers.rq.writer:RqWriter",
+    "dramatiq": "headway.writers.dramatiq.writer:DramatiqWriter",
+    "rabbitmq": "headway.writers.rabbitmq.writer:RabbitWriter",
     "sql": "headway.writers.sql.writer:SqlWriter",
 }
+
+
+def moves_jobs(settings: SourceSettings) -> bool:
+    """Whether its jobs can be quarantined and released."""
+    return reader_of(settings.kind, settings.url) in ("celery", "rq", "sql")
 
 
 def open_writer(settings: SourceSettings, timeout: float, *, to_read: bool = False) -> Writer:
     """Does not connect. It uses the source's `write_url`, unless it is only `to_read`."""
     if not to_read and (url := getattr(settings, "write_url", "")):
         settings = replace(settings, url=url)
-    writer: type[Writer] = pkgutil.resolve_name(WRITERS[settings.kind])
+    writer: type[Writer] = pkgutil.resolve_name(WRITERS[reader_of(settings.kind, settings.url)])
     return writer(settings, timeout)

@@ -1,7 +1,7 @@
 import time
 from pathlib import Path
 
-from tests.sources.systems.foreign import ReadOnlyDriver, call
+from tests.sources.systems.foreign import OnRedis, call
 from tests.support import node
 from tests.support.servers import program
 
@@ -9,10 +9,10 @@ PINS = ("bullmq@6.9.0", "bull@4.16.5", "ioredis@6.2.0")
 APP = Path(__file__).with_name("bull_app.js")
 
 
-class BullDriver(ReadOnlyDriver):
+class BullDriver(OnRedis):
     kind = "bull"
     pins = PINS
-    rights = (*ReadOnlyDriver.rights, "+client|list")
+    rights = (*OnRedis.rights, "+client|list")
 
     def call(self, name, queue="mail", url=None, **given):
         command, variables = (program("node"), APP), node.environment_with(self.pins)

@@ -9,7 +9,7 @@ from dramatiq.brokers.redis import RedisBroker
 from dramatiq.middleware import Retries
 from dramatiq.worker import ConsumerThread, WorkerThread
 
-from tests.sources.systems.foreign import ReadOnlyDriver
+from tests.sources.systems.foreign import OnRedis
 
 HOUR_MS = 3_600_000
 
@@ -27,7 +27,7 @@ def send(secret, fails):
         raise dramatiq.Retry(delay=HOUR_MS) if fails == "later" else ConnectionRefusedError(secret)
 
 
-class DramatiqDriver(ReadOnlyDriver):
+class DramatiqDriver(OnRedis):
     kind = "dramatiq"
     cannot = MappingProxyType(
         {

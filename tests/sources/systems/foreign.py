@@ -8,7 +8,6 @@ from functools import cache
 
 from headway.diagnosis.verdict import diagnose
 from headway.model.limits import Limit, Limits
-from headway.sources import source_type
 from headway.window.roster import Crew
 from headway.window.tracker import Tracker
 from tests.sources.drivers import RedisDriver
@@ -34,24 +33,9 @@ def call(command, variables, *request):
     return reply.get("value")
 
 
-class ReadOnlyDriver(RedisDriver):
-    """Its sources log in with the least privilege that the docs give."""
-
-    rights = ("+@read", "+select")
-
+class OnRedis(RedisDriver):
     def __init__(self, request):
         super().__init__(request.getfixturevalue("redis_server"))
-        self.reader_url = self.url.replace("//", "//headway:pass@")
-        self._allow()
-        start = self.server.start
-        self.server.start = lambda: (start(), self._allow())
-
-    def _allow(self):
-        self.redis.execute_command("ACL", "SETUSER", "headway", "on", ">pass", "~*", *self.rights)
-
-    def settings(self, **options):
-        options = {"url": self.reader_url, **options}
-        return source_type(self.kind).settings_type(kind=self.kind, **options)
 
 
 class Judged:

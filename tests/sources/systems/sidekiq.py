@@ -3,13 +3,13 @@ import time
 from pathlib import Path
 from types import MappingProxyType
 
-from tests.sources.systems.foreign import ReadOnlyDriver, call
+from tests.sources.systems.foreign import OnRedis, call
 from tests.support.servers import program
 
 APP = Path(__file__).with_name("sidekiq_app.rb")
 
 
-class SidekiqDriver(ReadOnlyDriver):
+class SidekiqDriver(OnRedis):
     kind = "sidekiq"
     cannot = MappingProxyType(
         {"test_jobs_that_pass_between_two_reads_are_counted_and_timed": "success leaves no record"}

@@ -4,12 +4,12 @@ from types import MappingProxyType
 
 import redis
 
-from tests.sources.systems.foreign import ReadOnlyDriver
+from tests.sources.systems.foreign import OnRedis
 
 NO_DELAYS = "a stream has no delayed entries"
 
 
-class StreamsDriver(ReadOnlyDriver):
+class StreamsDriver(OnRedis):
     """Its groups are named after their streams, and so are the queues."""
 
     kind = "streams"

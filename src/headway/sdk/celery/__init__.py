@@ -4,7 +4,8 @@ from typing import Any
 
 from celery import signals
 
-from headway.sdk.celery import publishing, routing, tasks, worker
+from headway.sdk.celery import drill, publishing, routing, tasks, worker
+from headway.sdk.host import takes_drills
 
 _RECEIVERS: list[tuple[Any, Any]] = [
     (signals.before_task_publish, publishing.stamp),
@@ -23,5 +24,7 @@ _RECEIVERS: list[tuple[Any, Any]] = [
 
 def instrument(app: Any) -> None:
     routing.apps.add(app)
+    if takes_drills():
+        drill.register(app)
     for signal, receiver in _RECEIVERS:
         signal.connect(receiver, weak=False)  # Celery ignores a receiver that it has already.

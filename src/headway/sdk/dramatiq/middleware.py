@@ -13,7 +13,7 @@ from dramatiq.middleware import Middleware, Shutdown
 from headway.sdk import runs, wire
 from headway.sdk.blocks import seconds_since
 from headway.sdk.canary import is_canary
-from headway.sdk.dramatiq import canary
+from headway.sdk.dramatiq import actors
 from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
 from headway.sdk.wire import Json
@@ -45,7 +45,7 @@ class Headway(Middleware):
 
     @harmless
     def before_worker_boot(self, broker: Any, worker: Any) -> None:
-        canary.declare(broker)
+        actors.declare(broker)
         # One command starts several processes, and each is a worker.
         host = os.environ.get("HEADWAY_WORKER") or socket.gethostname()
         recorder("dramatiq").name_worker(f"{host}:{os.getpid()}")

@@ -8,8 +8,8 @@ in `_spread`.
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
@@ -23,17 +23,17 @@ MAP_S = 30
 """A new master is learnt of in this time, even if no key that we read has moved to it."""
 TRIES = 5
 _CURSOR_BITS = 64
-_KEY_AT = {"XINFO": 2, "OBJECT": 2, "MEMORY": 2, "EVAL": 3, "EVALSHA": 3, "EVAL_RO": 3}
+_KEY_AT = {"XINFO": 2, "EVAL": 3}
 
 
 @dataclass
 class _Parcel:
-    """Commands that go to one node together: a single one, or a transaction."""
+    """A command on its way to one node."""
 
-    commands: Sequence[Command]
+    command: Command
     node: Node
     asking: bool = False
-    replies: list[Any] = field(default_factory=list)
+    reply: Any = None
 
 
 _Plan = tuple[list[_Parcel], Callable[[list[Any]], Any] | None]
@@ -53,14 +53,14 @@ class Cluster:
         try:
             if time.monotonic() > self._mapped_at + MAP_S:
                 self._map()
-            plans = [self._plan(group) for group in _groups(commands)]
+            plans = [self._plan(command) for command in commands]
             self._deliver([parcel for parcels, _ in plans for parcel in parcels])
         except Unreadable:
             self.close()
             raise
         replies: list[Any] = []
         for parcels, merge in plans:
-            parts = [reply for parcel in parcels for reply in parcel.replies]
+            parts = [parcel.reply for parcel in parcels]
             refusals = [part for part in parts if isinstance(part, Exception)]
             replies += (refusals[:1] or [merge(parts)]) if merge else parts
         return replies
@@ -103,22 +103,19 @@ class Cluster:
         address = self._address.but(host=host or told_by.address.host, port=port)
         return self._nodes.setdefault(address.place, Node(address))
 
-    def _plan(self, group: Sequence[Command]) -> _Plan:
-        if len(group) == 1 and (plan := self._spread(group[0])):
-            return plan
-        key = next((key for key in map(_key, group) if key is not None), "")
-        return [_Parcel(group, self._owner(key))], None
+    def _plan(self, command: Command) -> _Plan:
+        return self._spread(command) or ([_Parcel(command, self._owner(_key(command)))], None)
 
     def _spread(self, command: Command) -> _Plan | None:
         name, *words = command
         if name == "SCAN":
             return self._scan(int(words[0]), words[1:])
         if name in ("EXISTS", "DEL", "UNLINK", "MGET"):
-            parcels = [_Parcel([(name, key)], self._owner(key)) for key in words]
+            parcels = [_Parcel((name, key), self._owner(key)) for key in words]
             return parcels, _joined if name == "MGET" else sum
-        if name in ("DBSIZE", "PUBSUB"):
-            parcels = [_Parcel([command], master) for master in self._masters]
-            return parcels, sum if name == "DBSIZE" else _subscribers
+        if name in ("CLIENT", "PUBSUB"):
+            parcels = [_Parcel(command, master) for master in self._masters]
+            return parcels, b"".join if name == "CLIENT" else _subscribers
         return None
 
     def _scan(self, cursor: int, options: list[Word]) -> _Plan:
@@ -127,7 +124,7 @@ class Cluster:
             at = options.index("COUNT") + 1
             options[at] = math.ceil(int(options[at]) / len(self._masters))
         going = {
-            shift: _Parcel([("SCAN", own, *options)], master)
+            shift: _Parcel(("SCAN", own, *options), master)
             for number, master in enumerate(self._masters)
             if (own := (cursor >> (shift := number * _CURSOR_BITS)) % 2**_CURSOR_BITS) or not cursor
         }
@@ -149,21 +146,19 @@ class Cluster:
         raise Unreadable(f"{self.place}: the cluster is moving keys that are to be read")
 
     def _redirected(self, parcel: _Parcel) -> bool:
-        for reply in parcel.replies:
-            if isinstance(reply, AskError):  # A MovedError is one too.
-                parcel.node = self._node(reply.host, reply.port, parcel.node)
-                parcel.asking = not isinstance(reply, MovedError)
-                if not parcel.asking:
-                    self._mapped_at = -math.inf
-            if isinstance(reply, AskError | TryAgainError):
-                return True
-        return False
+        reply = parcel.reply
+        if isinstance(reply, AskError):  # A MovedError is one too.
+            parcel.node = self._node(reply.host, reply.port, parcel.node)
+            parcel.asking = not isinstance(reply, MovedError)
+            if not parcel.asking:
+                self._mapped_at = -math.inf
+        return isinstance(reply, AskError | TryAgainError)
 
 
 def _round_trip(parcels: list[_Parcel]) -> None:
     sent: dict[Node, list[Command]] = defaultdict(list)
     for parcel in parcels:
-        sent[parcel.node] += [("ASKING",)] * parcel.asking + [*parcel.commands]
+        sent[parcel.node] += [("ASKING",)] * parcel.asking + [parcel.command]
     for node, commands in sent.items():
         node.write(commands)
     received = {node: iter(node.read(len(commands))) for node, commands in sent.items()}
@@ -171,23 +166,13 @@ def _round_trip(parcels: list[_Parcel]) -> None:
         replies = received[parcel.node]
         if parcel.asking and isinstance(refusal := next(replies), Exception):
             raise unreadable(parcel.node.place, refusal, parcel.node.address.timeout)
-        parcel.replies = [next(replies) for _ in parcel.commands]
+        parcel.reply = next(replies)
 
 
-def _groups(commands: Sequence[Command]) -> Iterator[list[Command]]:
-    """Each command alone, but all from MULTI to EXEC together."""
-    group: list[Command] = []
-    for command in commands:
-        group.append(command)
-        if group[0][0] != "MULTI" or command[0] == "EXEC":
-            yield group
-            group = []
-
-
-def _key(command: Command) -> Word | None:
+def _key(command: Command) -> Word:
     """For a command with no key, any word will do: every master can answer it."""
     at = command.index("STREAMS") + 1 if command[0] == "XREAD" else _KEY_AT.get(str(command[0]), 1)
-    return command[at] if at < len(command) else None
+    return command[at] if at < len(command) else ""
 
 
 def _joined(lists: list[Any]) -> list[Any]:

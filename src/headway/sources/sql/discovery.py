@@ -29,6 +29,8 @@ _STATES = {
     "done": "done completed complete succeeded success successful finished processed sent",
     "dead": "dead failed error errored discarded",
 }
+_OTHERS = ("headway_", "django_tasks_database_", "procrastinate_")
+"""Our own tables, and those that have a source of their own."""
 _JOB_WORDS = re.compile(r"job|task|queue|outbox|work", re.IGNORECASE)
 
 
@@ -36,7 +38,7 @@ def find_tables(database: Database, url: str) -> list[SqlSettings]:
     with database.snapshot():
         names = sa.inspect(database.connection).get_table_names()
     found, problem = [], None
-    for name in sorted(name for name in names if not name.startswith("headway_")):
+    for name in sorted(name for name in names if not name.startswith(_OTHERS)):
         named = bool(_JOB_WORDS.search(name))
         try:
             with database.snapshot():

@@ -8,13 +8,14 @@ newest rows  the latest rows to be added, for arrivals
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
+from typing import ClassVar
 
 import sqlalchemy as sa
 
 from headway.model.readings import Reading
-from headway.sources.base import Source, Unreadable
+from headway.sources.base import Source, SourceSettings, Unreadable
 from headway.sources.sql.database import Database, TooSlow
 from headway.sources.sql.discovery import find_tables
 from headway.sources.sql.newest import Newest
@@ -29,7 +30,8 @@ HISTORY = 50_000
 
 
 class SqlSource(Source):
-    settings_type = SqlSettings
+    settings_type: ClassVar[type[SourceSettings]] = SqlSettings
+    table_type: ClassVar[type[Table]] = Table
 
     def __init__(self, settings: SqlSettings, timeout: float) -> None:
         self._settings, self._states = settings, settings.states.by_value()
@@ -42,7 +44,7 @@ class SqlSource(Source):
         self._recalled: set[object] = set()
 
     @classmethod
-    def discover(cls, url: str, timeout: float) -> list[SqlSettings]:
+    def discover(cls, url: str, timeout: float) -> Sequence[SourceSettings]:
         with closing(Database(url, timeout)) as database:
             return find_tables(database, url)
 
@@ -58,6 +60,7 @@ class SqlSource(Source):
                 began = time.monotonic()
                 statuses = table.statuses()
                 poll = self._fetch(table, statuses, found, now, last)
+                self._fetch_more(table, now)
                 took = time.monotonic() - began
         except TooSlow as error:
             advice = f". If the table is large, add: {self._advice}" if self._advice else ""
@@ -75,8 +78,11 @@ class SqlSource(Source):
     def close(self) -> None:
         self._database.close()
 
+    def _fetch_more(self, table: Table, now: float) -> None:
+        """For a library that has other tables too. It is part of the same transaction."""
+
     def _open_table(self) -> Table:
-        table = self._table = Table(self._database, self._settings, self.canary_rows)
+        table = self._table = self.table_type(self._database, self._settings, self.canary_rows)
         self._advice = table.index_advice()
         self._done: dict[object, Newest] = {}
         self._added = Newest("id" if table.has_serial_id else "enqueued_at")
@@ -94,7 +100,7 @@ class SqlSource(Source):
         for status in statuses:
             state = self._states.get(value_key(status))
             if state == "done":
-                pages.append(self._fetch_done(table, status, now, first=not last))
+                pages.append(self._fetch_done(table.of_done(), status, now, first=not last))
             elif state:
                 for each in Slicer(table, status, state, now).slices():
                     found[each.queue].slices.append(each)
@@ -136,9 +142,7 @@ class SqlSource(Source):
         order = table.columns[table.first_of("finished_at")]
         canaries = [~table.equals("id", row.id) for row in self.canary_rows.out.values()]
         rows = (
-            table.select(
-                *(table.columns.get(role, sa.null()).label(f"the_{role}") for role in roles)
-            )
+            table.select(*map(table.value, roles))
             .where(table.equals("status", status), order.is_not(None), *canaries)
             .order_by(order.desc())
             .limit(HISTORY)

@@ -56,16 +56,17 @@ class Table:
         self.database = database
         self.canaries = canaries or CanaryRows()
         schema, name, types, key = _look_up(database, settings.table)
+        self.real_columns = list(types)
         self.schema, self.name = schema, name
         self.names = _column_names(database, settings, list(types), key)
         # Columns are named with their table, or SQLite would take a missing one for a string.
-        self._from = sa.table(
+        self.source: sa.FromClause = sa.table(
             sa.quoted_name(name, True),
             *(sa.column(sa.quoted_name(column, True)) for column in set(self.names.values())),
             schema=schema,
         )
         self.columns: dict[str, sa.ColumnElement[Any]] = {
-            role: self._from.c[column] for role, column in self.names.items()
+            role: self.source.c[column] for role, column in self.names.items()
         }
         zone = UTC if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
         self._zones: dict[str, tzinfo] = dict.fromkeys(_TIMES, zone)
@@ -77,9 +78,15 @@ class Table:
                 self.columns[role] = sa.cast(self.columns[role], sa.CHAR)
         self.has_serial_id = key == [self.names.get("id")] and isinstance(types[key[0]], sa.Integer)
         self.waiting_order = list(filter(self.has, ("queue", "run_at", "enqueued_at")))
-        roles = ("id", "queue", *_TIMES, "attempts")
-        self._plain = [self.columns.get(role, sa.null()).label(f"the_{role}") for role in roles]
-        self._error = self._error_ends() if self.has("error") else []
+        self.derived: dict[str, sa.ColumnElement[Any]] = {}
+        """Values that are worked out for each row. Sorting and filtering still use `columns`."""
+
+    def value(self, role: str) -> sa.Label[Any]:
+        return self.derived.get(role, self.columns.get(role, sa.null())).label(f"the_{role}")
+
+    def of_done(self) -> "Table":
+        """Where finished rows can be sorted by when they finished."""
+        return self
 
     def has(self, role: str) -> bool:
         return role in self.columns
@@ -92,7 +99,7 @@ class Table:
         return column.is_(None) if value is None else column == untyped(value)
 
     def select(self, *columns: Any) -> sa.Select[Any]:
-        return sa.select(*columns).select_from(self._from)
+        return sa.select(*columns).select_from(self.source)
 
     def statuses(self) -> list[object]:
         """The values in use, found by stepping through an index without reading all of it."""
@@ -107,7 +114,8 @@ class Table:
     def fetch(
         self, where: Iterable[Condition], order: Iterable[Any], limit: int, errors: bool = True
     ) -> Sequence[Any]:
-        query = self.select(*self._plain, *(self._error if errors else ()))
+        query = self.select(*map(self.value, ("id", "queue", *_TIMES, "attempts")))
+        query = query.add_columns(*self._error_ends()) if errors and self.has("error") else query
         return self.database.rows(query.where(*where).order_by(*order).limit(limit))
 
     def parse(self, fetched: Iterable[Any], now: float) -> list[Row]:
@@ -133,6 +141,11 @@ class Table:
     def as_time(self, role: str, example: object, instant: float) -> sa.BindParameter[Any]:
         return untyped(written_like(example, instant, self._zones[role]))
 
+    def spelt(self, name: str) -> str:
+        """A table of this schema, as SQL names it."""
+        table = sa.table(sa.quoted_name(name, True), schema=self.schema)
+        return self.database.connection.dialect.identifier_preparer.format_table(table)
+
     def index_advice(self) -> str:
         quote = self.database.connection.dialect.identifier_preparer
         finished = self.first_of("finished_at")
@@ -145,14 +158,14 @@ class Table:
         create = "CREATE INDEX" + " CONCURRENTLY" * (self.database.backend == "postgresql")
         return " ".join(
             f"{create} {quote.quote(f'{self.name[:40]}_headway_{purpose}')} "
-            f"ON {quote.format_table(self._from)} "
+            f"ON {self.spelt(self.name)} "
             f"({', '.join(quote.quote(self.names[role]) for role in roles)});"
             for purpose, roles in indexes.items()
         )
 
     def _error_ends(self) -> list[sa.Label[Any]]:
         """The start of the error and, of a Python traceback, the end, where the reason is."""
-        error = sa.cast(self.columns["error"], sa.Text)
+        error = sa.cast(self.derived.get("error", self.columns["error"]), sa.Text)
         sqlite = self.database.backend == "sqlite"
         end = sa.func.substr(error, -400) if sqlite else sa.func.right(error, 400)
         return [

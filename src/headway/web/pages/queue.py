@@ -9,6 +9,7 @@ from starlette.routing import Route
 from headway.config.queues import limits_for
 from headway.model.durations import write_duration
 from headway.store.incident_views import IncidentQuery
+from headway.web.calibration import Suggestions
 from headway.web.history import range_seconds
 from headway.web.pages import troubles
 from headway.web.pages.site import Site
@@ -22,6 +23,7 @@ INCIDENTS = 5
 
 def routes(site: Site) -> list[Route]:
     service, config = site.service, site.service.config
+    suggestions = Suggestions(service)
 
     def queue_page(request: Request) -> Response:
         now, queue_id = time.time(), request.query_params.get("id", "")
@@ -42,6 +44,7 @@ def routes(site: Site) -> list[Route]:
             queue=queue,
             source=source,
             limits=limits,
+            calibration=suggestions.of(queue_id, now),
             takes_canaries=source.kind in WRITERS,
             trouble=troubles.of_queue(queue, still_open) if queue.status != "ok" else None,
             incidents=latest.incidents,

@@ -9,7 +9,6 @@ import uuid
 from contextlib import suppress
 
 import msgspec
-from redis.connection import parse_url
 
 from headway.model.canary import ID_PREFIX
 from headway.sources.celery.bindings import BINDING
@@ -107,8 +106,7 @@ class CeleryCanary:
 
     def _call_roll(self, canary_id: str, now: float) -> None:
         """A frozen pool and a killed worker leave the same in Redis. Only one needs a new one."""
-        database = parse_url(self._settings.url).get("db", 0)  # type: ignore[no-untyped-call]
-        channel = f"{self._settings.prefix}/{database}.celery.pidbox"
+        channel = f"{self._settings.prefix}/{self._link.database}.celery.pidbox"
         self._link.get("PUBLISH", channel, envelopes.roll_call(canary_id, self._exchange, now))
         self._called_at = now
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from headway.model.drills import DrillJob
 from headway.model.reports import Progress
 from headway.writers.base import LIFETIME_S
 
@@ -32,32 +33,43 @@ def envelope(body: object, headers: dict[str, Any], tag: str, exchange: str, key
     )
 
 
-def canary(canary_id: str, queue: str, reply_exchange: str, now: float) -> str:
+def canary(
+    canary_id: str, queue: str, reply_exchange: str, now: float, key: str = REPLY_KEY
+) -> str:
     """A task that every app has, whose callback the pool sends to a list that we alone read."""
     options = {
         "task_id": canary_id,
         "exchange": reply_exchange,
         "exchange_type": "direct",
-        "routing_key": REPLY_KEY,
+        "routing_key": key,
         "priority": 0,
         "ignore_result": True,
         "declare": [],  # Or Celery would create the app's default queue, used or not.
     }
     callback = {"task": "headway.reply", "args": [], "kwargs": {}, "options": options}
-    headers = {
+    headers = _headers("celery.accumulate", canary_id, now, now + LIFETIME_S)
+    return envelope([[], {}, {"callbacks": [callback]}], headers, canary_id, "", queue)
+
+
+def drill(job: DrillJob, queue: str, now: float) -> str:
+    headers = _headers("headway.drill", job.id, now, job.expires_at) | {"headway_first_at": now}
+    return envelope([[job.order, queue, job.back_off], {}, {}], headers, job.id, "", queue)
+
+
+def _headers(task: str, task_id: str, now: float, expires_at: float) -> dict[str, Any]:
+    return {
         "lang": "py",
-        "task": "celery.accumulate",
-        "id": canary_id,
-        "root_id": canary_id,
+        "task": task,
+        "id": task_id,
+        "root_id": task_id,
         "retries": 0,
-        "expires": datetime.fromtimestamp(now + LIFETIME_S, UTC).isoformat(),
+        "expires": datetime.fromtimestamp(expires_at, UTC).isoformat(),
         "ignore_result": True,
         "argsrepr": "()",
         "kwargsrepr": "{}",
         "origin": "headway",
         "headway_enqueued_at": now,
     }
-    return envelope([[], {}, {"callbacks": [callback]}], headers, canary_id, "", queue)
 
 
 def roll_call(canary_id: str, reply_exchange: str, now: float) -> str:

@@ -1,20 +1,40 @@
 """Celery on Redis. The keys are described in sources/celery/source.py and beside this file."""
 
+from collections.abc import Collection
 from functools import cache, partial
 
+from headway.model.drills import DrillJob
 from headway.model.quarantine import DeadJob, Order
-from headway.sources.celery.settings import CelerySettings
+from headway.sources.celery.settings import DEAD, CelerySettings
 from headway.sources.redis_link import Link
 from headway.writers.base import Sighting, Writer
+from headway.writers.celery import envelopes
 from headway.writers.celery.canary import CeleryCanary
 from headway.writers.celery.dead import DeadList
+from headway.writers.redis import run
+
+SEARCHED = 10_000
+
+# A retry is a new message, so a drill job is known by the id in it and not by its text.
+_REMOVE_DRILLS = """
+local ids = {}
+for place = 2, #ARGV do ids[ARGV[place]] = true end
+for _, key in ipairs(KEYS) do
+    for _, entry in ipairs(redis.call('LRANGE', key, -ARGV[1], -1)) do
+        if ids[string.match(entry, '"id": ?"([^"]+)"') or ''] then
+            redis.call('LREM', key, -1, entry)
+        end
+    end
+end
+return 1
+"""
 
 
 class CeleryWriter(Writer):
     workers_quarantine = True
 
     def __init__(self, settings: CelerySettings, timeout: float) -> None:
-        self._link = Link(settings.url, timeout)
+        self._link, self._prefix = Link(settings.url, timeout), settings.prefix
         self._canary = cache(partial(CeleryCanary, self._link, settings))
         self._dead = partial(DeadList, self._link, settings)
 
@@ -39,6 +59,14 @@ class CeleryWriter(Writer):
 
     def release(self, queue: str, job_id: str, now: float) -> bool:
         return self._dead(queue).release(job_id, now)
+
+    def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
+        self._link.get("LPUSH", self._prefix + queue, envelopes.drill(job, queue, now))
+        return job.id
+
+    def remove_drills(self, queue: str, job_ids: Collection[str]) -> None:
+        keys = [self._prefix + queue, self._prefix + DEAD + queue]
+        run(self._link, _REMOVE_DRILLS, keys, SEARCHED, *job_ids)
 
     def close(self) -> None:
         self._link.close()

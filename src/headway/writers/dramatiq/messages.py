@@ -7,6 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
+from headway.model.drills import DrillJob
 from headway.model.reports import Progress
 from headway.writers.base import Sighting
 
@@ -18,14 +19,16 @@ class _Answer(Struct):
     progress: Progress
 
 
-def message(message_id: str, queue: str, actor: str, arguments: list[object], now: float) -> str:
+def message(
+    message_id: str, queue: str, actor: str, arguments: list[object], now: float, **options: int
+) -> str:
     return json.dumps(
         {
             "queue_name": queue,
             "actor_name": actor,
             "args": arguments,
             "kwargs": {},
-            "options": {"redis_message_id": message_id, "headway_ready_at": now},
+            "options": {"redis_message_id": message_id, "headway_ready_at": now, **options},
             "message_id": message_id,
             "message_timestamp": int(now * 1000),
         }
@@ -35,6 +38,12 @@ def message(message_id: str, queue: str, actor: str, arguments: list[object], no
 def canary(canary_id: str, queue: str, now: float) -> str:
     """For the actor that the SDK declares."""
     return message(canary_id, queue, "headway_canary", [canary_id, queue], now)
+
+
+def drill(job: DrillJob, queue: str, now: float) -> str:
+    wait = round(job.back_off * 1000)
+    retries = {"max_retries": 100_000, "min_backoff": wait, "max_backoff": wait}
+    return message(job.id, queue, "headway_drill", [job.order], now, **retries)
 
 
 def answered(canary_id: str, sent_at: float, answers: Iterable[bytes]) -> Sighting | None:

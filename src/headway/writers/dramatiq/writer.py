@@ -4,8 +4,10 @@ headway.canary.<queue>   list   the canary's id, when it was sent, and the worke
 """
 
 import uuid
+from collections.abc import Collection
 
 from headway.model.canary import ID_PREFIX
+from headway.model.drills import DrillJob
 from headway.sources.dramatiq.keys import CANARY
 from headway.sources.dramatiq.source import HEARTBEATS, DramatiqSettings
 from headway.sources.redis_link import Link, text
@@ -71,6 +73,19 @@ class DramatiqWriter(CanaryOnlyWriter):
     def remove_canary(self, queue: str, *, ended: bool) -> None:
         """A worker that has prefetched it still runs it, and its answers are dropped."""
         run(self._link, _REMOVE, self._keys(queue))
+
+    def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
+        ids, bodies, *_ = self._keys(queue)
+        self._link.ask("HSET", bodies, job.id, messages.drill(job, queue, now))
+        self._link.get("RPUSH", ids, job.id)
+        return job.id
+
+    def remove_drills(self, queue: str, job_ids: Collection[str]) -> None:
+        """A retry gets a new key, and is left to end by itself."""
+        ids, bodies, *_ = self._keys(queue)
+        for job_id in job_ids:
+            if self._link.get("LREM", ids, 1, job_id):
+                self._link.get("HDEL", bodies, job_id)
 
     def close(self) -> None:
         self._link.close()

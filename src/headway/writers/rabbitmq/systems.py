@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from headway.model.drills import DrillJob
 from headway.model.reports import Progress
+from headway.sources.rabbitmq.layout import CANARY
 from headway.writers.base import Sighting
 from headway.writers.celery import envelopes
 from headway.writers.dramatiq import messages
@@ -25,14 +27,23 @@ class Message(NamedTuple):
 class System(NamedTuple):
     canary: Callable[[str, str, float], Message]
     answered: Callable[[str, float, list[Message]], Sighting | None]
+    drill: Callable[[DrillJob, str, float], Message]
 
 
 def _celery_canary(canary_id: str, queue: str, now: float) -> Message:
-    sent = json.loads(envelopes.canary(canary_id, queue, REPLY_EXCHANGE, now))
+    return _opened(envelopes.canary(canary_id, queue, REPLY_EXCHANGE, now, CANARY + queue))
+
+
+def _celery_drill(job: DrillJob, queue: str, now: float) -> Message:
+    return _opened(envelopes.drill(job, queue, now))
+
+
+def _opened(envelope: str) -> Message:
+    sent = json.loads(envelope)
     properties = {
         "content_type": sent["content-type"],
         "content_encoding": sent["content-encoding"],
-        "correlation_id": canary_id,
+        "correlation_id": sent["properties"]["correlation_id"],
         "headers": sent["headers"],
     }
     return Message(base64.b64decode(sent["body"]), properties)
@@ -60,11 +71,15 @@ def _dramatiq_canary(canary_id: str, queue: str, now: float) -> Message:
     return Message(messages.canary(canary_id, queue, now).encode(), {})
 
 
+def _dramatiq_drill(job: DrillJob, queue: str, now: float) -> Message:
+    return Message(messages.drill(job, queue, now).encode(), {})
+
+
 def _dramatiq_answered(canary_id: str, sent_at: float, answers: list[Message]) -> Sighting | None:
     return messages.answered(canary_id, sent_at, (answer.body for answer in answers))
 
 
 SYSTEMS = {
-    "celery": System(_celery_canary, _celery_answered),
-    "dramatiq": System(_dramatiq_canary, _dramatiq_answered),
+    "celery": System(_celery_canary, _celery_answered, _celery_drill),
+    "dramatiq": System(_dramatiq_canary, _dramatiq_answered, _dramatiq_drill),
 }

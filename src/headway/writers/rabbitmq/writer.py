@@ -6,6 +6,7 @@ arguments say which canary that is. It is the only queue from which messages are
 
 import base64
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import msgspec
 
 from headway.model.canary import ID_PREFIX
+from headway.model.drills import DrillJob
 from headway.sources.base import Unreadable
 from headway.sources.rabbitmq.api import Api, Missing
 from headway.sources.rabbitmq.layout import CANARY, is_celerys
@@ -91,6 +93,13 @@ class RabbitWriter(CanaryOnlyWriter):
                 self._due_by.pop(queue, None)
                 self._api.call("DELETE", ["queues", self._vhost, CANARY + queue])
 
+    def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
+        self._publish(queue, SYSTEMS[self._system(queue)].drill(job, queue, now))
+        return job.id
+
+    def remove_drills(self, queue: str, job_ids: Collection[str]) -> None:
+        """They cannot be taken back, and pass at once when a worker gets to them."""
+
     def close(self) -> None:
         self._api.close()
 
@@ -107,8 +116,8 @@ class RabbitWriter(CanaryOnlyWriter):
         if is_celerys(names):
             return "celery"
         raise Refused(
-            "only Celery and Dramatiq workers can run a canary from RabbitMQ. If it is one of "
-            'them, say so with kind = "celery" or kind = "dramatiq"'
+            "only Celery and Dramatiq workers can run Headway's jobs from RabbitMQ. If it is "
+            'one of them, say so with kind = "celery" or kind = "dramatiq"'
         )
 
     def _publish(self, queue: str, message: Message) -> None:

@@ -1,10 +1,6 @@
 """One queue's canary: an ordinary job, whose hash is all the record that it needs."""
 
-import json
-import pickle
-import zlib
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import msgspec
 
@@ -14,74 +10,27 @@ from headway.sources.rq.canary import canary_id
 from headway.sources.rq.jobs import exception_type, instant
 from headway.sources.rq.settings import RqSettings
 from headway.writers.base import LIFETIME_S, LOST, Sighting
-from headway.writers.redis import Search, run
+from headway.writers.redis import Search
+from headway.writers.rq.jobs import OwnJobs
 
 TIMEOUT_S = 90
 """Longer than any canary check may take."""
-KEPT_S = 600
-"""How long RQ keeps a canary that has ended, should no monitor be there to remove it."""
 
-_CALL: tuple[str, None, tuple[()], dict[str, str]] = ("time.time", None, (), {})
 _FIELDS = ("status", "enqueued_at", "started_at", "ended_at", "headway_progress")
-
-_SEND = """
-redis.call('LLEN', KEYS[1])
-redis.call('HSET', KEYS[2], unpack(ARGV, 3))
-redis.call('EXPIRE', KEYS[2], ARGV[2])
-local pushed = redis.pcall('RPUSH', KEYS[1], ARGV[1])
-if type(pushed) == 'table' then redis.call('DEL', KEYS[2]) end
-return pushed
-"""
-_REMOVE = """
-local rq, queue, id = ARGV[1], ARGV[2], ARGV[3]
-local status, worker = unpack(redis.call('HMGET', KEYS[1], 'status', 'worker_name'))
-if status == 'queued' then redis.call('LREM', rq .. ':queue:' .. queue, -1, id) end
-redis.call('LREM', rq .. ':queue:' .. queue .. ':intermediate', 0, id)
-for _, execution in ipairs(redis.call('ZRANGE', rq .. ':executions:' .. id, 0, -1)) do
-    redis.call('ZREM', rq .. ':wip:' .. queue, id .. ':' .. execution)
-    redis.call('DEL', rq .. ':execution:' .. id .. ':' .. execution)
-end
-for _, registry in ipairs({':wip:', ':finished:', ':failed:'}) do
-    redis.call('ZREM', rq .. registry .. queue, id)
-end
-redis.call('DEL', KEYS[1], rq .. ':results:' .. id, rq .. ':executions:' .. id)
-local counter = ({finished = 'successful_job_count', failed = 'failed_job_count'})[status]
-local key = counter and worker and rq .. ':worker:' .. worker
-if key and (tonumber(redis.call('HGET', key, counter)) or 0) > 0 then
-    redis.call('HINCRBY', key, counter, -1)
-end
-return 1
-"""
-
-
-def stamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 class RqCanary:
     def __init__(self, link: Link, settings: RqSettings, queue: str) -> None:
-        self._link, self._rq, self._queue = link, settings.namespace, queue
-        self._is_json = settings.serializer == "json"
+        self._link, self._rq = link, settings.namespace
+        self._jobs = OwnJobs(link, settings, queue)
         self._id = canary_id(queue)
         self._list, self._key = f"{self._rq}:queue:{queue}", f"{self._rq}:job:{self._id}"
         self._search: Search | None = None
         self._missed_at: float | None = None
 
     def send(self, now: float) -> None:
-        call = json.dumps(_CALL).encode() if self._is_json else pickle.dumps(_CALL, protocol=2)
-        fields: dict[str, bytes | str | int] = {
-            "data": zlib.compress(call),
-            "description": "Headway canary",
-            "origin": self._queue,
-            "status": "queued",
-            "created_at": stamp(now),
-            "enqueued_at": stamp(now),
-            "timeout": TIMEOUT_S,
-            "result_ttl": KEPT_S,
-            "failure_ttl": KEPT_S,
-        }
-        pairs = (word for pair in fields.items() for word in pair)
-        run(self._link, _SEND, [self._list, self._key], self._id, LIFETIME_S + 120, *pairs)
+        fields: dict[str, str | int] = {"description": "Headway canary", "timeout": TIMEOUT_S}
+        self._jobs.send(self._id, ("time.time",), now, LIFETIME_S + 120, **fields)
 
     def find(self, now: float, patience: float) -> Sighting | None:
         values = self._link.get("HMGET", self._key, *_FIELDS)
@@ -104,7 +53,7 @@ class RqCanary:
 
     def remove(self, ended: bool) -> None:
         if ended or self._link.get("HGET", self._key, "status") != b"started":
-            run(self._link, _REMOVE, [self._key], self._rq, self._queue, self._id)
+            self._jobs.remove(self._id)
 
     def _is_lost(self, sent_at: float, now: float, patience: float) -> bool:
         """A job stays "queued" from when a worker pops it until its work horse has begun."""

@@ -8,7 +8,7 @@ from headway.model.quarantine import QUARANTINED, DeadJob, Order
 from headway.sources.redis_link import Link, text
 from headway.sources.rq.jobs import exception_type, instant, number
 from headway.writers.redis import run
-from headway.writers.rq.canary import stamp
+from headway.writers.rq.jobs import stamp
 
 KEPT_S = 365 * 86400
 """As long as RQ keeps a failed job by default."""

@@ -1,6 +1,7 @@
 """Values in the form that one table has for them, which is learnt from its own rows."""
 
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -78,8 +79,8 @@ class Forms:
         example = self._examples.get(role) or next(alike, None) or _usual(self._type(role))
         return self.table.as_time(role, example, instant)
 
-    def canary(self, queue: str, at: float) -> Values:
-        """Raises Refused if the table needs more than the settings give."""
+    def new_row(self, queue: str, at: float, given: Mapping[str, object], setting: str) -> Values:
+        """Raises Refused if the table needs more than is `given` by that setting."""
         is_unnamed = queue == self.table.name and self._no_queue
         values = self.named(
             queue=self._no_queue[0] if is_unnamed else queue,
@@ -92,12 +93,12 @@ class Forms:
             is_short = (getattr(kind, "length", None) or 36) < 36
             values |= self.named(id=uuid.uuid4().hex if is_short else str(uuid.uuid4()))
         by_lower = {name.lower(): name for name in self.columns}
-        for name, value in (self._settings.canary_row or {}).items():
+        for name, value in given.items():
             if name.lower() not in by_lower:
-                raise Refused(f'the table has no column "{name}", which `canary_row` sets')
+                raise Refused(f'the table has no column "{name}", which `{setting}` sets')
             values[by_lower[name.lower()]] = untyped(value)
         if missing := [name for name in self.columns if name not in values and self._needs(name)]:
-            raise Refused(f"`canary_row` must give a value for {', '.join(missing)}")
+            raise Refused(f"`{setting}` must give a value for {', '.join(missing)}")
         return values
 
     def _needs(self, name: str) -> bool:

@@ -1,6 +1,6 @@
 """Any jobs table. Each change is one short transaction on one row, which is named by its id."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from headway.model.canary import CanaryRow, CanaryRows
+from headway.model.drills import DrillJob
 from headway.model.quarantine import DeadJob, Order
 from headway.sources.connecting import within
 from headway.sources.sql.settings import SqlSettings, value_key
@@ -30,12 +31,14 @@ class SqlWriter(Writer):
         self._committed: dict[str, CanaryRow] = {}
         """The canaries that are known to have been in the table. Only those can finish."""
         self.canary_rows = CanaryRows()
+        self._drills: dict[str, float | None] = {}
+        """When each drill job was enqueued, as the table has it."""
 
     def send_canary(self, queue: str, now: float) -> None:
         with self._using(self._database.change()) as forms:
             forms.learn(now)
-            row_id = self._insert(forms, forms.canary(queue, CanaryRow("", now).enqueued_at))
-            row = CanaryRow(row_id, now)
+            at, given = CanaryRow("", now).enqueued_at, self._settings.canary_row or {}
+            row = CanaryRow(self._insert(forms, forms.new_row(queue, at, given, "canary_row")), now)
             if not self._canary(forms.table, row, now):
                 raise Refused("the table changes the time of a new row, so it cannot be followed")
             # Before the commit, so that no row is ever in the table and unknown.
@@ -123,6 +126,30 @@ class SqlWriter(Writer):
             )
             self._update(forms, job_id, values)
             return True
+
+    def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
+        with self._using(self._database.change()) as forms:
+            forms.learn(now)
+            row_id = self._insert(forms, forms.new_row(queue, now, job.row, "[drill]"))
+            [row] = forms.table.parse(forms.table.fetch([_has_id(forms, row_id)], [], 1), now)
+        self._drills[row_id] = row.enqueued_at
+        return row_id
+
+    def hurry_drill(self, queue: str, job_id: str, now: float) -> None:
+        with self._using(self._database.change()) as forms:
+            row = self._lock(forms, queue, job_id, now, "pending", "retrying")
+            if row and row.enqueued_at == self._drills[job_id] and (row.run_at or 0) > now + 1:
+                self._update(forms, job_id, forms.named(run_at=forms.time("run_at", int(now))))
+
+    def remove_drills(self, queue: str, job_ids: Collection[str]) -> None:
+        for job_id in job_ids:
+            with self._using(self._database.change()) as forms:
+                this = _has_id(forms, job_id)
+                # SQLite gives the id of a row that the application has deleted to the next.
+                for row in forms.table.parse(forms.table.fetch([this], [], 1), 0):
+                    if row.enqueued_at == self._drills[job_id]:
+                        delete = forms.target.delete().where(_is(forms, job_id))
+                        self._database.connection.execute(delete)
 
     def close(self) -> None:
         self._database.close()

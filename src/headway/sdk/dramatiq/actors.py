@@ -1,28 +1,35 @@
-"""The actor that runs a canary, and answers through the broker that brought it."""
+"""Headway's own actors. That for canaries answers through the broker that brought it."""
 
 import functools
 import json
 import time
+from collections.abc import Callable
 from typing import Any
 
 from dramatiq import Actor
 from dramatiq.asyncio import get_event_loop_thread
 from dramatiq.brokers.stub import StubBroker
 
-from headway.sdk import canary
+from headway.sdk import canary, drill
 from headway.sdk.guard import log
+from headway.sdk.host import takes_drills
 from headway.sdk.wire import Json
 
-ACTOR = "headway_canary"
 REPLIES = "headway.canary."
 
 
 def declare(broker: Any) -> None:
+    _declare(broker, "headway_canary", functools.partial(_run, broker))
+    if takes_drills():
+        _declare(broker, "headway_drill", drill.perform)
+
+
+def _declare(broker: Any, name: str, function: Callable[..., None]) -> None:
     # Declared on the real broker, it would make the worker listen to one more queue.
-    broker.actors[ACTOR] = Actor(
-        functools.partial(_run, broker),
+    broker.actors[name] = Actor(
+        function,
         broker=StubBroker(middleware=[]),
-        actor_name=ACTOR,
+        actor_name=name,
         queue_name="default",
         priority=0,
         options={},

@@ -1,0 +1,81 @@
+"""What a drill asks of the monitor. It says that a drill is on, and never which."""
+
+import threading
+import uuid
+from contextlib import closing, suppress
+from typing import TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+
+from headway.config.tables import nearest
+from headway.model.drills import LEASE_S, DrillRequest, DrillTerms
+from headway.model.incidents import Incident, IncidentDetail, IncidentPage
+from headway.model.settings import UnusableInput
+from headway.model.status import QueueStatus, StatusDocument
+from headway.sdk.client import Client, Refused, Unreachable
+
+T = TypeVar("T")
+
+
+class Monitor:
+    """Its methods raise UnusableInput."""
+
+    def __init__(self, url: str, token: str | None, queue_id: str, notify: bool) -> None:
+        self._url, self._token = url, token
+        self.queue_id, self.notify = queue_id, notify
+        self.drill_id = uuid.uuid4().hex
+        self.round = 0
+        self._lock, self._over = threading.RLock(), threading.Event()
+
+    def queue(self) -> QueueStatus:
+        queues = {each.id: each for each in self._ask("GET", "status", StatusDocument).queues}
+        unread = f"{self.queue_id.partition('/')[0]}/*"
+        if found := queues.get(self.queue_id) or queues.get(unread):
+            return found
+        hint = nearest(self.queue_id, list(queues)[:50]) if queues else "it has none yet"
+        raise UnusableInput(f'the monitor has no queue "{self.queue_id}"; {hint}')
+
+    def incident(self) -> Incident | None:
+        query = urlencode({"target": self.queue_id, "state": "open"})
+        return next(iter(self._ask("GET", f"incidents?{query}", IncidentPage).incidents), None)
+
+    def detail(self, incident: Incident) -> IncidentDetail:
+        return self._ask("GET", f"incidents/{incident.id}", IncidentDetail)
+
+    def acknowledge(self, incident: Incident) -> None:
+        with suppress(UnusableInput):  # It may have resolved meanwhile.
+            self._ask("POST", f"incidents/{incident.id}/ack", object, {"by": "headway drill"})
+
+    def begin(self) -> DrillTerms:
+        terms = self.renew()
+        threading.Thread(target=self._keep_renewing, daemon=True).start()
+        return terms
+
+    def renew(self, new_round: int | None = None) -> DrillTerms:
+        with self._lock:
+            self.round = self.round if new_round is None else new_round
+            body = msgspec.json.encode(DrillRequest(self.queue_id, self.notify, self.round))
+            return self._ask("PUT", f"drills/{self.drill_id}", DrillTerms, body)
+
+    def end(self, *, is_calm: bool) -> None:
+        """Unless all is calm, the mark is left to lapse, so that the aftermath wakes nobody."""
+        with self._lock, suppress(UnusableInput):
+            self._over.set()
+            if is_calm:
+                self._ask("DELETE", f"drills/{self.drill_id}", object)
+
+    def _keep_renewing(self) -> None:
+        while not self._over.wait(LEASE_S / 6):
+            with self._lock, suppress(UnusableInput):
+                if not self._over.is_set():
+                    self.renew()
+
+    def _ask(self, method: str, path: str, kind: type[T], body: object = None) -> T:
+        try:
+            with closing(Client(self._url, self._token)) as client:
+                return msgspec.convert(client.request(method, f"/api/v1/{path}", body, 10), kind)
+        except Refused as error:
+            raise UnusableInput(str(error)) from None
+        except (Unreachable, ValueError) as error:
+            raise UnusableInput(f"cannot ask the server: {error}") from None

@@ -1,0 +1,104 @@
+"""Procrastinate, from version 3.1 on.
+
+procrastinate_jobs      a job's status, attempts and due time, and no other time
+procrastinate_events    when each job was deferred, started and ended
+procrastinate_workers   heartbeats, with no word of the queues that a worker serves
+"""
+
+import copy
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from headway.model.readings import MAX_LISTED, QueueReading, Reading
+from headway.sources.base import Unreadable
+from headway.sources.sql.library import LibrarySource, LibraryTable
+from headway.sources.sql.settings import Columns, States
+from headway.sources.sql.table import Table, untyped
+
+STALLED = timedelta(seconds=30)
+"""A worker beats every 10 s, and Procrastinate itself gives it up after this long."""
+
+
+class Jobs(LibraryTable):
+    ignored = ("cancelled", "aborted")
+
+    def adapt(self) -> None:
+        if "worker_id" not in self.real_columns:
+            raise Unreadable("unrecognised procrastinate version: Headway reads 3.1 and later")
+        self.derived = {
+            "enqueued_at": self._time_of(sa.func.min, "deferred"),
+            "started_at": self._time_of(sa.func.max, "started"),
+            "finished_at": self._time_of(sa.func.max, "succeeded", "failed", "deferred_for_retry"),
+            # The column counts the attempts that have ended.
+            "attempts": sa.literal_column("attempts + (status = 'doing')::int"),
+        }
+
+    def of_done(self) -> Table:
+        events, done = self._events().alias("ends"), copy.copy(self)
+        is_its_success = (events.c.job_id == self.columns["id"]) & _is(events, "succeeded")
+        done.source = self.source.join(events, is_its_success)
+        done.columns = self.columns | {"finished_at": events.c.at}
+        done.derived = self.derived | {"finished_at": events.c.at}
+        return done
+
+    def index_advice(self) -> str:
+        return (
+            "CREATE INDEX CONCURRENTLY procrastinate_headway_waiting ON "
+            f"{self.spelt(self.name)} (status, queue_name, scheduled_at, id); "
+            "CREATE INDEX CONCURRENTLY procrastinate_headway_ends ON "
+            f"{self.spelt(self.name)} (status, queue_name, id); "
+            "CREATE INDEX CONCURRENTLY procrastinate_headway_done ON "
+            f"{self.spelt('procrastinate_events')} (type, at);"
+        )
+
+    def _events(self) -> sa.TableClause:
+        return self.beside("procrastinate_events", "job_id", "type", "at")
+
+    def _time_of(self, which: Any, *types: str) -> sa.ColumnElement[Any]:
+        """As a filter, so that the planner can take no way but the index on the job."""
+        events = self._events().alias()
+        time = which(events.c.at).filter(sa.or_(*(_is(events, each) for each in types)))
+        return sa.select(time).where(events.c.job_id == self.columns["id"]).scalar_subquery()
+
+
+def _is(events: sa.FromClause, kind: str) -> sa.ColumnElement[bool]:
+    return events.c.type == untyped(kind)
+
+
+class ProcrastinateSource(LibrarySource):
+    kind = "procrastinate"
+    table_name = "procrastinate_jobs"
+    table_type = Jobs
+    # The order of ids stands in for that of times, which no index on this table can give.
+    columns = Columns(
+        queue="queue_name",
+        enqueued_at="id",
+        run_at="scheduled_at",
+        started_at="id",
+        finished_at="id",
+        error="",
+    )
+    states = States(pending="todo", running=("doing", "aborting"), done="succeeded", dead="failed")
+
+    def read(self, now: float, named: Collection[str] = ()) -> Reading:
+        reading = super().read(now, named)
+        return replace(reading, queues=tuple(map(self._with_workers, reading.queues)))
+
+    def _fetch_more(self, table: Table, now: float) -> None:
+        assert isinstance(table, Jobs)
+        workers = table.beside("procrastinate_workers", "id", "last_heartbeat")
+        live = sa.select(workers.c.id).where(workers.c.last_heartbeat > sa.func.now() - STALLED)
+        self._has_workers = bool(self._database.rows(live.limit(1)))
+        is_abandoned = sa.func.coalesce(sa.literal_column("worker_id"), -1).not_in(live)
+        query = table.select(table.columns["id"]).where(
+            table.equals("status", "doing"), is_abandoned
+        )
+        self._orphans = {str(row[0]) for row in self._database.rows(query.limit(20 * MAX_LISTED))}
+
+    def _with_workers(self, queue: QueueReading) -> QueueReading:
+        jobs = tuple(replace(job, orphaned=job.id in self._orphans) for job in queue.jobs)
+        return replace(queue, jobs=jobs, workers=None if self._has_workers else ())

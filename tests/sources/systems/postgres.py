@@ -1,0 +1,167 @@
+"""Procrastinate, django-tasks-db and pg-boss. Their sources log in with the least privilege."""
+
+import asyncio
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import MappingProxyType
+
+import procrastinate
+from procrastinate.jobs import Status
+
+from tests.sources.drivers import Driver, SqlDriver
+from tests.sources.systems.foreign import call
+from tests.support import node
+from tests.support.servers import program
+
+NO_BAD_ROWS = "the schema allows no row that cannot be understood"
+
+
+class LibraryDriver(Driver):
+    def __init__(self, request):
+        self.server = request.getfixturevalue("postgres")
+        super().__init__(self.server.new_database())
+        self.sql = SqlDriver(self.url, self.server)
+        self.create()
+        self.reader_url = self.sql.reader(*self.tables)
+
+    def contents(self):
+        return [self.sql.run(f"SELECT * FROM {table} ORDER BY 1") for table in self.tables]
+
+    def close(self):
+        super().close()
+        self.sql.close()
+
+
+class ProcrastinateDriver(LibraryDriver):
+    kind = "procrastinate"
+    tables = ("procrastinate_jobs", "procrastinate_events", "procrastinate_workers")
+    cannot = MappingProxyType(
+        {
+            "test_malformed_entries_and_fast_clocks_are_reported": NO_BAD_ROWS,
+            "test_the_latest_dead_jobs_are_listed_with_their_errors": "it keeps no errors",
+        }
+    )
+
+    def create(self):
+        self.app = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=self.url))
+        self.jobs, self._loop = self.app.job_manager, asyncio.Runner()
+        self._loop.run(self.app.connector.open_async())
+        self._loop.run(self.app.schema_manager.apply_schema_async())
+        self.worker = self._loop.run(self.jobs.register_worker())
+
+    def enqueue(self, queue, delay=None, **options):
+        options |= {"schedule_in": {"seconds": delay}} if delay else {}
+        job = self.app.configure_task("send", queue=queue, **options)
+        return str(self._loop.run(job.defer_async(to="secret-argument")))
+
+    def hold(self, queue):
+        return self._loop.run(self.jobs.fetch_job([queue], self.worker))
+
+    def complete(self, queue, status=Status.SUCCEEDED):
+        self._loop.run(self.jobs.finish_job(self.hold(queue), status, delete_job=False))
+
+    def back_off(self, queue):
+        job_id = self.enqueue(queue, priority=9)
+        due = datetime.now(UTC) + timedelta(hours=1)
+        self._loop.run(self.jobs.retry_job(self.hold(queue), due))
+        return job_id
+
+    def bury(self, queue):
+        job_id = self.enqueue(queue, priority=9)
+        self.complete(queue, Status.FAILED)
+        return job_id
+
+    def close(self):
+        super().close()
+        self._loop.run(self.app.connector.close_async())
+        self._loop.close()
+
+
+NO_RETRIES = "it has no retries"
+
+
+class DjangoTasksDriver(LibraryDriver):
+    kind = "django-tasks"
+    tables = ("django_tasks_database_dbtaskresult",)
+    cannot = MappingProxyType(
+        {
+            "test_malformed_entries_and_fast_clocks_are_reported": NO_BAD_ROWS,
+            "test_a_job_in_back_off_is_retrying_and_then_pending": NO_RETRIES,
+            "test_lists_of_jobs_are_bounded_and_hold_no_arguments": NO_RETRIES,
+        }
+    )
+
+    def call(self, name, **given):
+        command = (sys.executable, "-c", "from tests.sources.django_app import main; main()")
+        return call(command, {}, self.url, name, given)
+
+    def create(self):
+        self.call("create")
+
+    def enqueue(self, queue, delay=None):
+        return self.call("enqueue", queue=queue, delay=delay)
+
+    def back_off(self, queue):
+        return self.enqueue(queue, 3600)
+
+    def hold(self, queue):
+        self.call("take", queue=queue)
+
+    def complete(self, queue):
+        self.call("take", queue=queue, then="complete")
+
+    def bury(self, queue):
+        job_id = self.enqueue(queue)
+        self.call("take", queue=queue, then="fail")
+        return job_id
+
+
+class PgBossDriver(LibraryDriver):
+    kind = "pg-boss"
+    tables = ("pgboss.job", "pgboss.queue")
+    odd_name = "sms-1.a/b"
+    pins = ("pg-boss@12.40.0",)
+    cannot = MappingProxyType({"test_malformed_entries_and_fast_clocks_are_reported": NO_BAD_ROWS})
+
+    def call(self, name, **given):
+        command = (program("node"), Path(__file__).with_name("pg_boss_app.js"))
+        return call(command, node.environment_with(self.pins), self.url, name, given)
+
+    def create(self):
+        self.call("open")
+
+    def enqueue(self, queue, delay=None, queue_options=None, **options):
+        options |= {"startAfter": delay} if delay else {}
+        return self.call("enqueue", queue=queue, options=options, queueOptions=queue_options)
+
+    def hold(self, queue):
+        self.call("hold", queue=queue)
+
+    def complete(self, queue):
+        self.call("complete", queue=queue)
+
+    def back_off(self, queue):
+        job_id = self.enqueue(queue, priority=9, retryLimit=3, retryDelay=3600)
+        self.call("fail", queue=queue)
+        return job_id
+
+    def bury(self, queue, **options):
+        job_id = self.enqueue(queue, priority=9, retryLimit=0, **options)
+        self.call("fail", queue=queue)
+        return job_id
+
+    def close(self):
+        self.call("close")
+        super().close()
+
+
+class PgBoss10Driver(PgBossDriver):
+    pins = ("pg-boss@10.4.2",)
+
+
+DRIVERS = {
+    "procrastinate": ProcrastinateDriver,
+    "django-tasks": DjangoTasksDriver,
+    "pg-boss": PgBossDriver,
+}
