@@ -74,7 +74,7 @@ def test_the_suggestion_can_be_appended_to_what_init_wrote(headway, store, tmp_p
     done = headway("calibrate")
     assert done.stderr == ""
     assert done.stdout.replace("\n", "").isprintable()
-    assert "0 alerts, and 2 not sent" in done.stdout and "GUESS" in done.stdout
+    assert "0 alerts, and 1 not sent" in done.stdout and "GUESS" in done.stdout
     assert "already" not in done.stdout
     config.write_text(config.read_text() + done.stdout[done.stdout.index("# Paste") :])
     pasted = load_config(config)
@@ -142,8 +142,7 @@ def test_the_store_is_never_changed(store_url):
         with closing(ReadOnlyStore(store_url)) as reader:
             work = Calibrator(reader, Config(), time.time())
             queue = work.calibrate(*work.targets())
-            assert [each.reason for each in queue.left_out] == ["drill"]
-            assert queue.usual.oldest_pending.max_s == 70
+            assert [(each.reason, each.highest_s) for each in queue.left_out][-1] == ("drill", 90)
             with pytest.raises(StoreError, match=r"read-?only"), reader.write() as db:
                 db.execute(samples.delete())
         with store.write() as db:

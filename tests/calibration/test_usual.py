@@ -106,7 +106,12 @@ def test_it_says_how_much_more_history_it_needs():
     hourly = needs(polls(48, step=HOUR, jobs=1))
     assert (hourly.more_s, hourly.more_jobs) == (52 * HOUR, 52)
     assert "52 more jobs" in hourly.summary
-    assert needs(polls(7 * 12, step=2 * HOUR, jobs=1)) is None
+    week = (polls(7 * 24, step=HOUR, jobs=jobs) for jobs in (0, 1))
+    daily = [
+        busy if hour % 24 == 0 else idle
+        for hour, (idle, busy) in enumerate(zip(*week, strict=True))
+    ]
+    assert needs(daily) is None
 
 
 def test_a_bare_broker_gets_a_wait_limit_and_no_run_limit():

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+import redis
 
 from headway.sources.dramatiq.source import DramatiqSettings
 from headway.writers import open_writer
@@ -18,7 +19,12 @@ def test_faults_are_named(tmp_path, serve):
     with DramatiqFleet(tmp_path) as fleet:
         watch = faults_are_named(fleet, serve)
         # Redis shows four as taken. The workers say that two of them only wait.
-        watch.until(lambda q: q["pending"]["count"] and q["pending"]["oldest_is"] == "exact")
+        fleet.traffic(0)
+        with redis.Redis.from_url(fleet.url) as client:
+            waiting = lambda: client.hlen("dramatiq:mail.msgs") - 2  # noqa: E731
+            watch.until(
+                lambda q: q["running"]["count"] == 2 and abs(q["pending"]["count"] - waiting()) <= 1
+            )
 
 
 def test_a_canary_that_finds_no_sdk_says_so_and_leaves_nothing(tmp_path):

@@ -43,8 +43,16 @@ class Watch:
     def warm_up(self, per_second=3, **options):
         """Start healthy traffic, and wait until Headway has seen some of it succeed."""
         self.fleet.traffic(per_second, **options)
+        if not self.fleet.sdk:  # A bare broker shows only the jobs that have to wait.
+            self.fleet.enqueue(12, **options)
         began = time.monotonic()
-        self.until(lambda q: q["cause"] == "flowing" and time.monotonic() > began + 2)
+        self.until(
+            lambda q: (
+                q["cause"] == "flowing"
+                and q["pending"]["count"] < 3
+                and time.monotonic() > began + 2
+            )
+        )
         if self.fleet.sdk:
             self.until(lambda q: q["completions_per_min"] and q["status"] == "ok")
         self.seen.clear()

@@ -37,7 +37,7 @@ def test_discovery_finds_transport_options(redis_server, options, found):
         for priority in (0, 4, 8):
             celery.enqueue("mail", priority=priority)
         celery.hold("mail")
-        assert discover(celery.url, 20) == {"celery": celery.settings(**found)}
+        assert discover(celery.reader_url, 20) == {"celery": celery.settings(**found)}
         mail = celery.watch(**found)()
         assert (mail.pending.count, len(mail.held)) == (2, 1)
 

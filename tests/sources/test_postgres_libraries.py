@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
@@ -21,7 +22,14 @@ def test_a_stopped_consumer_and_a_draining_burst_are_told_apart(app):
     for _ in range(14):
         app.enqueue("mail")
     judged = Judged(app)
-    assert judged.polls(8, lambda: app.complete("mail")) == ("ok", "draining")
+
+    def complete():
+        before = app.sql.run("SELECT clock_timestamp()")[0][0]
+        app.complete("mail")
+        # It happens on the clock that the monitor is given.
+        app.sql.run(app.postdating, {"before": before, "by": timedelta(seconds=judged.later)})
+
+    assert judged.polls(8, complete) == ("ok", "draining")
     assert judged.alarms == set()
     assert judged.polls(22) == ("critical", "stalled")
 

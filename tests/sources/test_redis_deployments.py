@@ -17,7 +17,7 @@ from tests.support.redis_deployments import (
     replicated,
     sentinel_url,
 )
-from tests.support.waiting import until
+from tests.support.waiting import throughout, until
 
 pytestmark = pytest.mark.slow
 
@@ -75,8 +75,9 @@ def test_sentinel_is_followed_through_a_failover():
         until(lambda: replica.connect().role()[0] == b"master", 90)
         enqueue(replica)
         until(lambda: pending(watch) == 2, 30)
+        until(lambda: all(each.master()["port"] == replica.port for each in sentinels), 30)
         sentinels[0].freeze()
-        until(lambda: pending(watch_at(logged_in(sentinel_url(*sentinels)))) == 2)
+        throughout(lambda: until(lambda: pending(watch) == 2), 2)
 
 
 def test_a_sentinel_at_a_plain_url_and_a_stale_replica_say_what_they_are():

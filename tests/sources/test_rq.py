@@ -151,7 +151,7 @@ def test_prefixes_are_discovered_and_other_systems_are_not(rq):
     rq.redis.rpush("shop:queue:sms", "1")
     rq.redis.hset("shop:job:1", mapping={"status": "queued", "enqueued_at": "2024-01-01T00:00:00Z"})
     rq.redis.sadd("resque:queues", "default")
-    found = discover(rq.url, 20)
+    found = discover(rq.reader_url, 20)
     assert found == {"rq": rq.settings(), "rq-shop": rq.settings(prefix="shop")}
     assert Watch(found["rq-shop"])("sms").pending.oldest_s == approx(
         time.time() - 1704067200, abs=20

@@ -41,6 +41,7 @@ def test_the_document_is_whole():
 
 BODIES = {
     "report": {"sent_at": 1, "reports": []},
+    "renewDrill": {"queue": "shop/mail"},
     "startRun": {"id": "1"},
     "finishRun": {"state": "succeeded"},
     "silenceOne": {"for": "1h"},

@@ -53,4 +53,4 @@ def _is_burst(window: Sequence[Sample], wait_s: float) -> bool:
         return False
     expected = before * sum(sample.span for sample in during)
     extra = sum(sample.flow.arrivals or 0 for sample in during) - expected
-    return extra > max(before * wait_s, 4 * math.sqrt(expected + 1))
+    return extra > max(before * wait_s, 3 * math.sqrt(expected + 1))

@@ -16,6 +16,8 @@ class Trend:
         self._limits = limits
         self._now = window[-1].at
         self.backlog = window[-1].backlog or 0
+        self._patience = limits.recent + window[-1].lag_s
+        """How long a backlog may stand still. Figures that lag move in steps."""
 
     def since(self, start: float) -> Sequence[Sample]:
         """The samples taken after an instant; the latest one at least."""
@@ -73,7 +75,7 @@ class Trend:
         if fall <= 0:
             return False
         half = (self._now - peak.at) / 2
-        if half >= self._limits.recent and self._backlog_at(self._now - half) <= self.backlog:
+        if half >= self._patience and self._backlog_at(self._now - half) <= self.backlog:
             return False
         after = self.since(peak.at)
         steady = all((a.backlog or 0) >= (b.backlog or 0) for a, b in pairwise(after))
@@ -82,7 +84,7 @@ class Trend:
     @cached_property
     def is_fresh_burst(self) -> bool:
         """It leapt up a moment ago: too soon to see it shrink, or to call it overload."""
-        peak, recent = self.peak, self._limits.recent
+        peak, recent = self.peak, self._patience
         leap = [sample for sample in self.since(peak.at - recent) if sample.at <= peak.at]
         foot = min([self._backlog_at(peak.at - recent), *(s.backlog or 0 for s in leap)])
         rise = (peak.backlog or 0) - foot

@@ -68,6 +68,7 @@ class Grader:
             if view.is_calm:
                 self._recoveries.append(well_at or 0.0)
                 break
+            stage.hurry()
             # A job that the drill has killed needs no review.
             if view.incident and view.incident.drill and view.incident.cause == "dead_jobs":
                 stage.monitor.acknowledge(view.incident)

@@ -1,7 +1,6 @@
 """The four drills."""
 
 import math
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -104,7 +103,7 @@ def poison(stage: Stage, grader: Grader) -> None:
 
         def keep_going(view: View) -> None:
             nonlocal fed_at
-            stage.writer.hurry_drill(stage.name, job_id, time.time())
+            stage.hurry()
             if view.seconds - fed_at > 4 * stage.job_s:
                 fed_at = view.seconds
                 stage.send("work")

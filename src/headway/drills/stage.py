@@ -61,6 +61,7 @@ class Stage:
         self._source, self._interrupted = source, interrupted
         self._rounds = count(1)
         self._sent: list[str] = []
+        self._failing: list[str] = []
         self._began, self._longest = time.monotonic(), 0.0
         self.lag = self._read().lag_s
         self.deadline = limits.wait.critical + 4 * limits.poll + 2 * self.lag
@@ -103,7 +104,13 @@ class Stage:
             self._check_interrupt()
             job = DrillJob(f"drill-{uuid.uuid4().hex[:16]}", order, BACK_OFF_S, until + 600, row)
             self._sent.append(self.writer.send_drill(self.name, job, time.time()))
+        self._failing += self._sent[-number:] if act in ("fail", "refuse") else []
         return self._sent[-1]
+
+    def hurry(self) -> None:
+        """A table's own back-off may be minutes long."""
+        for job_id in self._failing:
+            self.writer.hurry_drill(self.name, job_id, time.time())
 
     def fill_slots(self, act: str, **more: str) -> None:
         """Send more of these than the workers can run, and than Celery's prefetch."""
@@ -139,9 +146,10 @@ class Stage:
         if self._sent:
             with suppress(UnusableInput):
                 self.monitor.renew(0)
+            self.hurry()
             self.wait_for_jobs(CLEAR_UP_S, come_what_may=True)
             self.writer.remove_drills(self.name, self._sent)
-            self._sent = []
+            self._sent, self._failing = [], []
 
     def _read(self) -> QueueReading:
         queues = self._source.read(time.time(), [self.name]).queues

@@ -9,6 +9,7 @@ from headway.sources.sql.settings import Columns, States
 class TaskResults(LibraryTable):
     def adapt(self) -> None:
         self.columns["run_at"] = sa.literal_column(self._due())
+        self.derived["error"] = sa.func.replace(self.columns["error"], "builtins.", "")
 
     def index_advice(self) -> str:
         advice = super().index_advice()

@@ -48,7 +48,9 @@ def open_id(db: sa.Connection, target: str) -> int | None:
     return found
 
 
-def add(db: sa.Connection, target: str, problem: Problem, now: float, drill: bool) -> OpenIncident:
+def add(
+    db: sa.Connection, target: str, problem: Problem, now: float, drill: bool = False
+) -> OpenIncident:
     values = {"target": target, "opened_at": now, "drill": drill, "body": msgpack.encode(problem)}
     incident_id = db.execute(incidents.insert().returning(incidents.c.id), values).scalar_one()
     return OpenIncident(incident_id, target, problem, now, drill=drill)

@@ -36,6 +36,10 @@ class LibraryDriver(Driver):
 class ProcrastinateDriver(LibraryDriver):
     kind = "procrastinate"
     tables = ("procrastinate_jobs", "procrastinate_events", "procrastinate_workers")
+    postdating = (
+        "UPDATE procrastinate_events SET at = at + :by WHERE at > :before "
+        "AND job_id = (SELECT max(id) FROM procrastinate_jobs WHERE status = 'succeeded')"
+    )
     cannot = MappingProxyType(
         {
             "test_malformed_entries_and_fast_clocks_are_reported": NO_BAD_ROWS,
@@ -84,6 +88,10 @@ NO_RETRIES = "it has no retries"
 class DjangoTasksDriver(LibraryDriver):
     kind = "django-tasks"
     tables = ("django_tasks_database_dbtaskresult",)
+    postdating = (
+        f"UPDATE {tables[0]} SET started_at = started_at + :by, finished_at = finished_at + :by "
+        "WHERE started_at BETWEEN :before AND now()"
+    )
     cannot = MappingProxyType(
         {
             "test_malformed_entries_and_fast_clocks_are_reported": NO_BAD_ROWS,
@@ -120,6 +128,10 @@ class DjangoTasksDriver(LibraryDriver):
 class PgBossDriver(LibraryDriver):
     kind = "pg-boss"
     tables = ("pgboss.job", "pgboss.queue")
+    postdating = (
+        "UPDATE pgboss.job SET started_on = started_on + :by, completed_on = completed_on + :by "
+        "WHERE started_on BETWEEN :before AND now()"
+    )
     odd_name = "sms-1.a/b"
     pins = ("pg-boss@12.40.0",)
     cannot = MappingProxyType({"test_malformed_entries_and_fast_clocks_are_reported": NO_BAD_ROWS})

@@ -141,6 +141,8 @@ class Api:
             return self._no_access(vhost)
         if refused := re.search(r"access to (\w+ '.*?') in vhost", data.decode(errors="replace")):
             why = f"permission denied: {user} may not use the {refused[1]}; see write_url"
+        elif b"Access refused" in data:
+            why = f"permission denied: {user} may not write there; see write_url"
         elif b"Not management user" in data:
             why = f"permission denied: {user} needs the management tag"
         elif b"localhost" in data and status == 401:

@@ -76,7 +76,8 @@ class LibrarySource(SqlSource):
                 found = database.connection.scalars(_SCHEMAS, {"name": cls.table_name})
                 schemas = [each for each in found if cls.is_at(database, each)]
             else:
-                schemas = [""] if sa.inspect(database.connection).has_table(cls.table_name) else []
+                names = sa.inspect(database.connection).get_table_names()
+                schemas = [""] if cls.table_name in names else []
         return [
             LibrarySettings(kind=cls.kind, url=url, schema="" if each == cls.usual_schema else each)
             for each in schemas
