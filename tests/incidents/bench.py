@@ -53,9 +53,7 @@ class Bench:
         self.config = load_config(file, urls)
         if self.crons:
             self.crons.stop()
-        self.crons = Supervisor(
-            self.store, self.config.crons, redis_url=redis, sweep=40, ping_key=None
-        )
+        self.crons = Supervisor(self.store, self.config.crons, redis_url=redis, ping_key=None)
         self.alerting = Alerting(self.config, self.store, self.crons)
 
     def poll(self, times=1, **queues):

@@ -52,7 +52,7 @@ def test_a_verdict_is_served_in_every_form_and_outlives_a_restart(serve, tmp_pat
     seen(monitor, "app/a/b <i>", lambda queue: queue["status"] == "critical")
     assert monitor.request("/health/queues/app/a/b%20%3Ci%3E")[0] == 503
     assert monitor.request("/health/queues/app/other")[0] == 404
-    assert monitor.get("/healthz") == {"status": "ok", "problems": []}
+    assert monitor.get("/healthz") == {"status": "ok", "problems": [], "leader": True}
     asked = run_headway("check", "--server", monitor.url, "--json")
     assert (asked.returncode, json.loads(asked.stdout).keys()) == (2, monitor.status().keys())
     assert monitor.process.stop() == 0

@@ -103,7 +103,8 @@ def test_a_resent_report_is_counted_once_even_across_a_restart(store):
 
     def count(roster):
         waiting = inbox.waiting()
-        inbox.settle(waiting, roster.take(waiting, T0), [])
+        with store.write() as db:
+            inbox.settle(db, waiting, roster.take(waiting, T0), [])
         return len(roster.crews(roster.addresses())["mail"].counted)
 
     roster = Roster((), T0)

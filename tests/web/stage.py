@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from headway.config.load import Config
 from headway.config.server import ServerSettings
+from headway.crons.sweeper import Sweeper
 from headway.model.figures import EMPTY, figure
 from headway.model.incidents import Problem
 from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT
@@ -22,7 +23,7 @@ from headway.model.status import Finding, QueueStatus, SourceStatus, Verdicts
 from headway.monitor.service import Service
 from headway.store import incident_records
 from headway.store.verdicts import publish
-from headway.web.app import http_server
+from headway.web.app import create_app, http_server
 from tests.support.processes import free_port
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -99,13 +100,14 @@ class Stage:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.service = Service(Config(ServerSettings(store=store, **settings), crons=crons or {}))
-        self.service.crons.start()
+        self._sweeper = Sweeper(self.service.crons, self.service.store, 40)
+        self._sweeper.start()
         self.start()
 
     def start(self):
         listener = socket.create_server(("127.0.0.1", self.port))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._server = http_server(self.service)
+        self._server = http_server(create_app(self.service))
         self._thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
         self._thread.start()
 
@@ -115,6 +117,7 @@ class Stage:
 
     def close(self):
         self.stop()
+        self._sweeper.stop()
         self.service.crons.stop()
         self.service.store.close()
 

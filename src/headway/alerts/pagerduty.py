@@ -39,7 +39,7 @@ class PagerDuty(Channel, frozen=True, kw_only=True):
         }
         if message.event != "resolved":
             event["client"] = "Headway"
-            event["links"] = [{"href": parcel.link, "text": f"Incident {message.incident_id}"}]
+            event["links"] = [{"href": parcel.link, "text": message.link_text}]
             event["payload"] = {
                 "summary": text.cut(text.headline(message), MAX_SUMMARY),
                 "source": text.cut(text.one_line(message.target), MAX_SOURCE),

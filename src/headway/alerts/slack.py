@@ -26,7 +26,7 @@ class Slack(Channel, frozen=True, kw_only=True):
 
     def transmit(self, parcel: Parcel) -> None:
         message = parcel.message
-        link = f"<{_escaped(parcel.link, 2000)}|Incident {message.incident_id}>"
+        link = f"<{_escaped(parcel.link, 2000)}|{message.link_text}>"
         summary, _, *details = text.body(message).split("\n")
         # An equal share each, as escaping can make a line five times as long.
         share = MAX_SECTION // len(details) - 1

@@ -14,7 +14,7 @@ from headway.config.server import ServerSettings
 from headway.demo.shop import Shop, shop_config
 from headway.demo.story import Story
 from headway.monitor.service import Service
-from headway.web.app import address_of, bind, http_server
+from headway.web.app import address_of, bind, create_app, http_server
 
 
 @click.command("demo")
@@ -31,7 +31,7 @@ def command(listen: str | None, seconds: float | None) -> None:
         url = address_of(listener)
         shop = stack.enter_context(Shop(folder, url, settings.token))
         service = stack.enter_context(Service(shop_config(folder, settings)))
-        server = http_server(service)
+        server = http_server(create_app(service))
         serving = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         serving.start()
         story = Story(lambda: service.status(time.time()), click.echo, seconds)

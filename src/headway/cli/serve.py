@@ -10,11 +10,11 @@ import click
 from msgspec.structs import replace
 
 from headway.cli.options import config_file, listen_address
-from headway.config.load import load_config
+from headway.config.load import Config, load_config
 from headway.config.server import ServerSettings
 from headway.model.settings import UnusableInput
-from headway.monitor.service import Service
 from headway.web.app import address_of, bind, http_server
+from headway.web.reloading import Reloading
 
 
 @click.command("serve")
@@ -22,15 +22,22 @@ from headway.web.app import address_of, bind, http_server
 @config_file
 @listen_address
 def command(urls: tuple[str, ...], path: Path | None, listen: str | None) -> None:
-    """Run the monitor, its API and its pages."""
-    config = load_config(path, urls)
-    config = replace(config, server=settings_in_force(config.server, listen))
+    """Run the monitor, its API and its pages. SIGHUP reloads the config."""
+
+    def load() -> Config:
+        config = load_config(path, urls)
+        return replace(config, server=settings_in_force(config.server, listen))
+
+    config = load()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("headway").setLevel(logging.INFO)
     exit_on_signals()
-    with bind(config.server) as listener, Service(config) as service:
-        logging.getLogger("headway").info("serving on %s", address_of(listener))
-        http_server(service).run([listener])
+    with bind(config.server) as listener:
+        app = Reloading(config, load)
+        signal.signal(signal.SIGHUP, lambda *_: app.reload_soon())
+        with app:
+            logging.getLogger("headway").info("serving on %s", address_of(listener))
+            http_server(app).run([listener])
 
 
 def settings_in_force(settings: ServerSettings, listen: str | None) -> ServerSettings:

@@ -1,5 +1,6 @@
 """Takes the starts, beats and finishes of runs. Any server can, as all state is in the store."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from headway.store import cron_records
 from headway.store.cron_records import CronRecords, reading, writing
 from headway.store.database import Store
 
-MAX_REGISTERED = 1000
+MAX_REGISTERED = 20_000
 DEFAULTS = CronSettings()
 
 
@@ -39,8 +40,14 @@ class Ledger:
         self.store = store
         self.crons = crons
         self.longest_gap = longest_gap(crons)
+        self.pulse_s = min(self.longest_gap / 5, 1.0)
         self.redis = RedisBeats(redis_url, self.longest_gap) if redis_url else None
         self._hook_due = hook_due
+
+    def on(self, store: Store) -> "Ledger":
+        twin = copy.copy(self)
+        twin.store = store
+        return twin
 
     def settings(self, name: str) -> CronSettings:
         return self.crons.get(name, DEFAULTS)
@@ -57,7 +64,7 @@ class Ledger:
     ) -> tuple[Sequence[Run], Hearing]:
         """The runs with their latest beats, and for how long silence has meant something."""
         span = records.listening()
-        since = span[0] if span and now - span[1] <= self.longest_gap else now
+        since = span[0] if span and abs(now - span[1]) <= self.longest_gap else now
         if not (self.redis and running):
             return running, Hearing(since, since)
         running, redis_since = self.redis.read(running, now)
@@ -71,7 +78,7 @@ class Ledger:
             return found[0]
         if unlisted and records.count_registered() >= MAX_REGISTERED:
             raise TooManyCrons(
-                f"{MAX_REGISTERED} crons have registered themselves, which is the limit: "
+                f"{MAX_REGISTERED:,} crons have registered themselves, which is the limit: "
                 f"add [crons.{name}] to the config"
             )
         records.add_crons([name])

@@ -1,5 +1,6 @@
 """Cron expressions as Debian's cron reads them, in a time zone. Instants are epoch seconds."""
 
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -59,6 +60,17 @@ def slots_after(expression: str, zone: str, instant: float) -> Iterator[float]:
             yield instant
 
 
-@lru_cache(maxsize=4096)
+def next_slot(expression: str, zone: str, instant: float) -> float:
+    """Infinite if there is none."""
+    return _slot_after_minute(expression, zone, instant // 60)
+
+
+@lru_cache(maxsize=50_000)
+def _slot_after_minute(expression: str, zone: str, minute: float) -> float:
+    """Slots are whole minutes, and each sweep and each page asks about all crons again."""
+    return next(slots_after(expression, zone, 60 * minute), math.inf)
+
+
+@lru_cache(maxsize=20_000)
 def in_words(expression: str) -> str:
     return CronSim(_fields(expression), datetime(2024, 1, 1)).explain()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from headway.crons.schedule import slots_after
+from headway.crons.schedule import next_slot, slots_after
 from headway.crons.settings import CronSettings
 from headway.model.cron_runs import Cron, Run
 from headway.model.durations import say_duration
@@ -33,7 +33,7 @@ def early(settings: CronSettings) -> float:
 def slot_after(settings: CronSettings, instant: float) -> float:
     """Infinite for a cron that has no slots."""
     if settings.schedule:
-        return next(slots_after(settings.schedule, settings.timezone, instant), math.inf)
+        return next_slot(settings.schedule, settings.timezone, instant)
     return instant + (settings.every or math.inf)
 
 

@@ -1,77 +1,21 @@
-"""The loops that watch cron runs, and the crons' statuses."""
+"""What every server does for crons, and their statuses."""
 
-import logging
-import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
 
 from headway.crons.hooks import Hooks
-from headway.crons.ledger import DEFAULTS, Ledger
+from headway.crons.ledger import Ledger
 from headway.crons.settings import CronSettings
-from headway.crons.sweep import sweep, tidy
 from headway.crons.verdict import verdict
 from headway.model.cron_runs import Cron
 from headway.model.cron_status import CronStatus
+from headway.plumbing.loop import Loop, join_all
 from headway.store import cron_survey as survey
 from headway.store.cron_records import CronRecords
 from headway.store.cron_statements import impatient
-from headway.store.database import Store, StoreError
+from headway.store.database import Store
 
-log = logging.getLogger(__name__)
-
-TIDY_EVERY = 60.0
-LEAST_PAUSE = 0.1
-"""Between sweeps, so that a crowd of deadlines is taken together."""
-STUCK_AFTER = 30.0
-
-
-class _Loop:
-    """Calls `step`, which returns how long to wait, until stopped. It outlives any fault."""
-
-    def __init__(self, name: str, step: Callable[[], float]) -> None:
-        self._step = step
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
-        self._wake = threading.Event()
-        self._stopping = False
-        self._fault: str | None = None
-        self._due = 0.0
-
-    def start(self) -> None:
-        self._turn()
-        self._thread.start()
-
-    def wake(self) -> None:
-        self._wake.set()
-
-    def stop(self) -> None:
-        self._stopping = True
-        self.wake()
-        if self._thread.is_alive():
-            self._thread.join(5)
-
-    def problem(self) -> str | None:
-        if not self._thread.is_alive() or time.monotonic() > self._due + STUCK_AFTER:
-            return f"the {self._thread.name} is not running"
-        return self._fault and f"the {self._thread.name} fails"
-
-    def _run(self) -> None:
-        while True:
-            self._wake.wait(self._due - time.monotonic())
-            self._wake.clear()
-            if self._stopping:
-                return
-            self._turn()
-
-    def _turn(self) -> None:
-        try:
-            pause, self._fault = self._step(), None
-        except Exception as error:
-            if repr(error) != self._fault:
-                expected = isinstance(error, StoreError)
-                log.error("%s: %s", self._thread.name, error, exc_info=not expected)
-            pause, self._fault = 0.5, repr(error)
-        self._due = time.monotonic() + pause
+STUCK_S = 30.0
 
 
 class Supervisor:
@@ -81,73 +25,54 @@ class Supervisor:
         crons: Mapping[str, CronSettings],
         *,
         redis_url: str | None,
-        sweep: float,
         ping_key: str | None,
     ) -> None:
-        # The pulse has its own thread, so that a long sweep does not pass for an outage.
-        self._pulse_loop = _Loop("cron pulse", self._pulse)
-        self._sweep_loop = _Loop("cron sweep", self._sweep)
-        self.ledger = Ledger(store, crons, redis_url, hook_due=self._sweep_loop.wake)
+        self._hook_loop = Loop("on_killed", self._start_hooks, patience=STUCK_S)
+        self.ledger = Ledger(store, crons, redis_url, hook_due=self.look_for_hooks)
         self.ping_key = ping_key
         twin = impatient(store)
-        self.prompt_ledger = twin and Ledger(twin, crons, hook_due=self._sweep_loop.wake)
+        self.prompt_ledger = twin and Ledger(twin, crons, hook_due=self.look_for_hooks)
         """It never waits, so an event loop may call it. It knows nothing of Redis."""
         self._hooks = Hooks(self.ledger)
-        self._interrupted = True
-        self._tidied_at = 0.0
-        # No run that starts between two sweeps, on whichever server, is due before the second.
-        spans = [_shortest_life(settings) for settings in [DEFAULTS, *crons.values()]]
-        self._longest_pause = min(sweep, *spans)
+        self.loops = [self._hook_loop]
+        if redis := self.ledger.redis:  # Only a pulse ends a fault, on a follower too.
+            pause = self.ledger.pulse_s
+            self.loops.append(Loop("Redis pulse", redis.pulse, pause=pause, patience=STUCK_S))
 
     def start(self) -> None:
-        self._pulse_loop.start()
-        self._sweep_loop.start()
+        for loop in self.loops:
+            loop.start()
 
     def stop(self) -> None:
-        self._sweep_loop.stop()
-        self._pulse_loop.stop()
+        for loop in self.loops:
+            loop.stop()
+        join_all(self.loops, 5)
         self._hooks.wait(5)
         if self.ledger.redis:
             self.ledger.redis.close()
         if self.prompt_ledger:
             self.prompt_ledger.store.close()
 
-    def problem(self) -> str | None:
-        return self._pulse_loop.problem() or self._sweep_loop.problem()
+    def look_for_hooks(self) -> None:
+        self._hook_loop.wake()
 
-    def statuses(self, now: float) -> list[CronStatus]:
-        return statuses(self.ledger, now)
+    def statuses(self, now: float, only: Collection[str] | None = None) -> list[CronStatus]:
+        return statuses(self.ledger, now, only)
 
-    def _pulse(self) -> float:
-        interrupted, self._interrupted = self._interrupted, True
-        self.ledger.pulse(time.time(), interrupted=interrupted)
-        self._interrupted = False
-        return min(self.ledger.longest_gap / 5, 1.0)
-
-    def _sweep(self) -> float:
-        now = time.time()
-        deadline = min(sweep(self.ledger, now), now + self._longest_pause)
-        if self._hooks.start_due():
-            deadline = min(deadline, now + 0.5)
-        if abs(now - self._tidied_at) > TIDY_EVERY:
-            tidy(self.ledger, now)
-            self._tidied_at = now
-        return max(deadline - time.time(), LEAST_PAUSE)
+    def _start_hooks(self) -> float:
+        return 0.5 if self._hooks.start_due() else 30.0
 
 
-def _shortest_life(settings: CronSettings) -> float:
-    return min(settings.dead_after, settings.max_runtime or settings.grace)
-
-
-def statuses(ledger: Ledger, now: float) -> list[CronStatus]:
+def statuses(ledger: Ledger, now: float, only: Collection[str] | None = None) -> list[CronStatus]:
     with ledger.store.read() as db:
-        stored, runs = survey.all_crons(db), survey.since_success(db)
+        stored, runs = survey.all_crons(db, only), survey.since_success(db, only)
         running = [run for group in runs.values() for run in group if run.state == "running"]
         heard, hearing = ledger.listen(CronRecords(ledger.store, db), running, now)
     current = defaultdict(list)
     for run in heard:
         current[run.cron].append(run)
-    names = {*ledger.crons, *(name for name, cron in stored.items() if cron.registered)}
+    configured = ledger.crons if only is None else filter(ledger.crons.__contains__, only)
+    names = {*configured, *(name for name, cron in stored.items() if cron.registered)}
     return [
         verdict(
             ledger.settings(name),

@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from headway.crons.schedule import slots_after
+from headway.crons.schedule import next_slot
 from headway.crons.slots import EARLY
 from headway.model.durations import say_duration
 
@@ -28,13 +28,12 @@ _LIKELY = [
 ]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=20_000)
 def zone_hint(schedule: str, zone: str, started_at: float, grace: float) -> str | None:
     """Advice, if a start that was out of time would have been punctual in another zone."""
 
     def punctual(name: str, lateness: float) -> bool:
-        slot = next(slots_after(schedule, name, started_at - lateness), None)
-        return slot is not None and slot <= started_at + EARLY
+        return next_slot(schedule, name, started_at - lateness) <= started_at + EARLY
 
     def shift(name: str) -> float:
         ours, theirs = (datetime.fromtimestamp(started_at, ZoneInfo(z)) for z in (zone, name))

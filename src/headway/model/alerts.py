@@ -27,6 +27,11 @@ class Message(Struct, frozen=True, kw_only=True):
     drill: bool = False
     test: bool = False
 
+    @property
+    def link_text(self) -> str:
+        """A test, and an alert about Headway itself, have no incident."""
+        return f"Incident {self.incident_id}" if self.incident_id else "Headway"
+
 
 class Thread(Struct, frozen=True, kw_only=True):
     """What one channel has been told, from an "opened" until its "resolved"."""

@@ -1,8 +1,29 @@
 """What the server knows of a process that reports through the SDK. Instants are ours."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
-from headway.model.reports import Report
+from headway.model.reports import Report, Tally
+
+
+class Address(NamedTuple):
+    """A queue as a report names it."""
+
+    system: str
+    source: str | None
+    queue: str
+
+
+class Counted(Struct, frozen=True):
+    tally: Tally
+    worker: str
+    at: float
+    offset: float
+
+
+Unused = tuple[Address, Counted]
+"""A tally that is in no sample yet."""
 
 
 class Received(Struct, frozen=True):

@@ -118,10 +118,12 @@ class Alerting:
         # First, so that a run which fails in between is found by the next look.
         with self._store.read() as db:
             bad = incident_runs.unweighed(db)
-        # A thousand crons take a while to judge, and only bad news cannot wait for a poll.
-        if not bad and 0 <= now - self._crons_at < 0.9 * self._config.server.poll:
-            return [], [], []
-        crons = self._crons.statuses(now)
+            # Only bad news cannot wait for a poll.
+            if not bad and 0 <= now - self._crons_at < 0.9 * self._config.server.poll:
+                return [], [], []
+            names = incident_runs.crons_in_question(db, now) | {run.cron for run in bad}
+        # At first all are judged, as the config may have changed.
+        crons = self._crons.statuses(now, names if self._crons_at else None)
         past = [readings.of_cron(cron) for cron in lapses(self._crons.ledger, bad, crons, now)]
         heartbeats = readings.of_heartbeats(crons, self._limits_of(readings.ALL_CRONS))
         present = [*map(readings.of_cron, crons), heartbeats]

@@ -1,17 +1,19 @@
 """Brings each queue's reading and SDK reports together, and asks for the verdict."""
 
+import math
 from collections.abc import Callable
 
 from headway.config.load import SDK_SOURCE, Config
 from headway.config.queues import is_glob, limits_for
 from headway.diagnosis.verdict import diagnose
+from headway.model.processes import Address
 from headway.model.readings import QueueReading, Reading
 from headway.model.samples import Sample
 from headway.model.status import SourceStatus, Verdicts
 from headway.monitor.document import unknown_verdicts
 from headway.monitor.pollers import timeout_for
 from headway.sources import systems_of
-from headway.window.roster import Address, Roster
+from headway.window.roster import MAX_ADDRESSES, MAX_PROCESSES, Roster
 from headway.window.tracker import Tracker
 
 Recall = Callable[[str, float, float], list[Sample]]
@@ -61,6 +63,11 @@ class Judge:
                     f'Reports on the queue "{address.queue}" fit the sources {" and ".join(homes)}'
                     ", and are not used. Set HEADWAY_SOURCE in the workers."
                 )
+        if now - (self._roster.refused_at or -math.inf) < 600:
+            notes.append(
+                f"Some reports are dropped: they name more than {MAX_PROCESSES:,} processes or "
+                f"{MAX_ADDRESSES:,} queues, which are the limits."
+            )
         if not reading.queues:
             notes.append("No queues have been found here yet.")
         crews = self._roster.crews(addresses)

@@ -18,6 +18,7 @@ from headway.sources.base import SourceSettings, Unreadable
 
 log = logging.getLogger("headway")
 
+MAX_QUEUES = 10_000
 RECHECK_POLLS = (12, 192)
 """A bare URL that has given sources is searched for other kinds ever more rarely, between these."""
 
@@ -95,7 +96,10 @@ class SourcePoller(Poller):
         self._source.canary_rows = rows
 
     def fetch(self, now: float) -> Reading:
-        return self._source.read(now, self.named)
+        reading = self._source.read(now, self.named)
+        if len(reading.queues) > MAX_QUEUES:
+            raise Unreadable(f"it has more than {MAX_QUEUES:,} queues, which is the limit")
+        return reading
 
     def run(self) -> None:
         with closing(self._source):

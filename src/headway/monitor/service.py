@@ -1,82 +1,76 @@
 """Everything that `headway serve` runs besides HTTP, and what the routes may ask of it."""
 
 import math
-import time
+import socket
+import threading
+from contextlib import suppress
 from typing import Self
 
-from headway.alerts.heartbeat import Heartbeat
+from headway.alerts.own_alarm import OWN_TARGET, OwnAlarm
 from headway.config.load import Config
+from headway.config.queues import limits_for
 from headway.crons.supervisor import Supervisor
 from headway.incidents.desk import Desk
 from headway.model.status import QueueStatus, StatusDocument
-from headway.monitor.alerting import Alerting
 from headway.monitor.document import current, status_document
-from headway.monitor.loop import Loop
-from headway.monitor.recorder import Recorder
-from headway.store.database import Store
+from headway.monitor.election import RENEW_S, SKEW_S, TERM_S, Election
+from headway.monitor.leader import Leader
+from headway.plumbing.loop import Loop, join_all, problems_of
+from headway.store.database import Store, StoreError
 from headway.store.history import History
 from headway.store.inbox import Inbox
 from headway.store.quarantine_orders import OrderBook
 from headway.store.verdicts import published
 
-FIRST_POLL_S = 2.0
-"""How long start-up waits for the sources, so that the first request gets real verdicts."""
-LAST_DELIVERY_S = 2.0
-
 
 class Service:
     def __init__(self, config: Config) -> None:
-        self.config = config
-        self.store = Store(config.server.store)
+        self.config, server = config, config.server
+        self.store = Store(server.store)
         self.inbox = Inbox(self.store)
         self.orders = OrderBook(self.store)
         self.history = History(self.store)
         self.incidents = Desk(self.store)
         self.crons = Supervisor(
-            self.store,
-            config.crons,
-            redis_url=config.server.redis,
-            sweep=config.server.sweep,
-            ping_key=config.server.ping_key,
+            self.store, config.crons, redis_url=server.redis, ping_key=server.ping_key
         )
-        self._alerting = Alerting(config, self.store, self.crons)
-        self._recorder = Recorder(config, self.store, self.inbox, self.history, self._alerting.hand)
+        self._election = Election(self.store, f"{socket.gethostname()}, {server.listen}")
+        self._leader: Leader | None = None
+        self._changing = threading.Lock()
+        # Apart, so that a slow start or stop of the leader's work cannot cost the lease.
         self._loops = [
-            Loop("polling", self._recorder.step, pause=0, patience=config.server.poll + 30),
-            Loop("history", lambda: self.history.roll_up(time.time()), pause=60, patience=900),
-            Loop("incidents", self._alerting.step, pause=0, patience=60),
-            Loop("pruning", lambda: self.incidents.prune(time.time()), pause=3600, patience=900),
+            Loop("lease", self._election.step, pause=RENEW_S, patience=TERM_S),
+            Loop("leader", self._follow_lease, pause=0.2, patience=60),
         ]
-        self._senders = [
-            Loop("alerts", courier.step, pause=0, patience=config.alerts[name].longest_attempt + 60)
-            for name, courier in self._alerting.couriers.items()
-        ]
-        if url := config.server.heartbeat_url:
-            beat, pause = Heartbeat(url, self.problems), min(12 * config.server.poll, 60)
-            self._senders.append(Loop("heartbeat", beat.step, pause=pause, patience=math.inf))
+        is_observed = limits_for(OWN_TARGET, config.queues, server.poll).mode == "observe"
+        alarms = (
+            OwnAlarm(channel, self.problems, server.link, hold=max(6 * server.poll, 3))
+            for channel in ([] if is_observed else config.alerts.values())
+        )
+        self._alarms = [Loop("own alarm", a.step, pause=1, patience=math.inf) for a in alarms]
 
     def __enter__(self) -> Self:
-        self._recorder.start(FIRST_POLL_S)
-        # Last to start and first to stop: it takes itself to be hearing beats while it runs.
         self.crons.start()
-        for loop in (*self._loops, *self._senders):
-            loop.start()
+        for loop in (*self._loops, *self._alarms):
+            loop.start(after_one_step=True)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.crons.stop()
-        for loop in (*self._loops, *self._senders):
+        for loop in (*self._alarms, *self._loops):
             loop.stop()
-        self._recorder.stop()
-        for loop in self._loops:
-            loop.join(3)
-        for courier in self._alerting.couriers.values():
-            courier.wake()
-        # A message under way gets a moment to be marked as sent, but a receiver may hang.
-        deadline = time.monotonic() + LAST_DELIVERY_S
-        for loop in self._senders:
-            loop.join(max(0.0, deadline - time.monotonic()))
+        join_all(self._loops, 3)
+        with self._changing:
+            if self._leader:
+                self._leader.stop(deposed=not self.is_leader)
+        with suppress(StoreError):
+            self._election.resign()
+        self.crons.stop()
         self.store.close()
+
+    @property
+    def is_leader(self) -> bool:
+        leader = self._leader
+        return leader is not None and leader.term == self._election.term()
 
     def status(self, now: float) -> StatusDocument:
         return status_document(published(self.store), self.crons.statuses(now), now)
@@ -90,9 +84,20 @@ class Service:
 
     def problems(self) -> list[str]:
         """What is wrong with Headway itself. Anybody may ask, so details are left to the log."""
-        problems = [
-            problem for loop in (*self._loops, *self._senders) if (problem := loop.problem())
-        ]
-        if self.crons.problem():
-            problems.append("the cron sweep is failing; see the log")
+        leader, (lease, change) = self._leader, self._loops
+        problems = problems_of([change, *self.crons.loops]) + (leader.problems() if leader else [])
+        if lease.problem():
+            problems.insert(0, "the store cannot be used; see the log")
+        if (skew := self._election.skew) > SKEW_S:
+            problems.append(f"this server's clock is about {skew:.0f} s from the leader's")
         return problems
+
+    def _follow_lease(self) -> None:
+        with self._changing:
+            if self._leader and not self.is_leader:
+                leader, self._leader = self._leader, None
+                leader.stop(deposed=True)
+            if not self._leader and (term := self._election.term()) is not None:
+                leader = Leader(self.config, self.store, term, self.crons, self.problems)
+                leader.start()
+                self._leader = leader

@@ -2,10 +2,10 @@
 
 from headway.config.load import SDK_SOURCE
 from headway.model.limits import Limits
-from headway.model.processes import Process
+from headway.model.processes import Address, Process
 from headway.model.status import SourceStatus
 from headway.sources import systems_of
-from headway.window.roster import Address, Roster
+from headway.window.roster import Roster
 from headway.window.workers import Workers
 
 

@@ -38,8 +38,6 @@ class Watch:
         for poller in [*self._sources.values(), *self._urls]:
             poller.stop()
         self._polls.put(None)
-        if self._writing:
-            self._writing.stop()
 
     def names(self) -> list[str]:
         """The sources that have verdicts to show."""

@@ -40,6 +40,7 @@ class WriterThread(threading.Thread):
         self._orders_until = 0.0
         self._strays: set[str] = set()
         self._wake, self._stopping = threading.Event(), False
+        self._takes_back = False
         self._error: str | None = None
 
     def canary(self, queue: str, limits: Limits, now: float) -> Canary:
@@ -62,8 +63,8 @@ class WriterThread(threading.Thread):
         if orders:
             self._wake.set()
 
-    def stop(self) -> None:
-        self._stopping = True
+    def stop(self, *, take_back: bool) -> None:
+        self._takes_back, self._stopping = take_back, True
         self._wake.set()
 
     def run(self) -> None:
@@ -73,7 +74,7 @@ class WriterThread(threading.Thread):
                 self._step()
                 due = [each.next_at - time.time() for each in self.rounds.values()]
                 self._wake.wait(min([GRAB_S if self._orders else self._poll, *due]))
-            for queue in self.rounds:
+            for queue in self.rounds if self._takes_back else ():
                 with suppress(Unreadable, StoreError):
                     self.writer.remove_canary(queue, ended=False)
 

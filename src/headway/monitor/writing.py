@@ -93,14 +93,14 @@ class Writing:
             (self._without_orders.discard if orders else self._without_orders.add)(name)
         self._warden.write_timeline(now)
 
-    def stop(self) -> None:
+    def stop(self, *, take_back: bool) -> None:
         self._stopping = True
         threads, deadline = list(self._threads.values()), time.monotonic() + CLEAN_UP_S
         for caller in list(self._callers.values()):
             caller.stop()
         for thread in threads:
-            thread.stop()
-        for thread in threads:
+            thread.stop(take_back=take_back)
+        for thread in threads if take_back else ():
             thread.join(max(0.0, deadline - time.monotonic()))
 
     def _amend(self, source: str, queue: QueueReading, now: float) -> QueueReading:
@@ -138,7 +138,7 @@ class Writing:
             settings, rows = self._sources[source]
             thread = WriterThread(source, settings, self._poll, rows)
             if self._stopping:
-                thread.stop()
+                thread.stop(take_back=False)
             thread.start()
             self._threads[source] = thread
         return self._threads[source]

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
-from headway.model.cron_runs import HOOK_DUE, Cron, Run
+from headway.model.cron_runs import HOOK_DUE, Cron, Run, State
 from headway.store.cron_tables import crons, runs
 
 KEPT = 100
@@ -30,8 +30,9 @@ def _by_cron(rows: Iterable[Any]) -> dict[str, list[Run]]:
     return grouped
 
 
-def all_crons(db: sa.Connection) -> dict[str, Cron]:
+def all_crons(db: sa.Connection, names: Collection[str] | None = None) -> dict[str, Cron]:
     query = sa.select(*(column for column in crons.columns if column.name != "log"))
+    query = query if names is None else query.where(crons.c.name.in_(names))
     return {row.name: Cron(*row) for row in db.execute(query)}
 
 
@@ -68,15 +69,25 @@ def since_cursors(db: sa.Connection, names: Collection[str]) -> dict[str, list[R
     return _by_cron(db.execute(query))
 
 
-def since_success(db: sa.Connection) -> dict[str, list[Run]]:
-    """All that bears on each cron's status: whatever had not ended when its last success began."""
+def since_success(db: sa.Connection, names: Collection[str] | None = None) -> dict[str, list[Run]]:
+    """All that bears on each cron's status: its last success, and what had not ended by then."""
     other = runs.alias()
-    succeeded = sa.select(other.c.cron, sa.func.max(other.c.started_at).label("at"))
-    last = succeeded.where(other.c.state == "succeeded").group_by(other.c.cron).subquery()
-    query = _BRIEF.select_from(runs.outerjoin(last, last.c.cron == runs.c.cron)).where(
-        last.c.at.is_(None) | (runs.c.state == "running") | (last.c.at <= _LATEST_AT)
+
+    def last_success(cron: sa.ColumnElement[str]) -> sa.ColumnElement[float]:
+        its = (other.c.state == "succeeded") & (other.c.cron == cron)
+        return sa.select(sa.func.max(other.c.started_at)).where(its).scalar_subquery()
+
+    # Two parts, so that the many earlier successes are never read.
+    latest = sa.select(sa.literal("succeeded"), crons.c.name, last_success(crons.c.name))
+    others = _BRIEF.where(
+        runs.c.state.in_([state for state in get_args(State) if state != "succeeded"]),
+        (runs.c.state == "running")
+        | (sa.func.coalesce(last_success(runs.c.cron), 0) <= _LATEST_AT),
     )
-    return _by_cron(db.execute(query))
+    if names is not None:
+        latest, others = latest.where(crons.c.name.in_(names)), others.where(runs.c.cron.in_(names))
+    place = sa.tuple_(runs.c.state, runs.c.cron, runs.c.started_at)
+    return _by_cron(db.execute(sa.union_all(_BRIEF.where(place.in_(latest)), others)))
 
 
 def add_runs(db: sa.Connection, new: Sequence[Run]) -> None:

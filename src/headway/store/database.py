@@ -1,8 +1,9 @@
 """Opens the store, brings its schema up to date, and hands out transactions."""
 
+import copy
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
+from headway.plumbing.loop import Setback
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 WAIT_S = 5
@@ -19,7 +21,15 @@ _MIGRATION_LOCK = 0x48454144
 metadata = sa.MetaData()
 
 
-class StoreError(Exception):
+_IN_TERM: sa.Select[Any] = (
+    sa.select(sa.column("term"))
+    .select_from(sa.table("lease"))
+    .where(sa.column("term") == sa.bindparam("term"))
+    .with_for_update(read=True, key_share=True)
+)
+
+
+class StoreError(Setback):
     """The store cannot be used just now."""
 
 
@@ -30,11 +40,12 @@ class Store:
         self.engine = _engine(url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         # SQLite makes a second writer sleep and try again; a lock hands over at once.
-        self._writer: AbstractContextManager[Any] = (
-            threading.Lock() if self.is_sqlite else nullcontext()
-        )
+        self._writer = threading.Lock()
+        self._term: int | None = None
+        self._inode: int | None = None
         try:
             self._migrate()
+            self._inode = self._inode_now()
         except StoreError as error:
             self.close()
             raise UnusableInput(str(error)) from None
@@ -52,11 +63,19 @@ class Store:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """One transaction, committed on leaving. Raises StoreError."""
-        with self._writer, self.read() as connection:
+        with self._turn_to_write(), self.read() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if self._term is not None and not connection.scalar(_IN_TERM, {"term": self._term}):
+                raise StoreError("this server's term as the leader is over")
             yield connection
             connection.commit()
+
+    def fenced(self, term: int) -> "Store":
+        """The same store, which writes only while that term of the lease lasts."""
+        twin = copy.copy(self)
+        twin._term = term
+        return twin
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that can take an ON CONFLICT clause."""
@@ -70,6 +89,27 @@ class Store:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def _turn_to_write(self) -> Iterator[None]:
+        if not self.is_sqlite:
+            yield
+            return
+        # SQLite would go on writing to a file that nobody can open again.
+        if self._inode not in (None, self._inode_now()):
+            raise StoreError(f"the store {self._label} was removed or replaced: restart Headway")
+        if not self._writer.acquire(timeout=WAIT_S):
+            raise StoreError(f"cannot use the store {self._label}: database is locked")
+        try:
+            yield
+        finally:
+            self._writer.release()
+
+    def _inode_now(self) -> int | None:
+        try:
+            return Path(self.engine.url.database or "").stat().st_ino if self.is_sqlite else None
+        except OSError:
+            return None
 
     def _migrate(self) -> None:
         known = sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
@@ -95,7 +135,8 @@ class Store:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with self.write() as connection:
             if not self.is_sqlite:
-                connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
+                for limit in ("statement_timeout", "idle_in_transaction_session_timeout"):
+                    connection.exec_driver_sql(f"SET LOCAL {limit} = 0")
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
@@ -120,7 +161,9 @@ def _engine(text: str) -> sa.Engine:
             connect_args={
                 "connect_timeout": WAIT_S,
                 "tcp_user_timeout": 4000 * WAIT_S,
-                "options": f"{url.query.get('options', '')} -c statement_timeout={4 * WAIT_S}s",
+                "options": f"{url.query.get('options', '')} -c statement_timeout={4 * WAIT_S}s "
+                # A server that freezes must not keep its locks.
+                f"-c idle_in_transaction_session_timeout={2 * WAIT_S}s",
             },
         )
     except ImportError:

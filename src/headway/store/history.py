@@ -43,16 +43,22 @@ class History:
 
     def add(self, new: Mapping[str, Sample]) -> None:
         """Store one sample for each queue id."""
-        if not new:
-            return
+        if rows := self.rows(new):
+            with self._store.write() as connection:
+                self.add_rows(connection, rows)
+
+    def add_rows(self, connection: sa.Connection, rows: list[dict[str, object]]) -> None:
+        if rows:
+            connection.execute(self._store.insert(samples).on_conflict_do_nothing(), rows)
+
+    def rows(self, new: Mapping[str, Sample]) -> list[dict[str, object]]:
+        """For `add_rows`, in a transaction that begins later."""
         if missing := [{"id": queue_id} for queue_id in new if queue_id not in self._keys]:
             with self._store.write() as connection:
                 connection.execute(self._store.insert(queues).on_conflict_do_nothing(), missing)
                 keys = {row.id: row.key for row in connection.execute(queues.select())}
             self._keys = keys
-        rows = [_row(self._keys[queue_id], 0, sample) for queue_id, sample in new.items()]
-        with self._store.write() as connection:
-            connection.execute(self._store.insert(samples).on_conflict_do_nothing(), rows)
+        return [_row(self._keys[queue_id], 0, sample) for queue_id, sample in new.items()]
 
     def read(self, queue_id: str, after: float, before: float, step: int = 0) -> list[Sample]:
         """Samples in order, at the finest step from `step` up that still exists for each time."""
@@ -112,8 +118,7 @@ class History:
         latest = connection.scalar(_LATEST, {"key": key, "of_step": step}) or 0.0
         ended = map(_decode, _between(connection, key, finer, latest, now // step * step))
         periods = groupby(ended, key=lambda sample: sample.at // step)
-        if rows := [_row(key, step, merge(list(period))) for _, period in periods]:
-            connection.execute(self._store.insert(samples).on_conflict_do_nothing(), rows)
+        self.add_rows(connection, [_row(key, step, merge(list(period))) for _, period in periods])
 
 
 def _between(

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from headway.model.cron_runs import Run
 from headway.store.cron_tables import runs
 from headway.store.database import Store
-from headway.store.incident_tables import weighed_runs
+from headway.store.incident_tables import incidents, weighed_runs
 
 _BRIEF = sa.select(*(column for column in runs.columns if column.name != "output"))
 _UNWEIGHED = _BRIEF.where(
@@ -18,6 +18,14 @@ _UNWEIGHED = _BRIEF.where(
 
 def unweighed(db: sa.Connection) -> list[Run]:
     return [Run(*row) for row in db.execute(_UNWEIGHED)]
+
+
+def crons_in_question(db: sa.Connection, now: float) -> set[str]:
+    """Those with an open incident or a silent run. Any other needs a bad run to be in trouble."""
+    is_silent = sa.func.coalesce(runs.c.last_beat_at, runs.c.started_at) + runs.c.dead_after < now
+    silent = db.scalars(sa.select(runs.c.cron).where(runs.c.state == "running", is_silent))
+    targets = db.scalars(sa.select(incidents.c.target).where(incidents.c.resolved_at.is_(None)))
+    return {*silent, *(each[5:] for each in targets if each.startswith("cron/"))}
 
 
 def ended(db: sa.Connection, cron: str) -> list[Run]:

@@ -58,10 +58,9 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return error_reply(error.status if isinstance(error, Refusal) else 503, str(error))
 
 
-def bind(settings: ServerSettings) -> socket.socket:
-    """Claim the address, without listening yet. Raises UnusableInput."""
-    host, port = parse_address(settings.listen)
-    if not is_loopback(host) and not settings.token:
+def check_tokens(settings: ServerSettings) -> None:
+    """Raises UnusableInput."""
+    if not is_loopback(parse_address(settings.listen)[0]) and not settings.token:
         raise UnusableInput(
             f"{settings.listen} can be reached from other machines, so it needs a token: set "
             "HEADWAY_TOKEN or server.token, or listen on 127.0.0.1"
@@ -70,6 +69,12 @@ def bind(settings: ServerSettings) -> socket.socket:
         raise UnusableInput(
             "server.report_token protects nothing by itself: set HEADWAY_TOKEN or server.token too"
         )
+
+
+def bind(settings: ServerSettings) -> socket.socket:
+    """Claim the address, without listening yet. Raises UnusableInput."""
+    check_tokens(settings)
+    host, port = parse_address(settings.listen)
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     # asyncio leaves this off for a socket that it did not make, and replies then wait 40 ms.
@@ -87,9 +92,10 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def http_server(service: Service) -> uvicorn.Server:
+def http_server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
-        create_app(service),
+        app,
+        interface="asgi3",
         http="httptools",
         ws="none",
         lifespan="off",

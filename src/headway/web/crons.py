@@ -1,6 +1,7 @@
 """The routes of cron runs."""
 
 import re
+from functools import partial
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -50,9 +51,9 @@ def routes(supervisor: Supervisor) -> list[Route]:
 
     async def health(request: Request) -> Response:
         name = request.path_params["name"]
-        for cron in await in_thread(supervisor.statuses):
-            if cron.name == name:
-                return json_reply(cron, 200 if cron.status in ("ok", "warning") else 503)
+        only = [name] if is_name(name) else []
+        for cron in await in_thread(partial(supervisor.statuses, only=only)):
+            return json_reply(cron, 200 if cron.status in ("ok", "warning") else 503)
         raise Refusal(404, f'there is no cron "{name[:100]}"')
 
     runs = "/api/v1/crons/{name}/runs"

@@ -3,6 +3,7 @@
 HELP = {
     "build_info": "Always 1, with Headway's version.",
     "healthy": "1 while Headway's own loops and its store work.",
+    "leader": "1 on the server that holds the lease.",
     "store_up": "1 if the store could be read for this scrape.",
     "status": "1 for the worst status of any queue or cron, and 0 for the others.",
     "incidents_open": "Open incidents.",

@@ -74,6 +74,7 @@ class _Verdicts(Collector):
         except StoreError:
             readable = False
         gauges.add("build_info", 1, version=self._version)
+        gauges.add("leader", self._service.is_leader)
         gauges.add("store_up", readable)
         gauges.add("healthy", readable and not self._service.problems())
         return [family for family in families.values() if family.samples]

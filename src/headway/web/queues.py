@@ -4,7 +4,6 @@ import time
 from typing import Literal
 
 from msgspec import Struct
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -12,12 +11,14 @@ from starlette.routing import Route
 from headway.model.quarantine import Order
 from headway.model.reports import MAX_BODY, Envelope
 from headway.monitor.service import Service
+from headway.web.intake import Intake
 from headway.web.replies import Refusal, json_reply, read_json
 
 
 class OwnHealth(Struct):
     status: Literal["ok", "failing"]
     problems: list[str]
+    leader: bool
 
 
 class Stored(Struct, omit_defaults=True):
@@ -37,20 +38,19 @@ def routes(service: Service) -> list[Route]:
             raise Refusal(404, f'there is no queue "{queue_id[:300]}"')
         return json_reply(queue, 200 if queue.status in ("ok", "warning") else 503)
 
-    def own_health(request: Request) -> Response:
+    async def own_health(request: Request) -> Response:
         problems = service.problems()
         return json_reply(
-            OwnHealth("failing" if problems else "ok", problems),
+            OwnHealth("failing" if problems else "ok", problems, service.is_leader),
             503 if problems else 200,
         )
 
-    def store_reports(envelope: Envelope, now: float) -> Stored:
-        service.inbox.put(envelope, now)
-        return Stored(len(envelope.reports), service.orders.for_senders(envelope.reports, now))
+    intake = Intake(service)
 
     async def take_reports(request: Request) -> Response:
         envelope = await read_json(request, Envelope, MAX_BODY)
-        return json_reply(await run_in_threadpool(store_reports, envelope, time.time()))
+        size = int(request.headers.get("content-length", MAX_BODY))
+        return json_reply(Stored(len(envelope.reports), await intake.put(envelope, size)))
 
     return [
         Route("/api/v1/reports", take_reports, methods=["POST"]),

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct, structs
 
+from headway.model.processes import Counted
 from headway.model.readings import Job, QueueReading
 from headway.model.samples import NO_RESULT, Scope
-from headway.window.roster import Counted
 
 _NETWORK = re.compile(r"connect|timed? ?out|unreachable|unavailable|not known|resolv", re.I)
 _ADDRESS = re.compile(

@@ -2,31 +2,17 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from headway.model.processes import Process, Received
-from headway.model.reports import Report, Tally
+from headway.model.processes import Address, Counted, Process, Received, Unused
+from headway.model.reports import Report
 
 REMEMBERED_S = 600.0
 """Twice as long as the SDK keeps trying to send a report, so that a repeat is always known."""
 MAX_UNUSED = 20_000
-
-
-class Address(NamedTuple):
-    """A queue as a report names it."""
-
-    system: str
-    source: str | None
-    queue: str
-
-
-class Counted(Struct, frozen=True):
-    tally: Tally
-    worker: str
-    at: float
-    offset: float
+MAX_PROCESSES = 20_000
+MAX_ADDRESSES = 20_000
 
 
 class Crew(Struct, frozen=True):
@@ -39,16 +25,38 @@ class Crew(Struct, frozen=True):
     counted: list[Counted] = []
     fleet_reports: bool = False
     """Some worker of the same source says which queues it serves."""
+    children: Mapping[str, list[Process]] = {}
+    """Of each main process, those that have not ended."""
 
 
 class Roster:
-    def __init__(self, processes: Iterable[Process], now: float) -> None:
+    def __init__(
+        self, processes: Iterable[Process], now: float, unused: Iterable[Unused] = ()
+    ) -> None:
         self._processes: dict[str, Process] = {}
         self._members: dict[Address, set[str]] = {}
         self._unused: dict[Address, deque[Counted]] = {}
         self._hearing_since = now
+        self.refused_at: float | None = None
+        """When a report was last dropped for naming one process or queue too many."""
+        self._addresses: set[Address] = set()
         for process in processes:
             self._enrol(process)
+        for address, counted in unused:
+            self._keep(address, counted)
+
+    def is_new(self, report: Report) -> bool:
+        known = self._processes.get(report.process)
+        return known is None or report.seq > known.report.seq
+
+    def unused_failures(self) -> list[Unused]:
+        """What the next leader must not miss. Plain counts are of no use after a break."""
+        return [
+            (address, counted)
+            for address, unused in self._unused.items()
+            for counted in unused
+            if counted.tally.failures or counted.tally.recovered
+        ]
 
     def hear_from(self, now: float) -> None:
         """Note that the monitor was deaf until now: silence before that proves nothing."""
@@ -60,12 +68,16 @@ class Roster:
         for received in reports:
             report = received.report
             known = self._processes.get(report.process)
-            if known and report.seq <= known.report.seq:
+            if not self.is_new(report):
+                continue
+            if not self._has_room_for(report):
+                self.refused_at = now
                 continue
             at = min(report.at + received.offset, now)
             for queue, tally in report.queues.items():
-                unused = self._unused.setdefault(_address(report, queue), deque(maxlen=MAX_UNUSED))
-                unused.append(Counted(tally, report.worker, at, received.offset))
+                self._keep(
+                    _address(report, queue), Counted(tally, report.worker, at, received.offset)
+                )
             ran = {
                 name for name, t in report.queues.items() if t.started or t.succeeded or t.failed
             }
@@ -91,13 +103,20 @@ class Roster:
                 unused.popleft()
             if not unused:
                 del self._unused[address]
-        if self._hearing_since > horizon:
-            return []
-        gone = {key for key, p in self._processes.items() if self._last_sign(p) < horizon}
+        everyone = self._processes.items()
+        # One from the future was heard before the clock stepped back.
+        gone = {key for key, p in everyone if p.taken_at > now + 1}
+        if self._hearing_since <= horizon:
+            gone |= {key for key, p in everyone if self._last_sign(p) < horizon}
+        if len(everyone) > MAX_PROCESSES // 2:  # Make room, at the cost of those who signed off.
+            gone |= {
+                key for key, p in everyone if p.report.end == "goodbye" and p.taken_at < now - 60
+            }
         for key in gone:
             del self._processes[key]
         if gone:
             self._members = {a: left for a, ids in self._members.items() if (left := ids - gone)}
+        self._addresses = self._members.keys() | self._unused.keys()
         return list(gone)
 
     def addresses(self) -> set[Address]:
@@ -114,18 +133,35 @@ class Roster:
             for address in addresses
         }
         fleet = any(p.report.serves is not None for group in members.values() for p in group)
+        children = defaultdict(list)
+        for process in self._processes.values():
+            if process.report.parent and not process.report.end:
+                children[process.report.parent].append(process)
         crews: dict[str, Crew] = defaultdict(
-            lambda: Crew(self._processes, self._hearing_since, fleet_reports=fleet)
+            lambda: Crew(self._processes, self._hearing_since, [], [], fleet, children)
         )
         for address, processes in members.items():
             crews[address.queue].processes.extend(processes)
             crews[address.queue].counted.extend(self._unused.pop(address, ()))
         return crews
 
+    def _has_room_for(self, report: Report) -> bool:
+        if len(self._processes) >= MAX_PROCESSES and report.process not in self._processes:
+            return False
+        if len(self._addresses) < MAX_ADDRESSES:
+            return True
+        names = (*report.queues, *(report.serves or ()), *(job.queue for job in report.running))
+        return all(_address(report, name) in self._addresses for name in names)
+
+    def _keep(self, address: Address, counted: Counted) -> None:
+        self._addresses.add(address)
+        self._unused.setdefault(address, deque(maxlen=MAX_UNUSED)).append(counted)
+
     def _enrol(self, process: Process) -> None:
         self._processes[process.report.process] = process
         for queue in process.queues:
             address = _address(process.report, queue)
+            self._addresses.add(address)
             self._members.setdefault(address, set()).add(process.report.process)
 
     def _last_sign(self, process: Process) -> float:

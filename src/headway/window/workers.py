@@ -90,9 +90,7 @@ class Workers:
         return None
 
     def _family(self, main: Process) -> list[Process]:
-        everyone = self._crew.everyone.values()
-        key = main.report.process
-        return [main, *(p for p in everyone if p.report.parent == key and not p.report.end)]
+        return [main, *self._crew.children.get(main.report.process, ())]
 
     def _gone_at(self, process: Process) -> float | None:
         """When it became known that the process is gone; None while it lives."""

@@ -1,0 +1,47 @@
+"""The lease that makes one server the leader. Each new holder has a higher term."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from headway.store.database import Store
+from headway.store.tables import lease
+
+# A frozen leader may be in the middle of a transaction, which would hold the takeover up for ever.
+_END_HOLDERS = sa.text(
+    "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) "
+    "WHERE relation = 'lease'::regclass AND mode <> 'AccessShareLock' "
+    "AND datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()"
+)
+
+
+class Lease(NamedTuple):
+    term: int
+    holder: str | None
+    renewed_at: float
+
+
+def look(store: Store) -> Lease:
+    with store.read() as db:
+        return Lease(*db.execute(lease.select()).one())
+
+
+def take(store: Store, seen: Lease, holder: str, now: float) -> bool:
+    """Begin the next term, unless the lease has changed since it was seen."""
+    unchanged = (lease.c.term == seen.term) & (lease.c.renewed_at == seen.renewed_at)
+    values = {"term": seen.term + 1, "holder": holder, "renewed_at": now}
+    with store.write() as db:
+        if seen.holder and not store.is_sqlite:
+            db.execute(_END_HOLDERS)
+        return bool(db.execute(lease.update().where(unchanged).values(values)).rowcount)
+
+
+def renew(store: Store, term: int, now: float) -> bool:
+    with store.write() as db:
+        renewal = lease.update().where(lease.c.term == term).values(renewed_at=now)
+        return bool(db.execute(renewal).rowcount)
+
+
+def release(store: Store, term: int) -> None:
+    with store.write() as db:
+        db.execute(lease.update().where(lease.c.term == term).values(holder=None))
