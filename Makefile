@@ -6,7 +6,7 @@ JOBS ?= 4
 SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light \
 	rabbitmq-server ruby-sidekiq $(if $(shell command -v npm),,nodejs npm)
 
-.PHONY: demo test quick lint bench servers pins
+.PHONY: demo test quick chaos lint bench servers pins
 
 demo: $(VENV)/.runtime
 	$(BIN)/headway demo $(ARGS)
@@ -16,6 +16,10 @@ test: $(VENV)/.dev
 
 quick: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
+
+chaos: $(VENV)/.dev
+	CHAOS_SEEDS="1 2 3 4" CHAOS_ROUNDS=5 FUZZ_CASES=50000 \
+		$(BIN)/pytest -n 2 --timeout 0 tests/outages/test_chaos.py tests/limits/test_fuzz.py $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -4,7 +4,6 @@ Collecting is a real `headway serve` on 50 RQ queues, measured over some polls a
 week. The queues are idle and Redis's own CPU is not counted, so that figure is a low one.
 """
 
-import os
 import resource
 import subprocess
 import tempfile
@@ -15,6 +14,7 @@ from pathlib import Path
 import redis
 import sqlalchemy as sa
 
+from benchmarks._gauges import cpu_seconds
 from headway.store.database import Store
 from headway.store.tables import queues, samples
 from tests.calibration import week
@@ -26,11 +26,6 @@ from tests.support.processes import HEADWAY
 QUEUES = 50
 POLL_S = 5
 POLLS = 100
-
-
-def cpu_of(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def collecting(folder):
@@ -53,7 +48,7 @@ def _once_polled(store, monitor, wanted):
         with store.read() as db:
             polls = db.scalar(sa.select(sa.func.count()).where(samples.c.step == 0)) / QUEUES
         if polls >= wanted:
-            return cpu_of(monitor.process.popen.pid), polls
+            return cpu_seconds(monitor.process.popen.pid), polls
         time.sleep(0.5)
 
 

@@ -20,7 +20,8 @@ from headway.store.database import Store
 from tests.support import servers
 from tests.support.monitor import Monitor
 
-SETTLE_S, MEASURE_S = 40, 120
+SETTLE_S, MEASURE_S = 420, 120
+"""It settles until the windows are long enough to be thinned."""
 
 
 class Connection:

@@ -1,19 +1,18 @@
 """What the SDK costs a job: CPU, and commands to the broker.
 
-The yardstick is the least that anyone would add by hand: two labelled counters behind locks, as
-prometheus-client keeps them, raised from Celery's signals.
+The yardsticks are Celery's own events, which Flower needs, and the least that anyone would add by
+hand: two prometheus-client counters, raised from Celery's signals.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections import Counter
 
 from celery import Celery, signals
 from celery.app.trace import build_tracer
+from prometheus_client import Counter
 
 import headway
 from tests.sdk.collector import Collector
@@ -21,7 +20,7 @@ from tests.support.processes import environment
 from tests.support.servers import Redis
 
 TRACED, QUEUED, ROUNDS = 20_000, 3_000, 5
-VARIANTS = ("plain", "counters", "headway")
+VARIANTS = ("plain", "counters", "headway", "events")
 
 
 def make_app(variant, broker="memory://"):
@@ -30,16 +29,15 @@ def make_app(variant, broker="memory://"):
         headway.instrument(app)
     elif variant == "counters":
         for signal in (signals.task_prerun, signals.task_postrun):
-            signal.connect(counter(), weak=False)
+            signal.connect(counter(signal.name), weak=False)
     return app
 
 
-def counter():
-    counts, lock = Counter(), threading.Lock()
+def counter(name):
+    counts = Counter(name, name, ["task", "queue"])
 
     def raise_count(task, **_):
-        with lock:
-            counts[task.name, task.request.delivery_info["routing_key"]] += 1
+        counts.labels(task.name, task.request.delivery_info["routing_key"]).inc()
 
     return raise_count
 
@@ -97,7 +95,7 @@ def fleet(variant):
         lambda **_: setattr(step, "began", time.process_time()), weak=False
     )
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
-    app.worker_main(["--quiet", "worker", "-P", "solo", *quiet])
+    app.worker_main(["--quiet", "worker", "-P", "solo", *quiet, *["-E"] * (variant == "events")])
 
 
 def measure(part, variant, env):
@@ -131,6 +129,12 @@ def main():
         row = [best[variant][place] for variant in VARIANTS]
         against = f" {row[2] - row[0]:+7.2f}, {row[2] / row[0]:.2f} x plain"
         print(label.ljust(28), *(f"{figure:9.2f}" for figure in row), against)
+    plain, counters, ours, events = (best[variant] for variant in VARIANTS)
+    added = ours[0] - plain[0]
+    print(
+        f"In the tracer it adds {added / (counters[0] - plain[0]):.1f} times what the counters do"
+    )
+    print(f"That is 1/{(events[2] - plain[2]) / added:.0f} of what events add to the worker")
     print(f"headway.job block: {job:.1f} µs")
 
 

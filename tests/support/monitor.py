@@ -11,7 +11,19 @@ from tests.support.waiting import until
 class Monitor:
     """`config` is TOML. The port and, unless one is given, a SQLite store are filled in."""
 
-    def __init__(self, folder, config="", *, server="", store=None, args=(), env=None, port=None):
+    def __init__(
+        self,
+        folder,
+        config="",
+        *,
+        server="",
+        store=None,
+        args=(),
+        env=None,
+        port=None,
+        program=HEADWAY,
+    ):
+        self.program = program
         self.folder, self.args, self.env = folder, args, env
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -23,7 +35,7 @@ class Monitor:
         )
 
     def start(self):
-        command = [*HEADWAY, "serve", "-c", self.config, *self.args]
+        command = [*self.program, "serve", "-c", self.config, *self.args]
         log = self.folder / f"monitor-{self.port}.log"
         self.process = Process(command, log, self.env, cwd=self.folder)
         until(self._listens, 60, self.process.output)
@@ -36,11 +48,11 @@ class Monitor:
     def kill(self):
         self.process.kill()
 
-    def request(self, path, data=None, headers=None, method=None):
+    def request(self, path, data=None, headers=None, method=None, timeout=20):
         """Return (status, headers, body), whatever the status."""
         request = urllib.request.Request(self.url + path, data, headers or {}, method=method)
         try:
-            reply = urllib.request.urlopen(request, timeout=20)
+            reply = urllib.request.urlopen(request, timeout=timeout)
         except urllib.error.HTTPError as error:
             reply = error
         with reply:

@@ -22,15 +22,17 @@ class OwnAlarm:
     ) -> None:
         self._channel, self._problems, self._link, self._hold = channel, problems, link, hold
         self._told: Message | None = None
-        self._agreed_at = time.monotonic()
-        """When what the channel has been told was last true."""
+        self._untrue_since: float | None = None
+        """Since when what the channel has been told is seen not to hold."""
         self._parcel_id, self._attempts = str(uuid.uuid4()), 0
 
     def step(self) -> float | None:
         problems = self._problems()
         if bool(problems) == bool(self._told):
-            self._agreed_at = time.monotonic()
-        if time.monotonic() - self._agreed_at < self._hold:
+            self._untrue_since = None
+            return None
+        self._untrue_since = self._untrue_since or time.monotonic()
+        if time.monotonic() - self._untrue_since < self._hold:
             return None
         message = _resolved(self._told) if self._told else _opened(problems)
         try:
@@ -40,7 +42,7 @@ class OwnAlarm:
             if self._attempts == 1:
                 log.error("the alert about Headway itself was not delivered: %s", error)
             return max(backoff(self._attempts), error.wait)
-        self._told, self._agreed_at = None if self._told else message, time.monotonic()
+        self._told, self._untrue_since = None if self._told else message, None
         self._parcel_id, self._attempts = str(uuid.uuid4()), 0
         return None
 

@@ -1,7 +1,12 @@
-"""The `headway` command."""
+"""The `headway` command. The headway-sdk wheel has this file, and none of those beside it."""
 
 import sys
 from contextlib import suppress
+
+_SDK_ONLY = """headway: only headway-sdk is installed, which can do this:
+  headway probe [--stuck-after 5m]
+  headway run NAME -- COMMAND...
+Install headway in its place for the rest."""
 
 
 def main() -> None:
@@ -14,19 +19,27 @@ def main() -> None:
             if is_name(name):
                 sys.exit(run_command(name, command))
         case ["probe"]:
-            sys.exit(_probe(None))
+            _probe(None)
         case ["probe", "--stuck-after", text]:
-            from headway.model.durations import parse_duration
+            _probe(text)
+        case ["probe", option] if option.startswith("--stuck-after="):
+            _probe(option.partition("=")[2])
 
-            with suppress(ValueError):
-                sys.exit(_probe(parse_duration(text)))
+    from importlib.util import find_spec
+
+    if not find_spec("headway.cli.group"):
+        print(_SDK_ONLY, file=sys.stderr)
+        sys.exit(3)
 
     from headway.cli.group import run_cli
 
     run_cli()
 
 
-def _probe(stuck_after: float | None) -> int:
+def _probe(stuck_after: str | None) -> None:
+    """Returns only if that is no duration."""
+    from headway.model.durations import parse_duration
     from headway.sdk.probe import probe
 
-    return probe(stuck_after)
+    with suppress(ValueError):
+        sys.exit(probe(None if stuck_after is None else parse_duration(stuck_after)))

@@ -190,7 +190,7 @@ class Sample(Struct, frozen=True, omit_defaults=True):
 
 def add_counts(parts: Iterable[dict[K, int]]) -> dict[K, int]:
     total: dict[K, int] = {}
-    for part in parts:
+    for part in filter(None, parts):
         for key, count in part.items():
             total[key] = total.get(key, 0) + count
     return total

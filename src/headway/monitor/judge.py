@@ -30,6 +30,7 @@ class Judge:
         self._recall = recall
         self._kinds: dict[str, str] = {}
         self._trackers: dict[str, dict[str, Tracker]] = {SDK_SOURCE: {}}
+        self._read_at: dict[str, float] = {}
         self._recalled: dict[str, list[str]] = {}
         self._samples: dict[str, Sample] = {}
         self._placing: dict[Address, float] = {}
@@ -47,7 +48,7 @@ class Judge:
         self._recalled[verdicts.source.name] = [queue.id for queue in verdicts.queues]
 
     def read(self, source: str, reading: Reading, now: float) -> Verdicts:
-        trackers = self._trackers.get(source, {})
+        trackers, self._read_at[source] = self._trackers.get(source, {}), now
         self._trackers[source] = trackers = {
             queue.name: trackers.get(queue.name) or self._tracker(f"{source}/{queue.name}", now)
             for queue in reading.queues
@@ -91,12 +92,14 @@ class Judge:
         """Judge the queues that reports name and that no source has, on the reports alone."""
         homeless = [a for a in self._roster.addresses() if self._homes(a) in ([], [SDK_SOURCE])]
         self._placing = {address: self._placing.get(address, now) for address in homeless}
-        due = now - PLACING_POLLS * self._config.server.poll
+        poll = self._config.server.poll
+        due = now - PLACING_POLLS * poll
         names = {
             address.queue
             for address, since in self._placing.items()
-            # A source that has never been read may yet turn out to have it.
-            if since <= due and all(name in self._trackers for name in self._candidates(address))
+            # A source that has not been read since may yet turn out to have it.
+            if since <= due
+            and all(self._read_at.get(name, 0) > since + poll for name in self._candidates(address))
         }
         verdicts = self.read(SDK_SOURCE, Reading(tuple(map(QueueReading, sorted(names)))), now)
         return [verdicts] if names else []

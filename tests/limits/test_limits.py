@@ -1,0 +1,70 @@
+"""Past a stated limit, the answer is a clear refusal."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from headway.config.load import Config
+from headway.model.processes import Received
+from headway.model.readings import Reading
+from headway.model.reports import Report, Tally
+from headway.monitor.judge import Judge
+from headway.window.roster import MAX_ADDRESSES, MAX_PROCESSES, Roster
+from tests.support.processes import run_headway
+
+REPORT = {"process": "p", "seq": 0, "since": 0, "at": 1}
+
+
+@pytest.mark.slow
+def test_reports_that_are_too_large_deep_or_many(serve):
+    monitor = serve()
+
+    def answer(body):
+        body = (
+            body
+            if isinstance(body, bytes)
+            else json.dumps({"sent_at": 1, "reports": [REPORT | body]}).encode()
+        )
+        status, _, reply = monitor.request("/api/v1/reports", body)
+        return status, json.loads(reply).get("error", "")
+
+    services = {str(number): [1, 0] for number in range(101)}
+    for body, status, words in (
+        (b" " * 1_000_001, 413, "limit of 1,000,000 bytes"),
+        (b'{"later":' + b"[" * 400_000, 400, "recursion"),
+        ({"worker": "w" * 256}, 400, "length <= 255"),
+        ({"queues": {str(number): {} for number in range(1001)}}, 400, "length <= 1000"),
+        ({"queues": {"mail": {"dependencies": services}}}, 400, "length <= 100"),
+        ({"from_a_later_sdk": {"a": [1]}, "queues": {"mail": {"later": 1}}}, 200, ""),
+    ):
+        got, error = answer(body)
+        assert (got, words in error) == (status, True), error
+
+
+@pytest.mark.parametrize("what", ["processes", "queues"])
+def test_one_too_many_is_dropped_and_noted(what):
+    def report(number):
+        if what == "processes":
+            return Report(f"p{number}", 0, 0, 1)
+        return Report("p", number, 0, 1, system="celery", queues={f"q{number}": Tally()})
+
+    limit, roster = MAX_PROCESSES if what == "processes" else MAX_ADDRESSES, Roster((), 0)
+    roster.take((Received(report(number), 1, 1) for number in range(limit)), 1)
+    assert roster.refused_at is None
+    assert roster.take([Received(report(limit), 1, 1)], 1) == []
+    notes = Judge(Config(), roster).read("shop", Reading(()), 2).source.notes
+    assert "20,000 processes or 20,000 queues" in notes[0]
+
+
+@pytest.mark.slow
+def test_a_source_with_too_many_queues_is_unknown(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "app.db")) as db, db:
+        db.execute("CREATE TABLE jobs (queue, status, enqueued_at)")
+        db.execute("CREATE INDEX waiting ON jobs (status, queue, enqueued_at)")
+        db.executemany(
+            "INSERT INTO jobs VALUES (?, 'pending', 1e9)", [(f"q{n}",) for n in range(10_001)]
+        )
+    result = run_headway("check", "sqlite:///app.db", cwd=tmp_path)
+    assert (result.returncode, "more than 10,000" in result.stdout) == (3, True), result.stdout
