@@ -42,10 +42,10 @@ def measure(name, app, sql):
             times = []
             for _ in range(POLLS):
                 began = time.perf_counter()
-                pending = watch().pending.count
+                pending = watch().pending
                 times.append(time.perf_counter() - began)
-            assert 0.9 < pending / size < 1.1
-            yield f"{statistics.median(times) * 1000:.0f} ms at {size:,}"
+            counted = f"{pending.count_is} {pending.count:,}"
+            yield f"{statistics.median(times) * 1000:.0f} ms at {size:,} ({counted})"
 
 
 def main():

@@ -8,10 +8,16 @@ from alembic.migration import MigrationContext
 import headway.monitor.service  # noqa: F401  (it declares every table)
 from headway.crons.messages import Finish, Start
 from headway.model.incidents import AckRequest, Counts, SilenceRequest
+from headway.model.readings import QueueReading, Reading
 from headway.model.status import SourceStatus, Verdicts
+from headway.monitor.judge import Judge
+from headway.sources.rabbitmq.layout import Family
+from headway.sources.rabbitmq.listing import Row
+from headway.sources.rabbitmq.queue import RabbitQueue
 from headway.store import incident_outbox, incident_tables
 from headway.store.database import metadata
 from headway.store.incident_views import IncidentQuery
+from headway.window.roster import Roster
 from tests.incidents.bench import CALM, LIMITS, MAIL_API, STALLED, finding, on_both_stores, verdict
 from tests.support.processes import free_port
 
@@ -284,3 +290,12 @@ def test_a_name_with_a_nul_is_still_one_incident(bench):
     queues = (verdict("shop/a\0b", finding("failing", subject="x\0y")),)
     bench.feed(2 * CALM, Verdicts(SourceStatus("shop", "sql", "ok"), queues, 0))
     assert bench.told() == ["opened shop/a\ufffdb critical failing"]
+
+
+def test_a_queue_whose_rabbitmq_node_is_down_is_unknown_and_told(bench):
+    judge, rows = Judge(bench.config, Roster((), 0)), {"mail": Row("mail", state="down")}
+    down = RabbitQueue("mail", 10).read(Family("mail"), rows, False, True, bench.now)
+    bench.feed(CALM, judge.read("shop", Reading((down, QueueReading("sms"))), bench.now))
+    assert bench.told() == ["opened shop/mail unknown unreadable"]
+    bench.poll(CALM, mail=None)
+    assert bench.events()[-1] == "resolved"

@@ -8,6 +8,7 @@ from headway.sources import Unreadable
 from headway.writers import open_writer
 from tests.dramatiq.fleet import DramatiqFleet
 from tests.dramatiq.stories import faults_are_named, findings
+from tests.drills.test_drills import passes, ready
 from tests.fleets.celery_producer import CeleryProducer
 from tests.fleets.fleets import CeleryFleet, Fleet
 from tests.fleets.watch import Watch
@@ -77,6 +78,12 @@ def test_dramatiq_with_the_sdk_and_a_canary(rabbit, tmp_path, serve):
         watch = faults_are_named(fleet, serve)
         assert [queue["id"] for queue in watch.monitor.status()["queues"]] == ["shop/mail"]
         assert watch.seen[-1]["dead"]["count"] >= 1
+
+
+def test_a_drill(rabbit, tmp_path, serve):
+    with CeleryOnRabbit(tmp_path, rabbit.vhost.amqp_url) as fleet:
+        fleet.source = source(rabbit.vhost, "celery")
+        passes(ready(fleet, serve), "--only", "stall", "--only", "burst")
 
 
 def test_one_canary_is_out_across_a_restart_until_it_is_lost(rabbit):

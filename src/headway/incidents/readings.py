@@ -48,7 +48,7 @@ def leading(findings: Sequence[Finding], limits: Limits) -> Finding | None:
 def of_source(source: SourceStatus, limits: Limits, queues: int) -> Reading:
     """`limits` are those of its most urgent queue."""
     target = f"{source.name}/*"
-    holds = _holds(limits, max(2.5 * limits.poll, _margin(limits.wait)), False)
+    holds = _unread_holds(limits)
     if source.status == "ok":
         return Reading(target, None, holds, ending="The source can be read again.")
     error = (source.error or "no answer").rstrip(".")
@@ -63,6 +63,23 @@ def of_source(source: SourceStatus, limits: Limits, queues: int) -> Reading:
         evidence={"queues": queues} if queues else {},
     )
     return Reading(target, problem, holds, critical_after=limits.wait.critical)
+
+
+def of_unread_queue(queue: QueueStatus, limits: Limits) -> Reading:
+    """For a queue that cannot be read although its source can, so that nothing else would tell."""
+    [finding] = queue.findings
+    problem = Problem(
+        status="unknown",
+        level="warning",
+        cause="unreadable",
+        summary=finding.summary,
+        advice=finding.advice,
+    )
+    return Reading(queue.id, problem, _unread_holds(limits), critical_after=limits.wait.critical)
+
+
+def _unread_holds(limits: Limits) -> Holds:
+    return _holds(limits, max(2.5 * limits.poll, _margin(limits.wait)), False)
 
 
 def of_cron(cron: CronStatus) -> Reading:

@@ -90,6 +90,8 @@ class QueueReading(Struct, frozen=True):
     """How long the scheduler may normally take to promote a due job."""
     canary: Canary | None = None
     """Added by the monitor. Canaries themselves are in none of the other figures."""
+    error: str | None = None
+    """Why this one queue cannot be read, although its source can."""
     malformed: int = 0
     """Messages or rows in this read that could not be understood."""
     ahead_s: float = 0.0

@@ -71,6 +71,8 @@ class Alerting:
         self._latest = {name: known[name] for name in sources or () if name in known}
         bad_runs, past, present = self._cron_readings(now)
         present += [reading for verdicts in fresh for reading in self._readings(verdicts)]
+        if not present:  # Crons are read once a poll, so silences and reminders wait no longer.
+            return
         written: set[str] = set()
         with self._store.write() as db:
             book = Book(db, self._cases, self._observes, now)
@@ -111,7 +113,9 @@ class Alerting:
         urgent = min(self._limits_under(source.name), key=lambda limits: limits.wait.critical)
         yield readings.of_source(source, urgent, len(queues))
         for queue in queues:
-            yield readings.of_queue(queue, self._limits_of(queue.id))
+            is_alone = queue.status == "unknown" and source.status == "ok"
+            of_queue = readings.of_unread_queue if is_alone else readings.of_queue
+            yield of_queue(queue, self._limits_of(queue.id))
 
     def _cron_readings(self, now: float) -> tuple[list[Run], list[Reading], list[Reading]]:
         """The new bad runs, the failures that are over already, and the present."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from headway.config.load import SDK_SOURCE, Config
 from headway.config.queues import is_glob, limits_for
-from headway.diagnosis.verdict import diagnose
+from headway.diagnosis.verdict import diagnose, unreadable
 from headway.model.processes import Address
 from headway.model.readings import QueueReading, Reading
 from headway.model.samples import Sample
@@ -75,6 +75,10 @@ class Judge:
         statuses = []
         for queue in reading.queues:
             queue_id, tracker = f"{source}/{queue.name}", trackers[queue.name]
+            if queue.error:
+                tracker.interrupt()
+                statuses.append(unreadable(queue_id, queue.error))
+                continue
             self._samples[queue_id] = tracker.observe(queue, crews[queue.name], now)
             reviewed_at = self.reviews.get(queue_id, 0.0)
             statuses.append(diagnose(queue_id, tracker.window, tracker.limits, now, reviewed_at))

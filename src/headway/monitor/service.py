@@ -39,8 +39,8 @@ class Service:
         self._changing = threading.Lock()
         # Apart, so that a slow start or stop of the leader's work cannot cost the lease.
         self._loops = [
-            Loop("lease", self._election.step, pause=RENEW_S, patience=TERM_S),
-            Loop("leader", self._follow_lease, pause=0.2, patience=60),
+            Loop("lease", self._keep_lease, pause=RENEW_S, patience=TERM_S),
+            Loop("leader", self._follow_lease, pause=RENEW_S, patience=60),
         ]
         is_observed = limits_for(OWN_TARGET, config.queues, server.poll).mode == "observe"
         alarms = (
@@ -91,6 +91,11 @@ class Service:
         if (skew := self._election.skew) > SKEW_S:
             problems.append(f"this server's clock is about {skew:.0f} s from the leader's")
         return problems
+
+    def _keep_lease(self) -> None:
+        self._election.step()
+        if self._election.term() != (self._leader.term if self._leader else None):
+            self._loops[1].wake()
 
     def _follow_lease(self) -> None:
         with self._changing:

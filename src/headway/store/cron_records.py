@@ -93,13 +93,12 @@ class CronRecords:
 
     def pulse(self, now: float, longest_gap: float, *, interrupted: bool) -> None:
         """Note that a server is listening. A new store has had no outage."""
-        broken = sa.true() if interrupted else sa.func.abs(hearing.c.at - now) > longest_gap
         if interrupted:  # The clock may have stepped back, and a dead run would outlive the step.
             ahead = runs.update().where(runs.c.state == "running", runs.c.last_beat_at > now + 1)
             self._connection.execute(ahead.values(last_beat_at=now))
-        insert = self._store.insert(hearing).values(id=1, since=0.0, at=now)
-        changes = {"at": now, "since": sa.case((broken, now), else_=hearing.c.since)}
-        self._connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=changes))
+        if not self._rows(sql.PULSE, now=now, gap=-1.0 if interrupted else longest_gap):
+            insert = self._store.insert(hearing).values(id=1, since=0.0, at=now)
+            self._connection.execute(insert.on_conflict_do_nothing())
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 from sqlalchemy.dialects import sqlite
 
-from headway.store.cron_tables import crons, runs
+from headway.store.cron_tables import crons, hearing, runs
 from headway.store.database import Store
 
 
@@ -44,6 +44,12 @@ ADD = runs.insert().inline()
 REPLACE = runs.update().where(_THE_RUN).values({c.name: given(c.name) for c in list(runs.c)[2:]})
 STANDING = sa.select(*_STANDING).where(_THE_RUN)
 BEAT = runs.update().where(_THE_RUN, _in_state("running")).values(_HEARD).returning(*_STANDING)
+_IS_BREAK = sa.func.abs(hearing.c.at - given("now")) > given("gap")
+PULSE = (
+    hearing.update()
+    .values(at=given("now"), since=sa.case((_IS_BREAK, given("now")), else_=hearing.c.since))
+    .returning(hearing.c.id)
+)
 
 
 @cache

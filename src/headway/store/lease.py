@@ -13,6 +13,7 @@ _END_HOLDERS = sa.text(
     "WHERE relation = 'lease'::regclass AND mode <> 'AccessShareLock' "
     "AND datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()"
 )
+_RENEW = lease.update().where(lease.c.term == sa.bindparam("own"))
 
 
 class Lease(NamedTuple):
@@ -38,8 +39,7 @@ def take(store: Store, seen: Lease, holder: str, now: float) -> bool:
 
 def renew(store: Store, term: int, now: float) -> bool:
     with store.write() as db:
-        renewal = lease.update().where(lease.c.term == term).values(renewed_at=now)
-        return bool(db.execute(renewal).rowcount)
+        return bool(db.execute(_RENEW, {"own": term, "renewed_at": now}).rowcount)
 
 
 def release(store: Store, term: int) -> None:
