@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests mostly wait for real workers, so they use more processes than there are cores.
-JOBS ?= 4
+JOBS ?= 6
 SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light \
 	rabbitmq-server ruby-sidekiq $(if $(shell command -v npm),,nodejs npm)
 

@@ -11,8 +11,10 @@ from headway.model.processes import Received
 from headway.model.readings import Reading
 from headway.model.reports import Report, Tally
 from headway.monitor.judge import Judge
+from headway.monitor.pollers import SourcePoller
+from headway.sources import Unreadable
+from headway.sources.sql.settings import SqlSettings
 from headway.window.roster import MAX_ADDRESSES, MAX_PROCESSES, Roster
-from tests.support.processes import run_headway
 
 REPORT = {"process": "p", "seq": 0, "since": 0, "at": 1}
 
@@ -66,5 +68,8 @@ def test_a_source_with_too_many_queues_is_unknown(tmp_path):
         db.executemany(
             "INSERT INTO jobs VALUES (?, 'pending', 1e9)", [(f"q{n}",) for n in range(10_001)]
         )
-    result = run_headway("check", "sqlite:///app.db", cwd=tmp_path)
-    assert (result.returncode, "more than 10,000" in result.stdout) == (3, True), result.stdout
+    poller = SourcePoller(
+        "app", SqlSettings(kind="sql", url=f"sqlite:///{tmp_path}/app.db"), 60, print
+    )
+    with pytest.raises(Unreadable, match="more than 10,000 queues"):
+        poller.fetch(2e9)

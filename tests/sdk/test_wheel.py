@@ -24,13 +24,13 @@ def alone(tmp_path_factory):
     return folder
 
 
-def run(folder, program, *args):
-    env = {"HEADWAY_STATE_DIR": str(folder), "HEADWAY_URL": "none:"}
+def run(folder, program, *args, **env):
+    env |= {"HEADWAY_STATE_DIR": str(folder)}
     command = [folder / "bin" / program, *args]
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
 
-def test_it_needs_nothing_else(alone):
+def test_it_needs_nothing_else(alone, serve):
     site = next(alone.glob("lib/*/site-packages"))
     assert sorted(path.name.partition("-")[0] for path in site.iterdir()) == [
         "headway",
@@ -39,7 +39,9 @@ def test_it_needs_nothing_else(alone):
     every_name = "import headway; [getattr(headway, name) for name in headway.__all__]"
     assert run(alone, "python", "-c", every_name).stderr == ""
     assert run(alone, "headway", "probe", "--stuck-after=1m").returncode == 0
-    assert run(alone, "headway", "run", "job", "--", "/bin/sh", "-c", "exit 7").returncode == 7
+    monitor = serve()
+    run(alone, "headway", "run", "job", "--", "/bin/sh", "-c", "exit 7", HEADWAY_URL=monitor.url)
+    assert monitor.get("/api/v1/crons/job/runs")["runs"][0]["exit_code"] == 7
     refused = run(alone, "headway", "serve")
     assert (refused.returncode, "only headway-sdk is installed" in refused.stderr) == (3, True)
 

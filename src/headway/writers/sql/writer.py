@@ -137,6 +137,7 @@ class SqlWriter(Writer):
 
     def hurry_drill(self, queue: str, job_id: str, now: float) -> None:
         with self._using(self._database.change()) as forms:
+            forms.learn(now)
             row = self._lock(forms, queue, job_id, now, "pending", "retrying")
             if row and row.enqueued_at == self._drills[job_id] and (row.run_at or 0) > now + 1:
                 self._update(forms, job_id, forms.named(run_at=forms.time("run_at", int(now))))
