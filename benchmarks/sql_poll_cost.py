@@ -19,7 +19,7 @@ FILL = {
     "pg-boss": f"INSERT INTO pgboss.job (name) SELECT 'mail' {_ROWS}",
     "django-tasks": "INSERT INTO django_tasks_database_dbtaskresult "
     "SELECT (jsonb_populate_record(t, jsonb_build_object('id', gen_random_uuid()))).* "
-    "FROM (SELECT * FROM django_tasks_database_dbtaskresult LIMIT 1) one, "
+    "FROM (SELECT * FROM django_tasks_database_dbtaskresult WHERE status = 'READY' LIMIT 1) one, "
     "LATERAL (SELECT ROW(one.*)::django_tasks_database_dbtaskresult t) typed, "
     "generate_series(1, :count)",
 }
@@ -44,8 +44,8 @@ def measure(name, app, sql):
                 began = time.perf_counter()
                 pending = watch().pending
                 times.append(time.perf_counter() - began)
-            counted = f"{pending.count_is} {pending.count:,}"
-            yield f"{statistics.median(times) * 1000:.0f} ms at {size:,} ({counted})"
+            assert 0.9 < pending.count / size < 1.1, pending
+            yield f"{statistics.median(times) * 1000:.0f} ms at {size:,}"
 
 
 def main():

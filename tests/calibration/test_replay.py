@@ -109,3 +109,5 @@ def test_an_alert_in_a_drill_is_marked_and_slowness_on_defaults_is_not_sent():
     drill = Phase(samples[10].at - 100, samples[10].at - 50, "stalled", drill=True)
     alerts = replay(samples, Limits(), [drill]).alerts
     assert [(alert.drill, alert.sent) for alert in alerts] == [(True, False), (False, False)]
+    after_its_poll = Phase(samples[10].at + 0.1, samples[10].at + 50, "stalled", drill=True)
+    assert replay(samples, Limits(), [after_its_poll]).alerts[0].drill

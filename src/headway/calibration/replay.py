@@ -47,7 +47,7 @@ def replay(
             ended = before.well_since if step and before.well_since else sample.at
             alerts[-1] = replace(alerts[-1], resolved_at=moment(ended))
         elif event and case.problem:
-            new = _alert(case.problem, sample, bool(step), drills)
+            new = _alert(case.problem, sample, bool(step), _drilled(sample, drills, limits))
             alerts.append(new if event == "opened" else _changed(alerts.pop(), new))
     named = {"wait": limits.wait, "run": limits.run, "retry": limits.retry}
     return Replay({name: limit for name, limit in named.items() if limit}, alerts)
@@ -98,8 +98,13 @@ def _is_news(peak: Problem | None, last: Problem | None) -> bool:
     return peak is not None and (last is None or gravity(peak) > gravity(last))
 
 
-def _alert(problem: Problem, sample: Sample, rolled_up: bool, drills: Sequence[Phase]) -> Alert:
+def _drilled(sample: Sample, drills: Sequence[Phase], limits: Limits) -> bool:
     began = sample.at - sample.span - max(wait_age(sample), run_age(sample))
+    # The drill's own incident opened a moment after its poll, or later still on looser limits.
+    return any(began <= each.until and each.since <= sample.at + limits.recent for each in drills)
+
+
+def _alert(problem: Problem, sample: Sample, rolled_up: bool, drill: bool) -> Alert:
     return Alert(
         opened_at=moment(sample.at),
         resolved_at=None,
@@ -108,7 +113,7 @@ def _alert(problem: Problem, sample: Sample, rolled_up: bool, drills: Sequence[P
         subject=problem.subject,
         summary=problem.summary,
         sent=not problem.quiet,
-        drill=any(began <= drill.until and drill.since <= sample.at for drill in drills),
+        drill=drill,
         approximate=rolled_up,
     )
 

@@ -25,7 +25,7 @@ from headway.model.settings import UnusableInput
 from headway.model.wording import counted
 
 _WITHHELD = {
-    "drill": "not sent: a drill",
+    "drill": "not sent",
     "default_limits": "not sent: default limits",
     "observe": "would have alerted",
 }
@@ -185,6 +185,8 @@ def _each_note(incident: Incident) -> Iterator[str]:
         yield "acknowledged" + (f" by {by}" if (by := incident.acknowledged_by) else "")
     if incident.silenced_until:
         yield f"silenced until {local_time(incident.silenced_until)}"
+    if incident.drill:
+        yield "a drill"
     if words := _WITHHELD.get(incident.withheld or ""):
         yield words
 
