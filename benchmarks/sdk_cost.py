@@ -130,11 +130,11 @@ def main():
         against = f" {row[2] - row[0]:+7.2f}, {row[2] / row[0]:.2f} x plain"
         print(label.ljust(28), *(f"{figure:9.2f}" for figure in row), against)
     plain, counters, ours, events = (best[variant] for variant in VARIANTS)
-    added = ours[0] - plain[0]
+    in_tracer = (ours[0] - plain[0]) / (counters[0] - plain[0])
+    print(f"In the tracer it adds {in_tracer:.1f} times what the counters do")
     print(
-        f"In the tracer it adds {added / (counters[0] - plain[0]):.1f} times what the counters do"
+        f"In the worker it adds {(ours[2] - plain[2]) / (events[2] - plain[2]):.2f} of what events do"
     )
-    print(f"That is 1/{(events[2] - plain[2]) / added:.0f} of what events add to the worker")
     print(f"headway.job block: {job:.1f} µs")
 
 
