@@ -132,9 +132,8 @@ def main():
     plain, counters, ours, events = (best[variant] for variant in VARIANTS)
     in_tracer = (ours[0] - plain[0]) / (counters[0] - plain[0])
     print(f"In the tracer it adds {in_tracer:.1f} times what the counters do")
-    print(
-        f"In the worker it adds {(ours[2] - plain[2]) / (events[2] - plain[2]):.2f} of what events do"
-    )
+    in_worker = (ours[2] - plain[2]) / (events[2] - plain[2])
+    print(f"In the worker it adds {in_worker:.2f} of what events do")
     print(f"headway.job block: {job:.1f} µs")
 
 

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from headway.model.drills import LEASE_S
 from tests.alerts.receivers import Receiver
 from tests.dramatiq.fleet import DramatiqFleet
 from tests.fleets.watch import QUEUE, Watch
@@ -93,6 +94,16 @@ def test_ctrl_c_frees_the_workers_and_leaves_nothing(fleet, serve, spawn, stops)
     assert (flag.exists(), fleet.leftovers()) == (False, [])
     fleet.enqueue()
     watch.until(lambda q: not (q["pending"]["count"] or q["running"]["count"]))
+
+
+@ON_RQ
+def test_the_jobs_of_a_drill_that_is_killed_end_by_themselves(fleet, serve, spawn):
+    watch = ready(fleet, serve, warn=300, critical=600)
+    command = spawn(*HEADWAY, "drill", QUEUE, "-c", watch.monitor.config, "--only", "stall")
+    until(lambda: "waiting for hung" in command.output(), 60, command.output)
+    watch.until(lambda q: q["running"]["count"] == 2 and q["pending"]["count"])
+    command.kill()
+    watch.until(lambda q: not (q["pending"]["count"] or q["running"]["count"]), LEASE_S + 20)
 
 
 @ON_RQ

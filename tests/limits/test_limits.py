@@ -8,7 +8,7 @@ import pytest
 
 from headway.config.load import Config
 from headway.model.processes import Received
-from headway.model.readings import Reading
+from headway.model.readings import Job, Reading
 from headway.model.reports import Report, Tally
 from headway.monitor.judge import Judge
 from headway.monitor.pollers import SourcePoller
@@ -73,3 +73,8 @@ def test_a_source_with_too_many_queues_is_unknown(tmp_path):
     )
     with pytest.raises(Unreadable, match="more than 10,000 queues"):
         poller.fetch(2e9)
+
+
+def test_any_count_of_attempts_can_be_stored():
+    counts = [Job("1", "dead", attempts=claimed).attempts for claimed in (-(10**30), 7, 10**30)]
+    assert counts == [0, 7, 2**40]

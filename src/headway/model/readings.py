@@ -2,13 +2,14 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from headway.model.canary import Canary
 from headway.model.figures import UNKNOWN, Figure, Histogram
 
 MAX_LISTED = 50
 """The most jobs of one state that a reading lists for a queue."""
+MAX_ATTEMPTS = 2**40
 
 
 class Job(Struct, frozen=True, omit_defaults=True):
@@ -39,6 +40,11 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """`since` is only when it was first seen: the true time may be earlier."""
     eligible_at: float | None = None
     """For a job shown as running that may be only prefetched: since when it would have waited."""
+
+    def __post_init__(self) -> None:
+        # A message may claim any number, and one past 64 bits could not be stored.
+        if not 0 <= self.attempts <= MAX_ATTEMPTS:
+            structs.force_setattr(self, "attempts", min(max(0, self.attempts), MAX_ATTEMPTS))
 
 
 class QueueReading(Struct, frozen=True):
