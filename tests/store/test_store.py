@@ -98,7 +98,7 @@ def test_a_resent_report_is_counted_once_even_across_a_restart(store):
     def send(*numbers):
         tally = {"mail": Tally(started=1, succeeded=1)}
         inbox.put(
-            Envelope(5, [Report("p", n, 4, 5, worker="w", queues=tally) for n in numbers]), T0
+            [(Envelope(5, [Report("p", n, 4, 5, worker="w", queues=tally) for n in numbers]), T0)]
         )
 
     def count(roster):

@@ -10,6 +10,7 @@ from headway.crons.verdict import verdict
 from headway.model.cron_runs import Cron
 from headway.model.cron_status import CronStatus
 from headway.plumbing.loop import Loop, join_all
+from headway.sdk.cron.protocol import is_name
 from headway.store import cron_survey as survey
 from headway.store.cron_records import CronRecords
 from headway.store.cron_statements import impatient
@@ -58,6 +59,10 @@ class Supervisor:
 
     def statuses(self, now: float, only: Collection[str] | None = None) -> list[CronStatus]:
         return statuses(self.ledger, now, only)
+
+    def status(self, name: str, now: float) -> CronStatus | None:
+        """None if there is no such cron. The name may be any text."""
+        return next(iter(self.statuses(now, [name])), None) if is_name(name) else None
 
     def _start_hooks(self) -> float:
         return 0.5 if self._hooks.start_due() else 30.0

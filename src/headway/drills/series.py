@@ -101,7 +101,7 @@ def _warm_up(stage: Stage) -> None:
             pass
     terms = stage.monitor.renew()
     _check_workers(terms, None, may_be_unseen=False)
-    stage.slots = sum(worker.slots or 1 for worker in terms.workers)
+    stage.slots = terms.slots
     for view in stage.watch(2 * stage.limits.horizon, "waiting for calm"):
         if view.is_calm:
             return

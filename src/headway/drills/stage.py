@@ -56,7 +56,7 @@ class Stage:
     ) -> None:
         self.monitor, self.writer, self.settings, self.say = monitor, writer, settings, say
         self.limits = limits = terms.limits
-        self.slots = max(1, sum(worker.slots or 1 for worker in terms.workers))
+        self.slots = terms.slots
         self.name = monitor.queue_id.partition("/")[2]
         self._source, self._interrupted = source, interrupted
         self._rounds = count(1)

@@ -40,6 +40,10 @@ class DrillTerms(Struct, frozen=True):
     limits: Limits
     workers: list[DrillWorker]
 
+    @property
+    def slots(self) -> int:
+        return max(1, sum(worker.slots or 1 for worker in self.workers))
+
 
 class DrillRound(Struct, frozen=True):
     round: int

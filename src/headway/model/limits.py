@@ -46,6 +46,11 @@ class Limits(Struct, frozen=True):
         return max(1.25 * self.wait.warn, 4 * self.poll)
 
     @property
+    def canary_patience(self) -> float:
+        """Short enough that one canary can be lost, and the next succeed, before any warning."""
+        return max(self.wait.warn / 4, 1.0)
+
+    @property
     def silence(self) -> float:
         """How long a worker, which reports every second, may go unheard before it is gone."""
         return min(max(min(self.wait.warn, self.wait.critical / 2), 3.5), 60.0)

@@ -19,8 +19,7 @@ class Round:
         assert limits.canary
         self._writer, self._queue, self._limits = writer, queue, limits
         self._interval = limits.canary
-        # Short enough that one canary can be lost, and the next succeed, before any warning.
-        self._patience = max(limits.wait.warn / 4, 1.0)
+        self._patience = limits.canary_patience
         self.canary = Canary("sending")
         self.next_at = self._send_at = now
         self._sent_at: float | None = None

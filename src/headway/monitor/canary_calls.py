@@ -32,8 +32,7 @@ class Caller(threading.Thread):
         while not self._stopping.wait(pause):
             began, interval = time.monotonic(), self._limits.canary
             if not self._call():
-                # Soon enough that one call can fail, and the next succeed, before any warning.
-                interval = min(interval, max(self._limits.wait.warn / 4, 1.0))
+                interval = min(interval, self._limits.canary_patience)
             pause = max(0.0, began + interval - time.monotonic())
 
     def _call(self) -> bool:

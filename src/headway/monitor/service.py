@@ -38,10 +38,9 @@ class Service:
         self._leader: Leader | None = None
         self._changing = threading.Lock()
         # Apart, so that a slow start or stop of the leader's work cannot cost the lease.
-        self._loops = [
-            Loop("lease", self._keep_lease, pause=RENEW_S, patience=TERM_S),
-            Loop("leader", self._follow_lease, pause=RENEW_S, patience=60),
-        ]
+        self._lease_loop = Loop("lease", self._keep_lease, pause=RENEW_S, patience=TERM_S)
+        self._leader_loop = Loop("leader", self._follow_lease, pause=RENEW_S, patience=60)
+        self._loops = [self._lease_loop, self._leader_loop]
         is_observed = limits_for(OWN_TARGET, config.queues, server.poll).mode == "observe"
         alarms = (
             OwnAlarm(channel, self.problems, server.link, hold=max(6 * server.poll, 3))
@@ -84,9 +83,10 @@ class Service:
 
     def problems(self) -> list[str]:
         """What is wrong with Headway itself. Anybody may ask, so details are left to the log."""
-        leader, (lease, change) = self._leader, self._loops
-        problems = problems_of([change, *self.crons.loops]) + (leader.problems() if leader else [])
-        if lease.problem():
+        problems = problems_of([self._leader_loop, *self.crons.loops])
+        if leader := self._leader:
+            problems += leader.problems()
+        if self._lease_loop.problem():
             problems.insert(0, "the store cannot be used; see the log")
         if (skew := self._election.skew) > SKEW_S:
             problems.append(f"this server's clock is about {skew:.0f} s from the leader's")
@@ -95,7 +95,7 @@ class Service:
     def _keep_lease(self) -> None:
         self._election.step()
         if self._election.term() != (self._leader.term if self._leader else None):
-            self._loops[1].wake()
+            self._leader_loop.wake()
 
     def _follow_lease(self) -> None:
         with self._changing:

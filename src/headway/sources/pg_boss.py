@@ -76,7 +76,7 @@ class PgBossSource(LibrarySource):
         )
         return replace(reading, queues=tuple(queues))
 
-    def _fetch_more(self, table: Table, now: float) -> None:
+    def _fetch_more(self, table: Table) -> None:
         assert isinstance(table, Jobs)
         self._listed: list[Any] = [row._mapping for row in self._database.rows(table.queues)]
         for row in self._listed:

@@ -88,7 +88,7 @@ class ProcrastinateSource(LibrarySource):
         reading = super().read(now, named)
         return replace(reading, queues=tuple(map(self._with_workers, reading.queues)))
 
-    def _fetch_more(self, table: Table, now: float) -> None:
+    def _fetch_more(self, table: Table) -> None:
         assert isinstance(table, Jobs)
         workers = table.beside("procrastinate_workers", "id", "last_heartbeat")
         live = sa.select(workers.c.id).where(workers.c.last_heartbeat > sa.func.now() - STALLED)

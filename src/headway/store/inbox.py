@@ -26,10 +26,7 @@ class Inbox:
         self._store = store
         self._put = store.insert(reports).on_conflict_do_nothing()
 
-    def put(self, envelope: Envelope, now: float) -> None:
-        self.put_all([(envelope, now)])
-
-    def put_all(self, received: Iterable[tuple[Envelope, float]]) -> None:
+    def put(self, received: Iterable[tuple[Envelope, float]]) -> None:
         # In the order of their keys, or two servers with the same reports could deadlock.
         rows = [
             {"process": report.process, "seq": report.seq, "body": msgpack.encode(report)}

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from headway.model.cron_runs import Run
 from headway.store.cron_tables import runs
 from headway.store.database import Store
+from headway.store.incident_records import IS_OPEN
 from headway.store.incident_tables import incidents, weighed_runs
 
 _BRIEF = sa.select(*(column for column in runs.columns if column.name != "output"))
@@ -24,7 +25,7 @@ def crons_in_question(db: sa.Connection, now: float) -> set[str]:
     """Those with an open incident or a silent run. Any other needs a bad run to be in trouble."""
     is_silent = sa.func.coalesce(runs.c.last_beat_at, runs.c.started_at) + runs.c.dead_after < now
     silent = db.scalars(sa.select(runs.c.cron).where(runs.c.state == "running", is_silent))
-    targets = db.scalars(sa.select(incidents.c.target).where(incidents.c.resolved_at.is_(None)))
+    targets = db.scalars(sa.select(incidents.c.target).where(IS_OPEN))
     return {*silent, *(each[5:] for each in targets if each.startswith("cron/"))}
 
 

@@ -1,7 +1,6 @@
 """The routes of cron runs."""
 
 import re
-from functools import partial
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -51,8 +50,7 @@ def routes(supervisor: Supervisor) -> list[Route]:
 
     async def health(request: Request) -> Response:
         name = request.path_params["name"]
-        only = [name] if is_name(name) else []
-        for cron in await in_thread(partial(supervisor.statuses, only=only)):
+        if cron := await in_thread(supervisor.status, name):
             return json_reply(cron, 200 if cron.status in ("ok", "warning") else 503)
         raise Refusal(404, f'there is no cron "{name[:100]}"')
 

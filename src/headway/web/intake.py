@@ -54,5 +54,5 @@ class Intake:
 
     def _store(self, batch: list[_Waiting]) -> list[list[Order]]:
         service = self._service
-        service.inbox.put_all([(envelope, at) for envelope, at, _ in batch])
+        service.inbox.put([(envelope, at) for envelope, at, _ in batch])
         return [service.orders.for_senders(envelope.reports, time.time()) for envelope, *_ in batch]

@@ -60,7 +60,7 @@ class SqlSource(Source):
                 began = time.monotonic()
                 statuses = table.statuses()
                 poll = self._fetch(table, statuses, found, now, last)
-                self._fetch_more(table, now)
+                self._fetch_more(table)
                 took = time.monotonic() - began
         except TooSlow as error:
             advice = f". If the table is large, add: {self._advice}" if self._advice else ""
@@ -78,7 +78,7 @@ class SqlSource(Source):
     def close(self) -> None:
         self._database.close()
 
-    def _fetch_more(self, table: Table, now: float) -> None:
+    def _fetch_more(self, table: Table) -> None:
         """For a library that has other tables too. It is part of the same transaction."""
 
     def _open_table(self) -> Table:

@@ -13,7 +13,6 @@ from starlette.routing import Route
 from headway.crons.settings import CronSettings
 from headway.crons.slots import slot_after
 from headway.model.cron_runs import Run
-from headway.sdk.cron.protocol import is_name
 from headway.web.pages import troubles
 from headway.web.pages.site import Site
 from headway.web.replies import Refusal
@@ -36,7 +35,7 @@ def routes(site: Site) -> list[Route]:
 
     def cron_page(request: Request) -> Response:
         now, name = time.time(), request.query_params.get("name", "")
-        cron = next(iter(service.crons.statuses(now, [name] if is_name(name) else [])), None)
+        cron = service.crons.status(name, now)
         if cron is None or (found := ledger.history(name, RUNS, now)) is None:
             raise Refusal(404, f'there is no cron "{name[:300]}"')
         record, runs = found
