@@ -32,7 +32,8 @@ class Story:
 
     def restart(self, seconds):
         self.t += seconds
-        self.tracker = Tracker(self.limits, self.tracker.window)
+        horizon = T0 + self.t - max(self.limits.horizon, 600)
+        self.tracker = Tracker(self.limits, [s for s in self.tracker.window if s.at >= horizon])
         self.roster.hear_from(T0 + self.t + self.limits.poll)
         return self
 

@@ -187,6 +187,36 @@ def test_a_stall_stays_a_stall_through_a_restart_of_the_monitor():
     assert story.verdict == ("critical", "stalled")
 
 
+@pytest.mark.parametrize("away_s", [200, 5000])
+def test_a_job_last_heard_of_before_an_outage_of_the_monitor_does_not_age_through_it(away_s):
+    def scene(t):
+        said = worker(passed=1, running=[running_since(t - 1, f"j{t}")])
+        return {"running": UNKNOWN, "workers_say": [said]}
+
+    story = Story().play(100, scene).restart(away_s).play(10, lambda t: {"running": UNKNOWN})
+    assert story.last.running == figure(1, 1, oldest_is="at_least")
+    assert story.play(10, scene).alarms == set()
+
+
+def test_the_last_worker_to_find_the_monitor_again_is_not_stuck():
+    def scene(t, names=("w1", "w2")):
+        busy = {"passed": 2, "slots": 2, "running": [running_since(t, f"{t}{n}") for n in "ab"]}
+        said = [worker(name, **busy) for name in names]
+        return {"running": UNKNOWN, "pending": waiting(3, 3), "workers_say": said}
+
+    story = Story().play(100, scene).restart(5000)
+    assert story.play(5, lambda t: scene(t, ["w1"])).play(10, scene).alarms == set()
+
+
+def test_a_hung_job_stays_hung_through_a_restart_of_the_monitor():
+    def scene(t):
+        return {"running": UNKNOWN, "workers_say": [worker(running=[running_since(0)])]}
+
+    story = Story().play(700, scene).restart(30).play(5, lambda t: {"running": UNKNOWN})
+    assert (story.verdict, story.last.running.oldest_s) == (("critical", "hung"), 700)
+    assert story.play(5, scene).last.running == figure(1, 740)
+
+
 def test_workers_busy_on_another_queue_are_not_to_be_restarted():
     def scene(t):
         said = worker(serves=["mail", "reports"], running=[running_since(t - 1, queue="reports")])

@@ -71,7 +71,7 @@ class Workers:
     def stuck(self) -> Iterator[StuckWorker]:
         for main in filter(self._is_fresh, self.live):
             family = self._family(main)
-            since = max(process.active_at for process in family)
+            since = max(process.active_at + self._unheard_s(process) for process in family)
             if self._now - since < FRESH_S:
                 continue
             seen = sum(len(p.report.running) for p in family if self._is_fresh(p))
@@ -106,20 +106,31 @@ class Workers:
     def _is_fresh(self, process: Process) -> bool:
         return self._now - max(process.heard_at, self._crew.hearing_since) < FRESH_S
 
+    def _unheard_s(self, process: Process) -> float:
+        """How old a process's last word is, if only because the monitor could not hear it.
+
+        Its jobs may have ended long ago, so that time does not count against them.
+        """
+        since = self._crew.hearing_since
+        if process.heard_at < since and self._now < since + self._silence:
+            return 0.0 if process.report.end else self._now - process.heard_at
+        return 0.0
+
     def _jobs(self, process: Process) -> Iterator[Job]:
-        report = process.report
+        report, unheard_s = process.report, self._unheard_s(process)
         for running in report.running:
             if running.queue != self._queue:
                 continue
             job = Job(
                 running.id,
                 "running",
-                since=min(running.started_at + process.offset, self._now),
+                since=min(running.started_at + process.offset + unheard_s, self._now),
                 attempts=running.attempt,
                 task=running.task,
                 worker=report.worker,
                 dependency=running.dependency,
                 stack=tuple(running.stack),
+                at_least=unheard_s > 0,
             )
             if self._is_fresh(process) or report.end:
                 yield job
