@@ -1,11 +1,29 @@
 """A real `headway serve`, seen as its users see it."""
 
 import json
+import tempfile
 import urllib.error
 import urllib.request
+from functools import cache
+from pathlib import Path
 
+from headway.store.database import Store
 from tests.support.processes import HEADWAY, Process, free_port, listening
 from tests.support.waiting import until
+
+
+@cache
+def _empty_store():
+    with tempfile.TemporaryDirectory() as folder:
+        Store(f"sqlite:///{folder}/store.db").close()
+        return Path(folder, "store.db").read_bytes()
+
+
+def new_store(path):
+    """The URL of a SQLite store. A new one is copied, which spares each test the migrations."""
+    if not path.exists():
+        path.write_bytes(_empty_store())
+    return f"sqlite:///{path}"
 
 
 class Monitor:
@@ -27,7 +45,7 @@ class Monitor:
         self.folder, self.args, self.env = folder, args, env
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.store = store or f"sqlite:///{folder}/store-{self.port}.db"
+        self.store = store or new_store(folder / f"store-{self.port}.db")
         self.config = folder / f"headway-{self.port}.toml"
         self.config.write_text(
             f'[server]\nlisten = "127.0.0.1:{self.port}"\nstore = "{self.store}"\n'

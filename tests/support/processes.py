@@ -47,6 +47,8 @@ def listening(port):
 def environment(**extra):
     """Our environment without Headway's own variables, so that no test reaches a real server."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("HEADWAY_")}
+    # Or every child, and every work horse of RQ, would compile Headway anew.
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)
     return {**inherited, "PYTHONPATH": str(ROOT), **{k: str(v) for k, v in extra.items()}}
 
 

@@ -1,7 +1,6 @@
 """The `headway` command. The headway-sdk wheel has this file, and none of those beside it."""
 
 import sys
-from contextlib import suppress
 
 _SDK_ONLY = """headway: only headway-sdk is installed, which can do this:
   headway probe [--stuck-after 5m]
@@ -19,7 +18,9 @@ def main() -> None:
             if is_name(name):
                 sys.exit(run_command(name, command))
         case ["probe"]:
-            _probe(None)
+            from headway.sdk.probe import probe
+
+            sys.exit(probe(None))
         case ["probe", "--stuck-after", text]:
             _probe(text)
         case ["probe", option] if option.startswith("--stuck-after="):
@@ -36,10 +37,13 @@ def main() -> None:
     run_cli()
 
 
-def _probe(stuck_after: str | None) -> None:
+def _probe(stuck_after: str) -> None:
     """Returns only if that is no duration."""
     from headway.model.durations import parse_duration
     from headway.sdk.probe import probe
 
-    with suppress(ValueError):
-        sys.exit(probe(None if stuck_after is None else parse_duration(stuck_after)))
+    try:
+        seconds = parse_duration(stuck_after)
+    except ValueError:
+        return
+    sys.exit(probe(seconds))

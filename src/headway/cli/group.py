@@ -1,5 +1,6 @@
 """The list of commands, and the exit status for input that cannot be used."""
 
+import gc
 import io
 import sys
 from importlib import import_module
@@ -48,6 +49,8 @@ def headway() -> None:
 
 
 def run_cli() -> None:
+    # Imports and windows are many objects that all stay. Looking through them is what costs.
+    gc.set_threshold(50_000, 20, 20)
     try:
         sys.exit(headway.main(prog_name="headway", standalone_mode=False))
     except click.ClickException as error:

@@ -1,6 +1,5 @@
 """headway serve"""
 
-import gc
 import logging
 import os
 import signal
@@ -33,8 +32,6 @@ def command(urls: tuple[str, ...], path: Path | None, listen: str | None) -> Non
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("headway").setLevel(logging.INFO)
     exit_on_signals()
-    # Windows are many objects with no cycles. Looking through them is what costs.
-    gc.set_threshold(50_000, 20, 20)
     with bind(config.server) as listener:
         app = Reloading(config, load)
         signal.signal(signal.SIGHUP, lambda *_: app.reload_soon())

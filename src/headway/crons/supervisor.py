@@ -69,6 +69,8 @@ class Supervisor:
 
 
 def statuses(ledger: Ledger, now: float, only: Collection[str] | None = None) -> list[CronStatus]:
+    if only is not None and not only:
+        return []
     with ledger.store.read() as db:
         stored, runs = survey.all_crons(db, only), survey.since_success(db, only)
         running = [run for group in runs.values() for run in group if run.state == "running"]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from typing import Any, get_args
 
 import sqlalchemy as sa
@@ -16,6 +17,8 @@ KEPT = 100
 
 _BRIEF = sa.select(*(column for column in runs.columns if column.name != "output"))
 _LATEST_AT = sa.func.coalesce(runs.c.finished_at, runs.c.started_at)
+_CRONS = sa.select(*(column for column in crons.columns if column.name != "log"))
+_NAMES: sa.BindParameter[Any] = given("names", expanding=True)
 _THE_RUN = (runs.c.cron == given("of")) & (runs.c.id == given("run"))
 
 
@@ -31,8 +34,7 @@ def _by_cron(rows: Iterable[Any]) -> dict[str, list[Run]]:
 
 
 def all_crons(db: sa.Connection, names: Collection[str] | None = None) -> dict[str, Cron]:
-    query = sa.select(*(column for column in crons.columns if column.name != "log"))
-    query = query if names is None else query.where(crons.c.name.in_(names))
+    query = _CRONS if names is None else _CRONS.where(crons.c.name.in_(names))
     return {row.name: Cron(*row) for row in db.execute(query)}
 
 
@@ -71,6 +73,12 @@ def since_cursors(db: sa.Connection, names: Collection[str]) -> dict[str, list[R
 
 def since_success(db: sa.Connection, names: Collection[str] | None = None) -> dict[str, list[Run]]:
     """All that bears on each cron's status: its last success, and what had not ended by then."""
+    return _by_cron(db.execute(_since_success(names is not None), {"names": list(names or ())}))
+
+
+@cache
+def _since_success(named: bool) -> sa.Executable:
+    """Kept, as it costs more to build than to run."""
     other = runs.alias()
 
     def last_success(cron: sa.ColumnElement[str]) -> sa.ColumnElement[float]:
@@ -84,10 +92,11 @@ def since_success(db: sa.Connection, names: Collection[str] | None = None) -> di
         (runs.c.state == "running")
         | (sa.func.coalesce(last_success(runs.c.cron), 0) <= _LATEST_AT),
     )
-    if names is not None:
-        latest, others = latest.where(crons.c.name.in_(names)), others.where(runs.c.cron.in_(names))
+    if named:
+        latest = latest.where(crons.c.name.in_(_NAMES))
+        others = others.where(runs.c.cron.in_(_NAMES))
     place = sa.tuple_(runs.c.state, runs.c.cron, runs.c.started_at)
-    return _by_cron(db.execute(sa.union_all(_BRIEF.where(place.in_(latest)), others)))
+    return sa.union_all(_BRIEF.where(place.in_(latest)), others)
 
 
 def add_runs(db: sa.Connection, new: Sequence[Run]) -> None:

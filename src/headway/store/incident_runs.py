@@ -15,6 +15,9 @@ _UNWEIGHED = _BRIEF.where(
     runs.c.state.in_(["failed", "killed", "timed_out", "missed", "skipped"]),
     ~sa.exists().where(weighed_runs.c.cron == runs.c.cron, weighed_runs.c.id == runs.c.id),
 )
+_DEAD_AT = sa.func.coalesce(runs.c.last_beat_at, runs.c.started_at) + runs.c.dead_after
+_SILENT = sa.select(runs.c.cron).where(runs.c.state == "running", sa.bindparam("now") > _DEAD_AT)
+_OPEN_TARGETS = sa.select(incidents.c.target).where(IS_OPEN)
 
 
 def unweighed(db: sa.Connection) -> list[Run]:
@@ -23,9 +26,7 @@ def unweighed(db: sa.Connection) -> list[Run]:
 
 def crons_in_question(db: sa.Connection, now: float) -> set[str]:
     """Those with an open incident or a silent run. Any other needs a bad run to be in trouble."""
-    is_silent = sa.func.coalesce(runs.c.last_beat_at, runs.c.started_at) + runs.c.dead_after < now
-    silent = db.scalars(sa.select(runs.c.cron).where(runs.c.state == "running", is_silent))
-    targets = db.scalars(sa.select(incidents.c.target).where(IS_OPEN))
+    silent, targets = db.scalars(_SILENT, {"now": now}), db.scalars(_OPEN_TARGETS)
     return {*silent, *(each[5:] for each in targets if each.startswith("cron/"))}
 
 
