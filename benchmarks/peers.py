@@ -1,5 +1,6 @@
 """Headway beside Flower and rq-exporter, each of which gets an environment of its own."""
 
+import gc
 import json
 import statistics
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from benchmarks._gauges import cpu_seconds, memory_mib
 from benchmarks.poll_cost import Celery, Rq
+from headway.cli.group import GC_THRESHOLDS
 from headway.config.load import Config
 from headway.monitor.judge import Judge
 from headway.window.roster import Roster
@@ -125,6 +127,7 @@ def scrape_rq():
         exporter = started(stack, folder, "exporter", command, port)
         source, judge = app.watch().source, Judge(Config(), Roster((), time.time()))
         judge.add_source("shop", "rq")
+        gc.set_threshold(*GC_THRESHOLDS)  # As the command does.
         before, ours = cpu_seconds(exporter.pid), []
         for _ in range(SCRAPES):
             with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as reply:

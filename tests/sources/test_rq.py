@@ -2,12 +2,33 @@ import time
 
 import pytest
 from pytest import approx
+from rq import Queue, Worker
 
 from headway.model.figures import EMPTY
 from headway.sources import discover
+from headway.sources.rq.canary import canary_id
 from headway.sources.rq.workers import GRACE_S
 from tests.sources.drivers import Watch
 from tests.support.waiting import throughout, until
+
+
+@pytest.mark.parametrize("rq", ["rq"], indirect=True)
+def test_a_canary_is_no_work_at_any_step_on_its_way_to_a_work_horse(rq):
+    queue = Queue("mail", connection=rq.redis)
+    worker = Worker([queue], connection=rq.redis)
+    worker.register_birth()
+    watch = rq.watch()
+    watch()
+    job = queue.enqueue("time.time", job_id=canary_id("mail"))
+    for step in (
+        lambda: worker.dequeue_job_and_maintain_ttl(None),
+        lambda: worker.prepare_execution(job),
+        lambda: worker.prepare_job_execution(job, remove_from_intermediate_queue=True),
+    ):
+        step()
+        mail = watch()
+        assert (mail.pending, mail.running) == (EMPTY, EMPTY)
+        assert (mail.arrivals, mail.starts, mail.started_at) == (0, 0, None)
 
 
 @pytest.mark.slow

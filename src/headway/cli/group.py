@@ -11,6 +11,8 @@ from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
 
 UNUSABLE = 3
+GC_THRESHOLDS = (50_000, 20, 20)
+"""Imports and windows are many objects that all stay. Looking through them is what costs."""
 
 # Each is the `command` of the module with its name, imported only when it is called for.
 COMMANDS = [
@@ -49,8 +51,7 @@ def headway() -> None:
 
 
 def run_cli() -> None:
-    # Imports and windows are many objects that all stay. Looking through them is what costs.
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(*GC_THRESHOLDS)
     try:
         sys.exit(headway.main(prog_name="headway", standalone_mode=False))
     except click.ClickException as error:

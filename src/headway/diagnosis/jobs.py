@@ -40,12 +40,14 @@ def poison(s: Situation) -> Iterator[Finding]:
 
 def going_round(s: Situation) -> Iterator[Finding]:
     """Poison with no name: far more redeliveries than there are messages to explain them."""
+    if s.facts.instrumented or s.latest.unacked is None:
+        return
     samples = s.trend.since(s.now - s.limits.recent - s.latest.lag_s)
     if not (again := sum(sample.flow.redeliveries or 0 for sample in samples)):
         return
     acks = sum(sample.flow.completions or 0 for sample in samples)
     held = max((sample.unacked or 0) + (sample.pending.count or 0) for sample in samples)
-    if not s.facts.instrumented and again > s.limits.max_attempts * (acks + held + 1):
+    if again > s.limits.max_attempts * (acks + held + 1):
         yield Finding(
             "poison",
             "warning",

@@ -29,15 +29,12 @@ class Situation:
         self.wait_s = self.latest.ready_s or 0.0
         """The age of the oldest job that waits for nothing but a worker."""
         self.wait_level = limits.wait.level(self.wait_s)
+        unlisted_s = 0.0 if self.facts.orphans else self.latest.running.oldest_s or 0.0
+        self.run_s = max(map(self.age, self.facts.running), default=unlisted_s)
+        """The age of the oldest running job that still has its worker."""
 
     def age(self, job: Job) -> float:
         return max(0.0, self.now - (self.now if job.since is None else job.since))
-
-    @cached_property
-    def run_s(self) -> float:
-        """The age of the oldest running job that still has its worker."""
-        ages = [self.age(job) for job in self.facts.running]
-        return max(ages, default=0.0 if self.facts.orphans else self.latest.running.oldest_s or 0.0)
 
     @property
     def run_is_unusual(self) -> bool:

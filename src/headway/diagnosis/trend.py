@@ -5,9 +5,12 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 
 from headway.model.limits import Limits
 from headway.model.samples import Sample
+
+_AT = attrgetter("at")
 
 
 class Trend:
@@ -18,26 +21,16 @@ class Trend:
         self.backlog = window[-1].backlog or 0
         self._patience = limits.recent + window[-1].lag_s
         """How long a backlog may stand still. Figures that lag move in steps."""
+        span = max(limits.recent, min(limits.wait.critical, 10 * limits.poll))
+        self.recent = self.since(self._now - min(span, max(300, 4 * limits.poll)))
+        """The samples behind the rates: enough to steady them, few enough to be current."""
+        self.arrivals = rate(self.recent, "arrivals")
+        self.completions = rate(self.recent, "completions")
 
     def since(self, start: float) -> Sequence[Sample]:
         """The samples taken after an instant; the latest one at least."""
-        first = bisect_left(self._window, start + 1e-3, key=lambda sample: sample.at)
+        first = bisect_left(self._window, start + 1e-3, key=_AT)
         return self._window[min(first, len(self._window) - 1) :]
-
-    @cached_property
-    def recent(self) -> Sequence[Sample]:
-        """The samples behind the rates: enough to steady them, few enough to be current."""
-        limits = self._limits
-        span = max(limits.recent, min(limits.wait.critical, 10 * limits.poll))
-        return self.since(self._now - min(span, max(300, 4 * limits.poll)))
-
-    @cached_property
-    def arrivals(self) -> float | None:
-        return rate(self.recent, "arrivals")
-
-    @cached_property
-    def completions(self) -> float | None:
-        return rate(self.recent, "completions")
 
     @cached_property
     def busy(self) -> Sequence[Sample]:
@@ -58,12 +51,12 @@ class Trend:
     @cached_property
     def peak(self) -> Sample:
         """Where the backlog last turned from a real rise into a fall."""
-        peak = self._window[-1]
+        peak, top = self._window[-1], self.backlog
         for sample in reversed(self._window):
-            top, backlog = peak.backlog or 0, sample.backlog or 0
+            backlog = sample.backlog or 0
             if backlog > top:
-                peak = sample
-            elif top - backlog > max(3, 2 * math.sqrt(top)) or backlog == 0:
+                peak, top = sample, backlog
+            elif backlog == 0 or (top - backlog > 3 and top - backlog > 2 * math.sqrt(top)):
                 break
         return peak
 
@@ -128,7 +121,7 @@ class Trend:
 
     def _backlog_at(self, at: float) -> float:
         window = self._window
-        index = bisect_left(window, at, key=lambda sample: sample.at)
+        index = bisect_left(window, at, key=_AT)
         if index in (0, len(window)):
             return window[min(index, len(window) - 1)].backlog or 0
         before, after = window[index - 1], window[index]

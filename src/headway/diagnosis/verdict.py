@@ -65,7 +65,7 @@ def diagnose(
         limits={"wait": limits.wait, "run": limits.run}
         | ({"retry": limits.retry} if limits.retry else {}),
         malformed=latest.malformed,
-        notes=tuple(_notes(s)),
+        notes=tuple(_notes(s, completions_of)),
         watched_s=round(now - window[0].at, 1),
     )
 
@@ -181,6 +181,8 @@ def _waits(s: Situation) -> Percentiles:
     waits = add_counts(sample.flow.waits for sample in s.trend.recent)
     if sum(waits.values()) < 20:
         waits = add_counts(sample.flow.waits for sample in s.window)
+    if not waits:
+        return Percentiles()
     found = (percentile(waits, share) for share in (0.5, 0.95, 0.99))
     return Percentiles(*(None if seconds is None else round(seconds, 3) for seconds in found))
 
@@ -201,7 +203,7 @@ def _suspects(s: Situation) -> tuple[Job, ...]:
     return tuple(unique.values())[:10]
 
 
-def _notes(s: Situation) -> Iterator[str]:
+def _notes(s: Situation, completions_of: str | None) -> Iterator[str]:
     latest = s.latest
     if latest.malformed:
         yield f"{counted(latest.malformed, 'malformed message')} could not be understood."
@@ -211,7 +213,7 @@ def _notes(s: Situation) -> Iterator[str]:
             f"A job is stamped {say_duration(ahead_s)} in the future: a clock is ahead of "
             "Headway's, or in another time zone, so ages may read too low."
         )
-    if _completions(s)[1] == "acks":
+    if completions_of == "acks":
         yield "Completions are acknowledgements, not results: a job that fails may get one too."
     if latest.lag_s:
         yield f"The broker's figures may be up to {say_duration(latest.lag_s)} old."

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import Struct
+
 from headway.sources.base import SourceSettings
 from headway.sources.connecting import unreadable
 from headway.sources.redis_servers.address import Sentinels, parse
@@ -45,13 +47,10 @@ class WritableRedisSettings(RedisSettings, frozen=True, kw_only=True):
             yield "write_url", str(error)
 
 
-class Reply:
+class Reply(Struct, eq=False, gc=False):
     """Holds the answer to a command once its batch has been sent."""
 
-    __slots__ = ("value",)
-
-    def __init__(self, value: Any = None) -> None:
-        self.value = value
+    value: Any = None
 
 
 class Link:
@@ -64,21 +63,24 @@ class Link:
             self._servers = Direct(address)
         self.database: int = address.options.get("db", 0)
         self._timeout = timeout
-        self._batch: list[tuple[Command, Reply]] = []
+        self._commands: list[Command] = []
+        self._replies: list[Reply] = []
 
     def ask(self, *command: Word, otherwise: Any = ()) -> Reply:
         """Add a command to the batch. `otherwise` stands for nil and for a key of another type."""
         reply = Reply(otherwise)
-        self._batch.append((command, reply))
+        self._commands.append(command)
+        self._replies.append(reply)
         return reply
 
     def send(self) -> None:
         """Raises Unreadable. The next call connects again."""
-        batch, self._batch = self._batch, []
-        if not batch:
+        commands, replies = self._commands, self._replies
+        if not commands:
             return
-        values = self._servers.exchange([command for command, _ in batch])
-        for (command, reply), value in zip(batch, values, strict=True):
+        self._commands, self._replies = [], []
+        values = self._servers.exchange(commands)
+        for command, reply, value in zip(commands, replies, values, strict=True):
             if not isinstance(value, Exception):
                 reply.value = reply.value if value is None else value
             elif command[0] not in _OPTIONAL and not _NOT_THERE.search(str(value)):

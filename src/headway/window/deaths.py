@@ -11,6 +11,8 @@ MAX_DEAD = 5
 def follow_deaths(sight: Sight) -> tuple[tuple[Job, ...], int]:
     """The latest dead jobs within the horizon, and how many died since the last poll."""
     reading, since = sight.reading, sight.now - sight.limits.horizon
+    if not (sight.old.dead or sight.listed or sight.crew.counted):
+        return (), 0
     source_knows = reading.dead.count is not None and not _named_only_by_workers(sight)
     new = [
         structs.replace(failed.job, since=failed.at)

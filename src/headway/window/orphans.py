@@ -17,6 +17,8 @@ def follow_orphans(sight: Sight) -> tuple[tuple[Orphan, ...], list[Job]]:
     """The orphans, oldest first, and the jobs newly known to have outlived a worker."""
     reading, workers, outcomes = sight.reading, sight.workers, sight.outcomes
     limits, now = sight.limits, sight.now
+    if not (sight.old.orphans or sight.listed or workers.departed):
+        return (), []
     orphans = {orphan.job.id: orphan for orphan in sight.old.orphans}
     last_poll = sight.previous.at if sight.previous else now - limits.horizon
     killers = _note_departures(orphans, workers, last_poll)

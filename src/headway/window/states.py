@@ -42,6 +42,8 @@ def running_jobs(
     reading: QueueReading, workers: Workers, orphaned: Collection[str]
 ) -> tuple[Job, ...]:
     """The oldest running jobs: the source's, with what only their workers know added."""
+    if not (reading.jobs or workers.running):
+        return ()
     reported = {job.id: job for job in workers.running}
     marked = [job for job in reading.jobs if job.state == "running" and job.id not in orphaned]
     if reading.running.count is None or reading.running.count_is == "estimate":

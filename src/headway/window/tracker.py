@@ -1,7 +1,5 @@
 """Turns each poll of one queue into a sample, and keeps the queue's window."""
 
-from collections import Counter
-
 from headway.model.limits import Limits
 from headway.model.readings import Job, QueueReading
 from headway.model.samples import Facts, Sample
@@ -68,7 +66,7 @@ class Tracker:
             outage_at=memory.outage_at(sight, streaks),
             dependency_passed_at=memory.dependency_passed_at(sight),
             running=notable,
-            calls=dict(Counter(job.dependency for job in workers.running if job.dependency)),
+            calls=workers.calls(),
             streaks=streaks,
             suspects=suspects,
             orphans=orphans,

@@ -1,5 +1,6 @@
 """Which of a queue's workers live, what they run, and what the dead ones left behind."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct, structs
@@ -51,6 +52,8 @@ class Workers:
 
     @property
     def gone_names(self) -> set[str]:
+        if not self.departed:
+            return set()
         return {p.report.worker for p in self.left} - {p.report.worker for p in self.live}
 
     @property
@@ -67,6 +70,11 @@ class Workers:
         """The jobs that live workers have prefetched or run; None if one of them cannot say."""
         lists = [process.report.holds for process in self.live]
         return None if None in lists else {job for ids in lists for job in ids or ()}
+
+    def calls(self) -> dict[str, int]:
+        """How many running jobs are in a call to each dependency."""
+        names = [job.dependency for job in self.running if job.dependency]
+        return dict(Counter(names)) if names else {}
 
     def stuck(self) -> Iterator[StuckWorker]:
         for main in filter(self._is_fresh, self.live):

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import hiredis
 import redis
+from redis.connection import DefaultParser
 
 from headway.sources.connecting import unreadable, within
 from headway.sources.redis_servers.address import Address
@@ -43,13 +44,15 @@ class Node:
             self._connection.send_packed_command([b"".join(packed)])
 
     def read(self, count: int) -> list[Any]:
-        replies = []
+        # Past redis-py, which spends several times as much on a reply as the parser itself.
+        reader = hiredis.Reader(redis.InvalidResponse, _refusal, notEnoughData=...)
+        replies: list[Any] = []
         with self._talking():
-            for _ in range(count):
-                try:
-                    replies.append(self._connection.read_response())
-                except redis.ResponseError as error:
-                    replies.append(error)
+            while len(replies) < count:
+                if not (data := self._connection._sock.recv(65536)):
+                    raise redis.ConnectionError("Connection closed by server.")
+                reader.feed(data)
+                replies += iter(reader.gets, ...)
         return replies
 
     def close(self) -> None:
@@ -69,6 +72,14 @@ class Node:
         except (redis.RedisError, OSError) as error:
             self.close()
             raise unreadable(self.place, error, self.address.timeout) from None
+
+
+def _refusal(words: str) -> Exception:
+    """Raises what no command would get past, such as LOADING or NOAUTH."""
+    error: Exception = DefaultParser.parse_error(words)  # type: ignore[no-untyped-call]
+    if not isinstance(error, redis.ResponseError):
+        raise error
+    return error
 
 
 HELLO: Command = ("HELLO", 2)

@@ -14,18 +14,33 @@ def canary_id(queue: str) -> str:
 class CanaryJob:
     def __init__(self, link: Link, prefix: str, queue: str) -> None:
         self._link, self._key = link, f"{prefix}:job:{canary_id(queue)}"
-        self._replies = [Reply((None, None))] * 2
+        self._executions = f"{prefix}:executions:{canary_id(queue)}"
+        self._before = self._after = Reply((None, None))
+        self._executing = Reply(0)
 
     def ask(self) -> None:
-        """Call it before and after the workers' counters are asked for: it may end in between."""
-        reply = self._link.ask("HMGET", self._key, "status", "worker_name", otherwise=(None, None))
-        self._replies = [self._replies[1], reply]
+        """Before the workers' counters are asked for."""
+        self._before = self._ask_hash()
+
+    def ask_again(self) -> None:
+        """After them, since it may end in between, and along with the queue's sizes."""
+        self._after = self._ask_hash()
+        self._executing = self._link.ask("EXISTS", self._executions)
 
     @property
     def status(self) -> bytes | None:
-        status: bytes | None = self._replies[1].value[0]
+        status: bytes | None = self._after.value[0]
         return status
+
+    @property
+    def is_executing(self) -> bool:
+        """Since RQ 2 a job is among the running, yet "queued", until its work horse has begun."""
+        return bool(self._executing.value)
 
     def outcomes(self) -> set[tuple[str, bytes]]:
         """The worker whose counters may include it, and its status."""
-        return {(text(name), status) for status, name in (r.value for r in self._replies) if name}
+        hashes = self._before.value, self._after.value
+        return {(text(name), status) for status, name in hashes if name}
+
+    def _ask_hash(self) -> Reply:
+        return self._link.ask("HMGET", self._key, "status", "worker_name", otherwise=(None, None))

@@ -98,10 +98,10 @@ def _ran_before(record: Record, retries_left: int) -> bool:
 
 
 def instant(value: bytes | None) -> float | None:
+    if not value:
+        return None
     try:
-        return (
-            datetime.fromisoformat(f"{value.decode().rstrip('Z')}Z").timestamp() if value else None
-        )
+        return datetime.fromisoformat(f"{value.decode().rstrip('Z')}Z").timestamp()
     except ValueError:
         return None
 

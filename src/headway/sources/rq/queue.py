@@ -10,8 +10,6 @@ from headway.sources.rq.states import States
 from headway.sources.rq.workers import Worker, Workers
 from headway.sources.sampling import Latest, ahead, listed
 
-_ALL = ("front", "back", "handed", "running", "overdue", "future", "dead", "finished")
-
 
 class RqQueue:
     def __init__(self, name: str, sample: Sample) -> None:
@@ -38,7 +36,7 @@ class RqQueue:
     ) -> QueueReading:
         """`last` is the time of the previous read, if that worked."""
         sample, workers = self.sample, all_workers.by_queue.get(self.name, [])
-        states, jobs = States(sample, all_workers, now), sample.jobs(*_ALL)
+        states, jobs = States(sample, all_workers, now), sample.jobs()
         if not sample.sizes.kept and any(worker.keeps_no_results for worker in workers):
             self.completions = None
         started, finished = self._news(jobs) if last else ([], [])

@@ -1,7 +1,8 @@
 """Fetches one RQ queue's sizes, then the ids at the ends of its collections, then those jobs."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from headway.model.canary import ID_PREFIX
 from headway.sources.redis_link import Link, Reply, scored
@@ -16,7 +17,7 @@ _LISTS = ("front", "back", "handed")
 _CANARY = ID_PREFIX.encode()
 
 
-class Sizes(NamedTuple):
+class Sizes(Struct, frozen=True):
     listed: int = 0
     handed: int = 0
     """Popped by a worker and not yet started."""
@@ -34,17 +35,20 @@ class Sizes(NamedTuple):
     def unfinished(self) -> int:
         return self.listed + self.handed + self.running + self.scheduled + self.dead
 
-    def without_canary(self, status: bytes | None) -> "Sizes":
+    def without(self, canary: CanaryJob) -> "Sizes":
+        if not canary.status:
+            return self
+        waiting = ["listed" if self.listed else "handed"]
         places = {
-            b"queued": ["listed" if self.listed else "handed"],
+            b"queued": ["handed", "running"] if canary.is_executing else waiting,
             b"started": ["running"],
             b"failed": ["dead"],
             b"finished": ["kept_since_last", "kept"],
-        }.get(status or b"", [])
-        return self._replace(**{place: max(0, getattr(self, place) - 1) for place in places})
+        }.get(canary.status, [])
+        return structs.replace(self, **{key: max(0, getattr(self, key) - 1) for key in places})
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     member: bytes
     score: float
     job: Record | None
@@ -67,7 +71,7 @@ class Sample:
 
     def ask_sizes(self, now: float, last_horizon: int, horizon: int) -> None:
         ask = self._link.ask
-        self.canary.ask()
+        self.canary.ask_again()
         self._sizes = [
             ask("LLEN", self._list, otherwise=0),
             ask("LLEN", self._handed, otherwise=0),
@@ -82,7 +86,7 @@ class Sample:
 
     def take_sizes(self) -> None:
         self._with_canary = Sizes(*[reply.value for reply in self._sizes])
-        self.sizes = self._with_canary.without_canary(self.canary.status)
+        self.sizes = self._with_canary.without(self.canary)
 
     def ask_ids(self, now: float, size: int, finished: bool) -> None:
         """`size` jobs from each end of the list, and more where they are cheap or few."""
@@ -134,7 +138,9 @@ class Sample:
         for part, members in self._members.items():
             entries = self.parts[part] = []
             for member, score in members:
-                if part in _SETTLED:
+                if part in _LISTS:
+                    job = jobs[member]
+                elif part in _SETTLED:
                     job = settled.get((member, score)) or jobs.get(member)
                     self._settled[member, score] = job
                 else:
@@ -142,7 +148,8 @@ class Sample:
                 entries.append(Entry(member, score, job))
 
     def jobs(self, *parts: str) -> list[Record]:
-        return [e.job for part in parts for e in self.parts.get(part, ()) if e.job]
+        """Those of the parts named, or of all."""
+        return [e.job for part in parts or self.parts for e in self.parts.get(part, ()) if e.job]
 
     def _ask_scheduled(self, low: float | str, high: float | str, count: int) -> Reply:
         key = self._scheduled

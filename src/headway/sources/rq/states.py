@@ -53,9 +53,9 @@ class States:
         if not (entries := self._sample.parts.get("overdue")):
             return EMPTY
         since = []
-        for _, due, job in entries:
-            if job:
-                since.append(max(due, job.created_at or 0, job.ended_at or 0))
+        for entry in entries:
+            if job := entry.job:
+                since.append(max(entry.score, job.created_at or 0, job.ended_at or 0))
                 if job.failures:
                     self.jobs.append(_job(job, "pending", since[-1]))
         expired = len(entries) - len(since)
@@ -65,7 +65,8 @@ class States:
         if not (entries := self._sample.parts.get("running")):
             return EMPTY
         now, jobs = self._now, []
-        for _, lease, job in entries:
+        for entry in entries:
+            lease, job = entry.score, entry.job
             if job and job.status == b"started":
                 since = min(job.started_at, now) if job.started_at else None
                 left = bool(job.worker and workers.has_left(job.worker, job.started_at or now, now))
