@@ -84,7 +84,7 @@ def test_one_that_waits_in_a_draining_burst_raises_nothing(fleet, watching):
     watch.until(has_passed("result"))
     watch.warm_up()
     fleet.traffic(0)
-    fleet.enqueue(50)
+    fleet.enqueue(80)
     watch.stays_silent(until=lambda q: q["canary"]["since_success_s"] > 4)
     watch.stays_silent(2, until=lambda q: q["canary"]["since_success_s"] < 2)
 

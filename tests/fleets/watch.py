@@ -42,9 +42,13 @@ class Watch:
 
     def warm_up(self, per_second=3, **options):
         """Start healthy traffic, and wait until Headway has seen some of it succeed."""
-        self.fleet.traffic(per_second, **options)
-        if not self.fleet.sdk:  # A bare broker shows only the jobs that have to wait.
+        if self.fleet.sdk:
+            self.fleet.traffic(per_second, **options)
+        else:
+            # A bare broker shows only the jobs that have to wait. On a busy machine a worker that
+            # forks would not clear these beside the full traffic.
             self.fleet.enqueue(12, **options)
+            self.fleet.traffic(1, **options)
         began = time.monotonic()
         self.until(
             lambda q: (
@@ -55,6 +59,8 @@ class Watch:
         )
         if self.fleet.sdk:
             self.until(lambda q: q["completions_per_min"] and q["status"] == "ok")
+        else:
+            self.fleet.traffic(per_second, **options)
         self.seen.clear()
 
     def names(self, *causes, queue_id=QUEUE, seconds=DEADLINE):
