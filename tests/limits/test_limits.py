@@ -14,7 +14,7 @@ from headway.monitor.judge import Judge
 from headway.monitor.pollers import SourcePoller
 from headway.sources import Unreadable
 from headway.sources.sql.settings import SqlSettings
-from headway.window.roster import MAX_ADDRESSES, MAX_PROCESSES, Roster
+from headway.window.roster import KEPT_GOODBYES, MAX_ADDRESSES, MAX_PROCESSES, Roster
 
 REPORT = {"process": "p", "seq": 0, "since": 0, "at": 1}
 
@@ -58,6 +58,21 @@ def test_one_too_many_is_dropped_and_noted(what):
     assert roster.take([Received(report(limit), 1, 1)], 1) == []
     notes = Judge(Config(), roster).read("shop", Reading(()), 2).source.notes
     assert "20,000 processes or 20,000 queues" in notes[0]
+
+
+def test_workers_that_come_and_go_are_not_hoarded_and_their_repeats_do_not_count():
+    def goodbye(number, queue="mail"):
+        queues = {queue: Tally(started=1, succeeded=1)}
+        return Received(Report(f"p{number}", 3, 0, number, end="goodbye", queues=queues), 0, 0)
+
+    roster = Roster((), 0)
+    reports = [goodbye(0, "sms"), *map(goodbye, range(1, 501))]
+    roster.take(reports, 500)
+    assert len(roster.forget(500)) == 500 - KEPT_GOODBYES
+    assert roster.take(reports, 501) == []
+    crews = roster.crews(roster.addresses())
+    assert (len(crews["mail"].counted), len(crews["sms"].processes)) == (500, 1)
+    assert {p.report.at for p in crews["mail"].processes} == set(range(501 - KEPT_GOODBYES, 501))
 
 
 @pytest.mark.slow

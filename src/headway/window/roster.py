@@ -1,6 +1,6 @@
 """The processes that report through the SDK, and their counts until a poll uses them."""
 
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, structs
@@ -13,6 +13,8 @@ REMEMBERED_S = 600.0
 MAX_UNUSED = 20_000
 MAX_PROCESSES = 20_000
 MAX_ADDRESSES = 20_000
+KEPT_GOODBYES = 100
+"""Of the processes that served the same queues and signed off, how many are remembered whole."""
 
 
 class Crew(Struct, frozen=True):
@@ -34,6 +36,8 @@ class Roster:
         self, processes: Iterable[Process], now: float, unused: Iterable[Unused] = ()
     ) -> None:
         self._processes: dict[str, Process] = {}
+        self._signed_off: OrderedDict[str, float] = OrderedDict()
+        """The others, and when they were heard: just enough to know a repeat of their reports."""
         self._members: dict[Address, set[str]] = {}
         self._unused: dict[Address, deque[Counted]] = {}
         self._hearing_since = now
@@ -47,7 +51,7 @@ class Roster:
 
     def is_new(self, report: Report) -> bool:
         known = self._processes.get(report.process)
-        return known is None or report.seq > known.report.seq
+        return report.seq > known.report.seq if known else report.process not in self._signed_off
 
     def unused_failures(self) -> list[Unused]:
         """What the next leader must not miss. Plain counts are of no use after a break."""
@@ -108,10 +112,12 @@ class Roster:
         gone = {key for key, p in everyone if p.taken_at > now + 1}
         if self._hearing_since <= horizon:
             gone |= {key for key, p in everyone if self._last_sign(p) < horizon}
-        if len(everyone) > MAX_PROCESSES // 2:  # Make room, at the cost of those who signed off.
-            gone |= {
-                key for key, p in everyone if p.report.end == "goodbye" and p.taken_at < now - 60
-            }
+        surplus = self._surplus_goodbyes()
+        gone |= surplus.keys()
+        ids = self._signed_off
+        ids.update(surplus)
+        while ids and (len(ids) > MAX_PROCESSES or next(iter(ids.values())) < horizon):
+            ids.popitem(last=False)
         for key in gone:
             del self._processes[key]
         if gone:
@@ -144,6 +150,20 @@ class Roster:
             crews[address.queue].processes.extend(processes)
             crews[address.queue].counted.extend(self._unused.pop(address, ()))
         return crews
+
+    def _surplus_goodbyes(self) -> dict[str, float]:
+        """So that a fleet whose workers come and go costs no more than a steady one."""
+        alike = defaultdict(list)
+        for process in self._processes.values():
+            report = process.report
+            if report.end == "goodbye" and not report.running:
+                role = report.system, report.source, not report.parent, frozenset(process.queues)
+                alike[role].append(process)
+        return {
+            process.report.process: process.taken_at
+            for group in alike.values()
+            for process in sorted(group, key=lambda each: each.heard_at)[:-KEPT_GOODBYES]
+        }
 
     def _has_room_for(self, report: Report) -> bool:
         if len(self._processes) >= MAX_PROCESSES and report.process not in self._processes:
