@@ -15,9 +15,9 @@ from headway.calibration.report import (
     Replay,
 )
 from headway.cli.output import plain_table
-from headway.cli.report import _wrapped, coloured, printable
+from headway.cli.report import _wrapped, coloured
 from headway.model.durations import say_duration, write_duration
-from headway.model.wording import counted
+from headway.model.wording import counted, printable
 
 MOST = 10
 """How many lines of one list are shown; the JSON has them all."""

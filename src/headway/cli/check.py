@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from headway.cli.options import config_file, duration
 from headway.cli.output import print_json
-from headway.cli.remote import call
 from headway.cli.report import print_report
 from headway.model.settings import UnusableInput
 from headway.model.status import StatusDocument
+from headway.plumbing.remote import call
 
 EXIT_STATUS = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 POLLS = 5

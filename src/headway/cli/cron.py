@@ -9,10 +9,10 @@ from headway.cli.check import ask
 from headway.cli.cron_import import import_crontab
 from headway.cli.options import json_flag, server_url
 from headway.cli.output import local_time, plain_table, print_json, print_table
-from headway.cli.remote import call
-from headway.cli.report import printable
 from headway.model.durations import say_duration
 from headway.model.settings import UnusableInput
+from headway.model.wording import printable
+from headway.plumbing.remote import call
 from headway.sdk.cron.protocol import NAME_RULE, is_name
 
 

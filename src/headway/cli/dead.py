@@ -14,11 +14,11 @@ from msgspec import Struct
 from headway import sources
 from headway.cli.options import config_file
 from headway.cli.output import local_time, print_json, print_table
-from headway.cli.report import printable
 from headway.config.load import Config, load_config
 from headway.config.queues import is_glob
 from headway.model.quarantine import DeadJob
 from headway.model.settings import UnusableInput
+from headway.model.wording import printable
 from headway.writers import moves_jobs, open_writer
 
 T = TypeVar("T")

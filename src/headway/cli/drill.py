@@ -9,7 +9,6 @@ import click
 
 from headway.cli.options import config_file, duration, json_flag, server_url
 from headway.cli.output import print_json
-from headway.cli.report import printable
 from headway.config.load import load_config
 from headway.drills.monitor import Monitor
 from headway.drills.scorecard import Scorecard
@@ -17,6 +16,7 @@ from headway.drills.scripts import SCRIPTS
 from headway.drills.series import run_drills
 from headway.drills.stage import Interrupted
 from headway.model.durations import say_duration
+from headway.model.wording import printable
 
 
 @click.command("drill")

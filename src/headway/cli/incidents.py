@@ -10,8 +10,6 @@ import click
 
 from headway.cli.options import json_flag, server_url
 from headway.cli.output import local_time, print_json, print_table
-from headway.cli.remote import call
-from headway.cli.report import printable
 from headway.model.durations import say_duration
 from headway.model.incidents import (
     Delivery,
@@ -22,7 +20,8 @@ from headway.model.incidents import (
     SilenceList,
 )
 from headway.model.settings import UnusableInput
-from headway.model.wording import counted
+from headway.model.wording import counted, printable
+from headway.plumbing.remote import call
 
 _WITHHELD = {
     "drill": "not sent",

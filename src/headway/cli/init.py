@@ -8,12 +8,11 @@ from itertools import count
 import click
 
 from headway import sources
-from headway.cli.report import printable
 from headway.config.load import load_config
 from headway.config.write import changed_settings, toml_key, toml_table
 from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
-from headway.model.wording import say_count
+from headway.model.wording import printable, say_count
 from headway.monitor.pollers import discover, suffixes
 from headway.sources.base import SourceSettings, Unreadable
 

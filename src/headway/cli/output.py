@@ -6,7 +6,7 @@ from datetime import datetime
 import click
 import msgspec
 
-from headway.cli.report import printable
+from headway.model.wording import printable
 
 
 def local_time(moment: datetime | None) -> str | None:

@@ -13,7 +13,7 @@ import click
 from headway.model.cron_status import CronStatus
 from headway.model.levels import RANK, Status
 from headway.model.status import QueueStatus, StatusDocument
-from headway.model.wording import say_count, say_marked_rate, say_oldest, say_relative
+from headway.model.wording import printable, say_count, say_marked_rate, say_oldest, say_relative
 
 _Paragraph = tuple[str, Status, list[str]]
 
@@ -138,8 +138,3 @@ def _wrapped(text: str, first: str = "  ") -> list[str]:
     return textwrap.wrap(
         printable(text), width, initial_indent=first, subsequent_indent="  ", break_on_hyphens=False
     )
-
-
-def printable(text: str) -> str:
-    """Names and errors come from a broker, and must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

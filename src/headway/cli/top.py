@@ -13,10 +13,11 @@ from contextlib import contextmanager, suppress
 import click
 
 from headway.cli.check import ask
-from headway.cli.report import COLOURS, coloured, printable, sentence_lines, table_lines
+from headway.cli.report import COLOURS, coloured, sentence_lines, table_lines
 from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
 from headway.model.status import StatusDocument
+from headway.model.wording import printable
 
 EVERY_S = 2.0
 

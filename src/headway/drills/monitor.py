@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import TypeVar
 from urllib.parse import urlencode
 
@@ -13,7 +13,7 @@ from headway.model.drills import LEASE_S, DrillRequest, DrillTerms
 from headway.model.incidents import Incident, IncidentDetail, IncidentPage
 from headway.model.settings import UnusableInput
 from headway.model.status import QueueStatus, StatusDocument
-from headway.sdk.client import Client, Refused, Unreachable
+from headway.plumbing.remote import call
 
 T = TypeVar("T")
 
@@ -72,10 +72,4 @@ class Monitor:
                     self.renew()
 
     def _ask(self, method: str, path: str, kind: type[T], body: object = None) -> T:
-        try:
-            with closing(Client(self._url, self._token)) as client:
-                return msgspec.convert(client.request(method, f"/api/v1/{path}", body, 10), kind)
-        except Refused as error:
-            raise UnusableInput(str(error)) from None
-        except (Unreachable, ValueError) as error:
-            raise UnusableInput(f"cannot ask the server: {error}") from None
+        return call(self._url, method, path, kind, body, self._token)

@@ -1,4 +1,4 @@
-"""Numbers as people say them."""
+"""Numbers and names as people are shown them."""
 
 from headway.model.durations import say_duration
 from headway.model.figures import Figure, Quality
@@ -40,3 +40,8 @@ def say_marked_rate(per_minute: float | None, quality: Quality = "exact") -> str
 def say_relative(seconds_ahead: float) -> str:
     distance = say_duration(max(1, round(abs(seconds_ahead))))
     return f"in {distance}" if seconds_ahead > 0 else f"{distance} ago"
+
+
+def printable(text: str) -> str:
+    """Names and errors come from a broker, and must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from headway.sources import SourceSettings, reader_of
 from headway.writers.base import Writer
+from headway.writers.canary_only import CanaryOnlyWriter
 
 WRITERS = {
     "celery": "headway.writers.celery.writer:CeleryWriter",
@@ -18,7 +19,8 @@ WRITERS = {
 
 def moves_jobs(settings: SourceSettings) -> bool:
     """Whether its jobs can be quarantined and released."""
-    return reader_of(settings.kind, settings.url) in ("celery", "rq", "sql")
+    path = WRITERS.get(reader_of(settings.kind, settings.url))
+    return path is not None and not issubclass(pkgutil.resolve_name(path), CanaryOnlyWriter)
 
 
 def open_writer(settings: SourceSettings, timeout: float, *, to_read: bool = False) -> Writer:
