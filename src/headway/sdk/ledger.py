@@ -30,7 +30,7 @@ class Ledger:
         self.moved_at: float | None = None
         """When a job last started or ended."""
         self.held_since: dict[str, float] = {}
-        """When each job in `holds` first appeared there."""
+        """Since when each job in `holds` has waited there with no excuse."""
         self.tallies: dict[str, Json] = {}
         self.running: dict[int, Json] = {}
         """By the number that the process gave each run, oldest first."""
@@ -72,7 +72,9 @@ class Ledger:
         if "holds" in fields:
             # Too many to list is still work in hand.
             ids = fields["holds"] if fields["holds"] is not None else self.held_since or [""]
-            self.held_since = {key: self.held_since.get(key, self.at) for key in ids}
+            # The wait begins anew, or a worker would seem stuck just as its broker came back.
+            known = {} if fields.get("excused") else self.held_since
+            self.held_since = {key: known.get(key, self.at) for key in ids}
 
     def delivered(self) -> None:
         self.unsent = []

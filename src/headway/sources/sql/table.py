@@ -4,7 +4,6 @@ import difflib
 import warnings
 from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
-from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -115,16 +114,9 @@ class Table:
     def fetch(
         self, where: Iterable[Condition], order: Iterable[Any], limit: int, errors: bool = True
     ) -> Sequence[Any]:
-        query = self._with_errors if errors and self.has("error") else self._without_errors
+        query = self.select(*map(self.value, ("id", "queue", *_TIMES, "attempts")))
+        query = query.add_columns(*self._error_ends()) if errors and self.has("error") else query
         return self.database.rows(query.where(*where).order_by(*order).limit(limit))
-
-    @cached_property
-    def _without_errors(self) -> sa.Select[Any]:
-        return self.select(*map(self.value, ("id", "queue", *_TIMES, "attempts")))
-
-    @cached_property
-    def _with_errors(self) -> sa.Select[Any]:
-        return self._without_errors.add_columns(*self._error_ends())
 
     def parse(self, fetched: Iterable[Any], now: float) -> list[Row]:
         """Canaries are left out."""
