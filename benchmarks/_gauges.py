@@ -1,13 +1,13 @@
 """What a running process has used, as Linux tells it."""
 
 import os
+import time
 from pathlib import Path
 
 
 def cpu_seconds(pid):
-    """Of all its threads, also those that have ended. It moves in steps of 10 ms."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """Of all its threads, also those that have ended."""
+    return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid(3) gives.
 
 
 def memory_mib(pid):

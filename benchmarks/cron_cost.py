@@ -17,6 +17,7 @@ from statistics import median
 
 import sqlalchemy as sa
 
+from benchmarks._gauges import cpu_seconds
 from headway.crons.ledger import Ledger
 from headway.crons.settings import CronSettings
 from headway.crons.sweep import sweep
@@ -44,12 +45,6 @@ app = Starlette(routes=[Route("/", ok, methods=["POST"])])
 uvicorn.run(app, port=int(sys.argv[1]), http="httptools", access_log=False, server_header=False)
 """
 _numbers = count()
-
-
-def cpu_seconds(pid):
-    """Of all its threads."""
-    stats = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in stats) / 1e9
 
 
 def cost(pid, port, request):
@@ -145,7 +140,6 @@ def process_cpu(command, env):
 
 def wrapper(folder, monitor):
     env = environment(HEADWAY_URL=monitor.url, HEADWAY_STATE_DIR=folder)
-    env.pop("PYTHONDONTWRITEBYTECODE", None)
     wrapped = [Path(sys.executable).with_name("headway"), "run", "wrapped", "--", "true"]
     pairs = [
         (process_cpu([sys.executable, "-c", "pass"], env), process_cpu(wrapped, env))

@@ -9,22 +9,31 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
+from statistics import median
 
 from celery import Celery, signals
 from celery.app.trace import build_tracer
 from prometheus_client import Counter
 
 import headway
+from benchmarks._gauges import cpu_seconds
 from tests.sdk.collector import Collector
-from tests.support.processes import environment
+from tests.support.processes import Process, environment
 from tests.support.servers import Redis
+from tests.support.waiting import until
 
-TRACED, QUEUED, ROUNDS = 20_000, 3_000, 5
+BATCH, TURNS = 500, 40
 VARIANTS = ("plain", "counters", "headway", "events")
 
 
 def make_app(variant, broker="memory://"):
     app = Celery(broker=broker)
+
+    @app.task(name="nothing")
+    def nothing():
+        pass
+
     if variant == "headway":
         headway.instrument(app)
     elif variant == "counters":
@@ -42,23 +51,22 @@ def counter(name):
     return raise_count
 
 
-def cpu_each(work):
+def cpu_each(work, times):
     """Microseconds of the whole process, so the reporting thread's are included."""
-    work(0)
     start = time.process_time()
-    for number in range(TRACED):
-        work(number)
-    return (time.process_time() - start) / TRACED * 1e6
+    for _ in range(times):
+        work()
+    return (time.process_time() - start) / times * 1e6
 
 
-def trace(variant):
-    """Celery's tracer alone, which is all that a pool child runs for a task."""
-    app = make_app(variant)
-
-    @app.task(name="nothing")
-    def nothing():
-        pass
-
+def trace(_):
+    """Celery's tracer alone, which is all that a pool child runs, under each variant's signals."""
+    hooks, receivers = (signals.task_prerun, signals.task_postrun), []
+    for variant in VARIANTS:
+        app = make_app(variant)
+        receivers.append([list(hook.receivers) for hook in hooks])
+        for hook in hooks:
+            hook.receivers.clear()
     tracer = build_tracer("nothing", app.tasks["nothing"], app=app)
     request = {
         "id": "3f2b8c1e-0000-4000-8000-000000000000",
@@ -66,79 +74,100 @@ def trace(variant):
         "delivery_info": {"exchange": "", "routing_key": "celery"},
         "headway_enqueued_at": time.time(),
     }
-    print(cpu_each(lambda _: tracer(request["id"], (), {}, request)))
+
+    def turn(connected):
+        for hook, its in zip(hooks, connected, strict=True):
+            hook.receivers[:] = its
+        return cpu_each(lambda: tracer(request["id"], (), {}, request), 4 * BATCH)
+
+    print(*typical([list(map(turn, receivers)) for _ in range(TURNS)]))
 
 
 def block(_):
-    def job(number):
-        with headway.job("mail", id=number):
+    def job():
+        with headway.job("mail", id=7):
             pass
 
-    print(cpu_each(job))
+    print(median(cpu_each(job, 4 * BATCH) for _ in range(TURNS)))
 
 
-def fleet(variant):
-    """Publish tasks to Redis, then run them all in a real worker."""
-    app = make_app(variant, os.environ["BROKER"])
+def publish(variant):
+    task = make_app(variant, os.environ["BROKER"]).tasks["nothing"]
+    for _ in range(BATCH):
+        task.delay()
 
-    @app.task(name="step")
-    def step(number):
-        if number == QUEUED - 1:
-            print((time.process_time() - step.began) / QUEUED * 1e6, file=sys.__stdout__)
-            os.kill(os.getpid(), 15)
 
-    start = time.process_time()
-    for number in range(QUEUED):
-        step.delay(number)
-    print((time.process_time() - start) / QUEUED * 1e6)
-    signals.worker_ready.connect(
-        lambda **_: setattr(step, "began", time.process_time()), weak=False
-    )
+def work(variant):
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
-    app.worker_main(["--quiet", "worker", "-P", "solo", *quiet, *["-E"] * (variant == "events")])
+    events = ["-E"] * (variant == "events")
+    app = make_app(variant, os.environ["BROKER"])
+    app.worker_main(["--quiet", "worker", "-P", "solo", *quiet, *events])
 
 
-def measure(part, variant, env):
-    command = [sys.executable, "-m", "benchmarks.sdk_cost", part, variant]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return [float(line) for line in done.stdout.split("\n") if line[:1].isdigit()]
+def command(part, variant):
+    return [sys.executable, "-m", "benchmarks.sdk_cost", part, variant]
 
 
-def one_round(variant, env, redis):
-    redis.flushall()
-    redis.config_resetstat()
-    publish, run = measure("fleet", variant, env)
-    commands = redis.info("stats")["total_commands_processed"] / QUEUED
-    return *measure("trace", variant, env), publish, run, commands
+def run(part, variant, env):
+    return list(map(float, subprocess.check_output(command(part, variant), env=env).split()))
+
+
+def typical(turns):
+    """Each variant is compared with the plain one of its turn, to cancel the machine's drift."""
+    plain = median(turn[0] for turn in turns)
+    return [plain + median(turn[n] - turn[0] for turn in turns) for n in range(len(VARIANTS))]
+
+
+class Worker:
+    """A real worker on a Redis of its own, to which the same batch is given again and again."""
+
+    def __init__(self, stack, variant, env):
+        broker = stack.enter_context(Redis())
+        self._redis, env = broker.connect(), env | {"BROKER": broker.url}
+        run("publish", variant, env)
+        self._batch = self._redis.lrange("celery", 0, -1)
+        self._process = Process(command("work", variant), broker.folder / "worker.log", env)
+        stack.callback(self._process.kill)
+        self._drain()
+
+    def turn(self):
+        """Microseconds of CPU, and commands to Redis, for each task of a batch."""
+        self._redis.config_resetstat()
+        before = cpu_seconds(self._process.pid)
+        self._redis.lpush("celery", *self._batch)
+        self._drain()
+        spent = cpu_seconds(self._process.pid) - before
+        return spent / BATCH * 1e6, self._redis.info()["total_commands_processed"] / BATCH
+
+    def _drain(self):
+        until(lambda: not self._redis.exists("celery", "unacked"), 120, self._process.output)
 
 
 def main():
-    with Redis() as broker, Collector() as collector, tempfile.TemporaryDirectory() as folder:
-        env = environment(BROKER=broker.url, HEADWAY_URL=collector.url, HEADWAY_STATE_DIR=folder)
-        rounds = {variant: [] for variant in VARIANTS}
-        for _ in range(ROUNDS):
-            for variant in VARIANTS:
-                rounds[variant].append(one_round(variant, env, broker.connect()))
-        job = min(measure("block", "", env)[0] for _ in range(ROUNDS))
-        assert collector.total("celery", "succeeded") == ROUNDS * (TRACED + 1 + QUEUED)
-    best = {variant: list(map(min, zip(*rows, strict=True))) for variant, rows in rounds.items()}
-    labels = ("tracer, µs", "publish, µs", "solo worker, µs", "Redis commands")
-    print(f"Per empty task, best of {ROUNDS}".ljust(28), *(f"{name:>9}" for name in VARIANTS))
-    for place, label in enumerate(labels):
-        row = [best[variant][place] for variant in VARIANTS]
-        against = f" {row[2] - row[0]:+7.2f}, {row[2] / row[0]:.2f} x plain"
-        print(label.ljust(28), *(f"{figure:9.2f}" for figure in row), against)
-    plain, counters, ours, events = (best[variant] for variant in VARIANTS)
-    in_tracer = (ours[0] - plain[0]) / (counters[0] - plain[0])
-    print(f"In the tracer it adds {in_tracer:.1f} times what the counters do")
-    in_worker = (ours[2] - plain[2]) / (events[2] - plain[2])
-    print(f"In the worker it adds {in_worker:.2f} of what events do")
+    with ExitStack() as stack:
+        collector = stack.enter_context(Collector())
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        env = environment(HEADWAY_URL=collector.url, HEADWAY_STATE_DIR=folder)
+        workers = [Worker(stack, variant, env) for variant in VARIANTS]
+        turns = [[worker.turn() for worker in workers] for _ in range(TURNS)]
+        until(lambda: collector.total("celery", "succeeded") == (TURNS + 1) * BATCH)
+        traced, (job,) = run("trace", "", env), run("block", "", env)
+    worked, commands = (typical([[each[n] for each in turn] for turn in turns]) for n in (0, 1))
+    print("Per empty task".ljust(18), *(f"{name:>9}" for name in VARIANTS))
+    for label, row in ("tracer, µs", traced), ("solo worker, µs", worked), ("commands", commands):
+        print(label.ljust(18), *(f"{figure:9.1f}" for figure in row))
+    for place, (plain, counters, ours, _) in ("tracer", traced), ("worker", worked):
+        print(
+            f"In the {place} it adds {(ours - plain) / (counters - plain):.1f} times the counters"
+        )
+    plain, _, ours, events = worked
+    print(f"In the worker it adds 1/{(events - plain) / (ours - plain):.1f} of what events do")
     print(f"headway.job block: {job:.1f} µs")
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        {"trace": trace, "block": block, "fleet": fleet}[sys.argv[1]](sys.argv[2])
+        parts = {"trace": trace, "block": block, "publish": publish, "work": work}
+        parts[sys.argv[1]](sys.argv[2])
     else:
         main()

@@ -6,7 +6,6 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar, cast
 
@@ -141,14 +140,15 @@ def seconds_since(moment: object) -> float | None:
     """None for whatever is not a time: a wait that is not known must not pass for zero."""
     if moment is None:
         return None
-    with suppress(TypeError, ValueError, OverflowError):
+    try:
         if isinstance(moment, str):
             moment = datetime.fromisoformat(moment)
         if isinstance(moment, datetime):
             moment = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        if 0 < (epoch := float(cast(float, moment))) < 1e11:
-            return time.time() - epoch
-    return None
+        epoch = float(cast(float, moment))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return time.time() - epoch if 0 < epoch < 1e11 else None
 
 
 def _number(attempt: Any) -> int:
