@@ -73,7 +73,8 @@ def since_cursors(db: sa.Connection, names: Collection[str]) -> dict[str, list[R
 
 def since_success(db: sa.Connection, names: Collection[str] | None = None) -> dict[str, list[Run]]:
     """All that bears on each cron's status: its last success, and what had not ended by then."""
-    return _by_cron(db.execute(_since_success(names is not None), {"names": list(names or ())}))
+    rows = db.execute(_since_success(names is not None), {"names": list(names or ())})
+    return _by_cron(row for row in rows if row[0] is not None)
 
 
 @cache
@@ -86,7 +87,9 @@ def _since_success(named: bool) -> sa.Executable:
         return sa.select(sa.func.max(other.c.started_at)).where(its).scalar_subquery()
 
     # Two parts, so that the many earlier successes are never read.
-    latest = sa.select(sa.literal("succeeded"), crons.c.name, last_success(crons.c.name))
+    is_latest = (runs.c.state == "succeeded") & (runs.c.started_at == last_success(crons.c.name))
+    # An outer join, or SQLite would begin with the runs.
+    latest = _BRIEF.select_from(crons.outerjoin(runs, (runs.c.cron == crons.c.name) & is_latest))
     others = _BRIEF.where(
         runs.c.state.in_([state for state in get_args(State) if state != "succeeded"]),
         (runs.c.state == "running")
@@ -95,8 +98,7 @@ def _since_success(named: bool) -> sa.Executable:
     if named:
         latest = latest.where(crons.c.name.in_(_NAMES))
         others = others.where(runs.c.cron.in_(_NAMES))
-    place = sa.tuple_(runs.c.state, runs.c.cron, runs.c.started_at)
-    return sa.union_all(_BRIEF.where(place.in_(latest)), others)
+    return sa.union_all(latest, others)
 
 
 def add_runs(db: sa.Connection, new: Sequence[Run]) -> None:
