@@ -88,11 +88,13 @@ class Process:
         """The ids of its live descendants, some of which may have left its group."""
         found, left = [], [self.pid]
         while left:
-            for path in Path(f"/proc/{left.pop()}/task").glob("*/children"):
-                with suppress(OSError):
-                    children = [int(pid) for pid in path.read_text().split()]
-                    found += children
-                    left += children
+            # A process, or one of its threads, may end at any moment.
+            with suppress(OSError):
+                for thread in Path(f"/proc/{left.pop()}/task").iterdir():
+                    with suppress(OSError):
+                        children = [int(pid) for pid in (thread / "children").read_text().split()]
+                        found += children
+                        left += children
         return found
 
     def signal_all(self, number):
