@@ -65,7 +65,7 @@ def test_the_wait_for_a_broker_is_not_held_against_a_worker_afterwards(tmp_path,
     monkeypatch.setenv("HEADWAY_STATE_DIR", str(tmp_path))
     now = time.monotonic()
     ledger = Ledger({"process": "p", "parent": None, "worker": "w1"}, now - 100, 0)
-    for ago, excused in ((100, True), (10, True), (9, False)):
+    for ago, excused in ((100, False), (99, True), (9, False)):
         ledger.apply(("describe", now - ago, {"holds": ["j1"], "excused": excused}))
     file = StateFile(state_folder(), ledger)
     env = {"HEADWAY_STATE_DIR": tmp_path}

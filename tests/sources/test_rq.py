@@ -73,7 +73,9 @@ def test_a_worker_that_says_goodbye_is_gone_at_once_and_its_last_jobs_count(rq):
     until(lambda: rq.redis.zcard("rq:finished:mail"), 60)
     # RQ acts on a signal that comes between two jobs only after the next one.
     until(lambda: rq.redis.info("clients")["blocked_clients"], 60)
-    worker.stop()
+    # Its pubsub thread sometimes keeps the process alive after it has signed off.
+    worker.popen.terminate()
+    until(lambda: rq.redis.hexists("rq:worker:w1", "death"), 60)
     mail = watch()
     assert (mail.workers, mail.completions, mail.completions_by_worker) == ((), 2, {"w1": 2})
 

@@ -69,12 +69,13 @@ class Ledger:
 
     def describe(self, fields: Json) -> None:
         self.header.update(fields)
-        if "holds" in fields:
+        if fields.get("excused"):
+            # The wait begins anew, or a worker would seem stuck just as its broker came back.
+            self.held_since = {}
+        elif "holds" in fields:
             # Too many to list is still work in hand.
             ids = fields["holds"] if fields["holds"] is not None else self.held_since or [""]
-            # The wait begins anew, or a worker would seem stuck just as its broker came back.
-            known = {} if fields.get("excused") else self.held_since
-            self.held_since = {key: known.get(key, self.at) for key in ids}
+            self.held_since = {key: self.held_since.get(key, self.at) for key in ids}
 
     def delivered(self) -> None:
         self.unsent = []

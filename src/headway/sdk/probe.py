@@ -45,7 +45,7 @@ def _trouble(
     begun = {job["id"] for job, _ in running}
     waited = [now - since for key, since in main.held_since.items() if key not in begun]
     has_free_slot = len(running) < (main.header.get("slots") or 1)
-    if max(waited, default=0) >= limit and has_free_slot and not main.header.get("excused"):
+    if max(waited, default=0) >= limit and has_free_slot:
         return f"it holds work, and has started none for {min(still_s, max(waited)):.0f} s"
     for job, ledger in running if stuck_after else ():
         if not job.get("dependency") or now - ledger.at > max(limit, SILENT_S):
