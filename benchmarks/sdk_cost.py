@@ -30,7 +30,7 @@ VARIANTS = ("plain", "counters", "headway", "events")
 def make_app(variant, broker="memory://"):
     app = Celery(broker=broker)
 
-    @app.task(name="nothing")
+    @app.task(name="nothing", shared=False)
     def nothing():
         pass
 
