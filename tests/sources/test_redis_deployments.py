@@ -1,5 +1,6 @@
 """Redis with TLS, behind Sentinel and as a cluster."""
 
+import json
 from contextlib import ExitStack, closing, suppress
 
 import pytest
@@ -7,6 +8,8 @@ import rq
 
 from headway.sources import Unreadable, discover, url_problem
 from tests.sources.drivers import Watch
+from tests.support import old_versions
+from tests.support.processes import run_headway
 from tests.support.redis_deployments import (
     Cluster,
     Sentinel,
@@ -114,6 +117,9 @@ def test_a_cluster_is_read_whole_also_while_a_slot_moves():
         assert counts() == list(range(1, 10))
         with cluster.moving(names[0]):
             assert counts() == list(range(1, 10))
+            old = old_versions.environment_with(old_versions.REDIS_5)
+            checked = run_headway("check", cluster.url, "--for", "1s", "--json", env=old).stdout
+            assert [q["pending"]["count"] for q in json.loads(checked)["queues"]] == counts()
         assert counts() == list(range(1, 10))
         cluster.nodes[1].kill()
         with pytest.raises(Unreadable):

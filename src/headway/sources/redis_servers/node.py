@@ -7,12 +7,20 @@ from typing import Any, Protocol
 import hiredis
 import redis
 from redis.connection import DefaultParser
+from redis.exceptions import AskError, MovedError, TryAgainError
 
 from headway.sources.connecting import unreadable, within
 from headway.sources.redis_servers.address import Address
 
 Word = str | bytes | int | float
 Command = tuple[Word, ...]
+
+# In redis-py 5 only the cluster client's parser knows these.
+_REDIRECTS: dict[str, type[Exception]] = {
+    "ASK": AskError,
+    "MOVED": MovedError,
+    "TRYAGAIN": TryAgainError,
+}
 
 
 class Servers(Protocol):
@@ -76,6 +84,9 @@ class Node:
 
 def _refusal(words: str) -> Exception:
     """Raises what no command would get past, such as LOADING or NOAUTH."""
+    code, _, rest = words.partition(" ")
+    if code in _REDIRECTS:
+        return _REDIRECTS[code](rest)
     error: Exception = DefaultParser.parse_error(words)  # type: ignore[no-untyped-call]
     if not isinstance(error, redis.ResponseError):
         raise error
