@@ -126,7 +126,9 @@ class Postgres(Server):
 
 class MariaDB(Server):
     def _options(self):
-        return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=8M"]
+        # As it starts, a server deletes the temporary tables that it finds, whoever's they are.
+        folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+        return ["--no-defaults", *folders, "--innodb-log-file-size=8M"]
 
     def prepare(self):
         login = "--auth-root-authentication-method=normal"
