@@ -8,7 +8,10 @@ from headway.model.durations import parse_duration
 
 
 def duration(text: str) -> float:
-    return parse_duration(text)
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 config_file = click.option(
