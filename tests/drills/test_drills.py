@@ -2,10 +2,13 @@
 
 import json
 import signal
+from contextlib import closing
 
 import pytest
 
 from headway.model.drills import LEASE_S
+from headway.store.database import Store
+from headway.store.inbox import Inbox
 from tests.alerts.receivers import Receiver
 from tests.dramatiq.fleet import DramatiqFleet
 from tests.fleets.watch import QUEUE, Watch
@@ -24,7 +27,15 @@ def ready(fleet, serve, more="", drills="1", **limits):
     watch = Watch(fleet, serve, more=f'{more}\n[queues."{QUEUE}"]\n', **limits)
     if fleet.kind != "sql":
         watch.until(lambda q: q["dependency_errors"] is not None and q["consumers"])
+        all_heard(watch)
     return watch
+
+
+def all_heard(watch):
+    """A drill refuses to begin while any worker has yet to report."""
+    with closing(Store(watch.monitor.store)) as store:
+        heard, count = Inbox(store).processes, len(watch.fleet.workers)
+        until(lambda: sum(process.report.serves is not None for process in heard()) >= count)
 
 
 def drill(watch, *args, config=None):

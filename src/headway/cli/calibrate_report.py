@@ -15,7 +15,7 @@ from headway.calibration.report import (
     Replay,
 )
 from headway.cli.output import plain_table
-from headway.cli.report import _wrapped, coloured
+from headway.cli.report import coloured, wrapped
 from headway.model.durations import say_duration, write_duration
 from headway.model.wording import counted, printable
 
@@ -58,9 +58,9 @@ def print_calibration(document: Calibration) -> None:
 def _closing(document: Calibration) -> Iterator[str]:
     queues = document.queues
     if ends := [queue.approximate_until for queue in queues if queue.approximate_until]:
-        yield from _wrapped(_APPROXIMATE.format(_when(max(ends))), first="")
+        yield from wrapped(_APPROXIMATE.format(_when(max(ends))), first="")
     if any(len(queue.replays) > 1 for queue in queues):
-        yield from _wrapped(_OLD_FACTS, first="")
+        yield from wrapped(_OLD_FACTS, first="")
     unmet = [queue for queue in queues if queue.needs and queue.jobs != 0 and not queue.suggested]
     if unmet or any(
         cron.runs and cron.needs_runs and not cron.suggested for cron in document.crons
@@ -94,11 +94,11 @@ def _of_queue(queue: QueueCalibration) -> Iterator[str]:
         )
     if queue.needs:
         opening = "The history is short." if queue.suggested else "No suggestion yet."
-        yield from _wrapped(f"{opening} {queue.needs.summary}")
+        yield from wrapped(f"{opening} {queue.needs.summary}")
     for name, replay in queue.replays.items():
         yield from _of_replay(name, replay)
     for note in queue.notes:
-        yield from _wrapped(f"Note: {note}")
+        yield from wrapped(f"Note: {note}")
 
 
 def _of_replay(name: str, replay: Replay) -> Iterator[str]:
@@ -140,7 +140,7 @@ def _of_cron(cron: CronCalibration) -> Iterator[str]:
         opening = "The history is short." if cron.suggested else "No suggestion yet."
         yield f"  {opening} It needs {counted(cron.needs_runs, 'more successful run')}."
     for note in cron.notes:
-        yield from _wrapped(f"Note: {note}")
+        yield from wrapped(f"Note: {note}")
 
 
 def _latest(lines: Sequence[str]) -> Iterator[str]:

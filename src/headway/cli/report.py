@@ -57,13 +57,13 @@ def sentence_lines(document: StatusDocument) -> Iterator[str]:
         yield ""
         yield click.style(f"{printable(name)}: {status}.", fg=COLOURS[status], bold=True)
         for text in texts:
-            yield from _wrapped(text)
+            yield from wrapped(text)
     notes = [(source.name, note) for source in document.sources for note in source.notes]
     notes += [(queue.id, note) for queue in document.queues for note in queue.notes]
     notes += [(f"cron/{cron.name}", note) for cron in document.crons for note in cron.notes]
     yield from [""] * bool(notes)
     for name, note in notes:
-        yield from _wrapped(f"Note on {name}: {note}", first="")
+        yield from wrapped(f"Note on {name}: {note}", first="")
     if not (document.queues or document.crons or notes):
         yield "Nothing is being watched yet."
 
@@ -132,7 +132,7 @@ def _columns() -> int:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else 100_000
 
 
-def _wrapped(text: str, first: str = "  ") -> list[str]:
+def wrapped(text: str, first: str = "  ") -> list[str]:
     """Piped output keeps a sentence on one line, for grep."""
     width = min(_columns(), 100) if sys.stdout.isatty() else _columns()
     return textwrap.wrap(
