@@ -26,6 +26,7 @@ class Election:
         """`name` is this server's host and address, which it had before a restart too."""
         self._store, self._name = store, name
         self._term: int | None = None
+        self._lapsed: int | None = None
         self._renewed_at, self._offset = 0.0, 0.0
         self._seen: Lease | None = None
         self._seen_at = 0.0
@@ -33,9 +34,16 @@ class Election:
         """How far this follower's clock is from the leader's."""
 
     def term(self) -> int | None:
-        """The term that this server holds just now."""
+        """The term that this server holds just now.
+
+        One that has lapsed stays so, even if a late renewal then gets through: its work has been
+        told to stop, and only a new term fences off what that may still write.
+        """
+        term = self._term
         is_fresh = time.monotonic() - self._renewed_at < TERM_S - RENEW_S
-        return self._term if is_fresh and abs(_wall_offset() - self._offset) < STEP_S else None
+        if term and not (is_fresh and abs(_wall_offset() - self._offset) < STEP_S):
+            self._lapsed = term
+        return None if term == self._lapsed else term
 
     def step(self) -> None:
         """Raises StoreError."""
@@ -48,9 +56,10 @@ class Election:
                     log.warning("%s leads now, and this server follows", seen.holder)
                 self._term = None
                 return
-            self._term, self.skew = seen.term + 1, 0.0
-            log.info("this server leads, in term %d", self._term)
-        self._renewed_at, self._offset = began, offset
+            term, self.skew = seen.term + 1, 0.0
+            log.info("this server leads, in term %d", term)
+        # The term last, or another thread would see it with the old times.
+        self._renewed_at, self._offset, self._term = began, offset, term
 
     def resign(self) -> None:
         """Raises StoreError."""
