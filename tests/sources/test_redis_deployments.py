@@ -75,7 +75,8 @@ def test_sentinel_is_followed_through_a_failover():
         assert pending(watch) is None
         for sentinel in sentinels:
             sentinel.ask("SET", "shop", "down-after-milliseconds", 1000)
-        until(lambda: replica.connect().role()[0] == b"master", 90)
+        # The replica is not asked, since its promotion cuts its clients off.
+        until(lambda: any(each.master()["port"] == replica.port for each in sentinels), 90)
         enqueue(replica)
         until(lambda: pending(watch) == 2, 30)
         until(lambda: all(each.master()["port"] == replica.port for each in sentinels), 30)
