@@ -10,12 +10,11 @@ from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
 from headway.model.cron_runs import HOOK_DUE, Cron, Run, State
-from headway.store.cron_tables import crons, runs
+from headway.store.cron_tables import BRIEF_RUNS, crons, runs
 
 KEPT = 100
 """How many runs of each state a cron keeps, so that successes never push a failure out."""
 
-_BRIEF = sa.select(*(column for column in runs.columns if column.name != "output"))
 _LATEST_AT = sa.func.coalesce(runs.c.finished_at, runs.c.started_at)
 _CRONS = sa.select(*(column for column in crons.columns if column.name != "log"))
 _NAMES: sa.BindParameter[Any] = given("names", expanding=True)
@@ -51,7 +50,7 @@ def move_cursors(db: sa.Connection, moved: Sequence[Cron]) -> None:
 
 
 def running(db: sa.Connection) -> list[Run]:
-    return _runs(db.execute(_BRIEF.where(runs.c.state == "running")))
+    return _runs(db.execute(BRIEF_RUNS.where(runs.c.state == "running")))
 
 
 def since_cursors(db: sa.Connection, names: Collection[str]) -> dict[str, list[Run]]:
@@ -63,7 +62,7 @@ def since_cursors(db: sa.Connection, names: Collection[str]) -> dict[str, list[R
     joined = runs.join(crons, crons.c.name == runs.c.cron).outerjoin(
         last, last.c.cron == runs.c.cron
     )
-    query = _BRIEF.select_from(joined).where(
+    query = BRIEF_RUNS.select_from(joined).where(
         runs.c.cron.in_(names),
         runs.c.state != "missed",
         (crons.c.judged_until <= _LATEST_AT) | (runs.c.started_at == last.c.at),
@@ -89,8 +88,10 @@ def _since_success(named: bool) -> sa.Executable:
     # Two parts, so that the many earlier successes are never read.
     is_latest = (runs.c.state == "succeeded") & (runs.c.started_at == last_success(crons.c.name))
     # An outer join, or SQLite would begin with the runs.
-    latest = _BRIEF.select_from(crons.outerjoin(runs, (runs.c.cron == crons.c.name) & is_latest))
-    others = _BRIEF.where(
+    latest = BRIEF_RUNS.select_from(
+        crons.outerjoin(runs, (runs.c.cron == crons.c.name) & is_latest)
+    )
+    others = BRIEF_RUNS.where(
         runs.c.state.in_([state for state in get_args(State) if state != "succeeded"]),
         (runs.c.state == "running")
         | (sa.func.coalesce(last_success(runs.c.cron), 0) <= _LATEST_AT),

@@ -42,6 +42,7 @@ runs = sa.Table(
     sa.Column("output", sa.Text),
     sa.Index("cron_runs_by_state", "state", "cron", "started_at"),
 )
+BRIEF_RUNS = sa.select(*(column for column in runs.columns if column.name != "output"))
 
 # One row: some server has been listening without a break from `since` to `at`.
 hearing = sa.Table(

@@ -5,13 +5,12 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from headway.model.cron_runs import Run
-from headway.store.cron_tables import runs
+from headway.store.cron_tables import BRIEF_RUNS, runs
 from headway.store.database import Store
 from headway.store.incident_records import IS_OPEN
 from headway.store.incident_tables import incidents, weighed_runs
 
-_BRIEF = sa.select(*(column for column in runs.columns if column.name != "output"))
-_UNWEIGHED = _BRIEF.where(
+_UNWEIGHED = BRIEF_RUNS.where(
     runs.c.state.in_(["failed", "killed", "timed_out", "missed", "skipped"]),
     ~sa.exists().where(weighed_runs.c.cron == runs.c.cron, weighed_runs.c.id == runs.c.id),
 )
@@ -31,7 +30,7 @@ def crons_in_question(db: sa.Connection, now: float) -> set[str]:
 
 
 def ended(db: sa.Connection, cron: str) -> list[Run]:
-    query = _BRIEF.where(runs.c.cron == cron, runs.c.state != "running")
+    query = BRIEF_RUNS.where(runs.c.cron == cron, runs.c.state != "running")
     return [Run(*row) for row in db.execute(query)]
 
 

@@ -120,9 +120,9 @@ class Workers:
         Its jobs may have ended long ago, so that time does not count against them.
         """
         since = self._crew.hearing_since
-        if process.heard_at < since and self._now < since + self._silence:
-            return 0.0 if process.report.end else self._now - process.heard_at
-        return 0.0
+        if process.report.end or process.heard_at >= since or self._now >= since + self._silence:
+            return 0.0
+        return self._now - process.heard_at
 
     def _jobs(self, process: Process) -> Iterator[Job]:
         report, unheard_s = process.report, self._unheard_s(process)

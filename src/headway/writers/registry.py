@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from headway.sources import SourceSettings, reader_of
 from headway.writers.base import Writer
-from headway.writers.canary_only import CanaryOnlyWriter
 
 WRITERS = {
     "celery": "headway.writers.celery.writer:CeleryWriter",
@@ -19,8 +18,7 @@ WRITERS = {
 
 def moves_jobs(settings: SourceSettings) -> bool:
     """Whether its jobs can be quarantined and released."""
-    path = WRITERS.get(reader_of(settings.kind, settings.url))
-    return path is not None and not issubclass(pkgutil.resolve_name(path), CanaryOnlyWriter)
+    return reader_of(settings.kind, settings.url) in ("celery", "rq", "sql")
 
 
 def open_writer(settings: SourceSettings, timeout: float, *, to_read: bool = False) -> Writer:
