@@ -108,3 +108,5 @@ class Reading(Struct, frozen=True):
     queues: tuple[QueueReading, ...]
     notes: tuple[str, ...] = ()
     """Things for the operator to know, such as an index to add."""
+    interval_s: float = 0.0
+    """The seconds until this source is read again, where it is read less often than `poll`."""
