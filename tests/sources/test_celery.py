@@ -7,8 +7,9 @@ import pytest
 from pytest import approx
 
 from headway.model.figures import EMPTY, UNKNOWN
-from headway.sources import discover, redis_link
+from headway.sources import discover
 from headway.sources.celery import bindings, queue, unacked
+from headway.sources.redis import link
 from tests.sources.drivers import CeleryDriver, Watch
 from tests.support import old_versions
 from tests.support.waiting import until
@@ -193,7 +194,7 @@ def test_nothing_in_redis_can_break_a_read(celery):
 
 
 def test_the_search_for_queues_goes_on_from_poll_to_poll(celery, monkeypatch):
-    monkeypatch.setattr(redis_link, "SEARCH_STEP", 1)
+    monkeypatch.setattr(link, "SEARCH_STEP", 1)
     monkeypatch.setattr(bindings, "SCAN_STEP", 200)
     celery.redis.mset({f"celery-task-meta-{number}": "" for number in range(2000)})
     celery.enqueue("mail")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from headway.sources.redis_link import Link
-from headway.sources.redis_servers.node import Word
+from headway.sources.redis.link import Link
+from headway.sources.redis.node import Word
 from headway.writers.base import Refused
 
 SHORT = 1000

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from headway.model.readings import Job
 from headway.sources.bull.jobs import Eligibility, error_line, instant
-from headway.sources.redis_link import Link, Reply, text
+from headway.sources.redis.link import Link, Reply, text
 
 MAX_EVENTS = 2000
 """The most that one read takes: those of about 500 jobs."""

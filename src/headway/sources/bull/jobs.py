@@ -10,7 +10,7 @@ import msgspec
 from headway.model.figures import Quality
 from headway.model.readings import Job
 from headway.model.redaction import redact
-from headway.sources.redis_link import text
+from headway.sources.redis.link import text
 from headway.sources.sampling import CLOCK_SLACK_S
 
 FIELDS = (

@@ -5,7 +5,7 @@ A queue's `base` is <prefix>:<queue>, which all of its keys begin with.
 
 from collections.abc import Iterable
 
-from headway.sources.redis_link import Link, text
+from headway.sources.redis.link import Link, text
 
 DEFAULT_PREFIX = "bull"
 NAMES = {"bull": "Bull", "bullmq": "BullMQ"}

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from headway.sources.base import Unreadable
 from headway.sources.bull.events import Events
 from headway.sources.bull.jobs import FIELDS, Record, number, parse
-from headway.sources.redis_link import Link, Reply, scored, text
-from headway.sources.redis_servers.node import Word
-from headway.sources.redis_steps import Steps
+from headway.sources.redis.link import Link, Reply, scored, text
+from headway.sources.redis.node import Word
+from headway.sources.redis.steps import Steps
 
 NEWEST_BULLMQ = 6
 MAX_BANDS = 16

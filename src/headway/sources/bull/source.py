@@ -28,8 +28,8 @@ from headway.sources.bull.layout import DEFAULT_PREFIX, NAMES, layouts, likely_q
 from headway.sources.bull.queue import BullQueue
 from headway.sources.bull.sample import Sample
 from headway.sources.bull.workers import workers_by_queue
-from headway.sources.redis_link import Link, RedisSettings, literal, text
-from headway.sources.redis_steps import KeySearch, in_step
+from headway.sources.redis.link import Link, RedisSettings, literal, text
+from headway.sources.redis.steps import KeySearch, in_step
 from headway.sources.sampling import share
 
 _UNLISTED = "This account may not run CLIENT LIST, so workers are not counted."

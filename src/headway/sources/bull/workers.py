@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 
-from headway.sources.redis_link import text
+from headway.sources.redis.link import text
 
 _OWN = re.compile(rb" db=(\d+) .* cmd=client(?:\|list)? ")
 _WORKER = re.compile(rb" addr=(\S+) .*\bname=(\S+?):([A-Za-z0-9+/]+=*)(?::w:(\S*))? .* db=(\d+) ")

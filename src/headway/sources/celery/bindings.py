@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from headway.sources.celery.messages import parse_listed
 from headway.sources.celery.settings import PRIORITY_STEPS, SEP, CelerySettings
-from headway.sources.redis_link import Link, Reply, literal, text
+from headway.sources.redis.link import Link, Reply, literal, text
 
 BINDING = "_kombu.binding."
 SCAN_STEP = 2000

@@ -6,7 +6,7 @@ from msgspec import Struct
 from headway.model.figures import UNKNOWN, Figure
 from headway.model.quarantine import QUARANTINED, DeadJob
 from headway.model.readings import Job
-from headway.sources.redis_link import Link, Reply
+from headway.sources.redis.link import Link, Reply
 from headway.sources.sampling import aged
 
 MARK = "headway_quarantine"

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from headway.sources.celery.messages import Message, State, parse_listed
-from headway.sources.redis_link import Link, Reply
+from headway.sources.redis.link import Link, Reply
 from headway.sources.sampling import estimate
 
 MAX_SEARCH = 10_000

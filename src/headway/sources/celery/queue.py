@@ -10,7 +10,7 @@ from headway.sources.celery.lists import MessageList
 from headway.sources.celery.messages import Message, State
 from headway.sources.celery.settings import CANARY, DEAD, CelerySettings
 from headway.sources.celery.unacked import Held, Unacked
-from headway.sources.redis_link import Link, Reply
+from headway.sources.redis.link import Link, Reply
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
 
 MAX_HELD = 200

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from headway.sources.redis_link import WritableRedisSettings
+from headway.sources.redis.link import WritableRedisSettings
 
 SEP = "\x06\x16"
 PRIORITY_STEPS = (0, 3, 6, 9)

@@ -19,7 +19,7 @@ from headway.sources.celery.bindings import Bindings, find_apps
 from headway.sources.celery.queue import CeleryQueue
 from headway.sources.celery.settings import CelerySettings
 from headway.sources.celery.unacked import Unacked
-from headway.sources.redis_link import Link
+from headway.sources.redis.link import Link
 from headway.sources.sampling import share
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from headway.sources.celery.messages import Message, State, parse_held
 from headway.sources.celery.settings import CelerySettings
-from headway.sources.redis_link import Link, scored
+from headway.sources.redis.link import Link, scored
 from headway.sources.sampling import estimate
 
 END = 1000

@@ -7,7 +7,7 @@ from headway.model.canary import ID_PREFIX
 from headway.model.readings import MAX_LISTED
 from headway.sources.base import Unreadable
 from headway.sources.dramatiq.messages import Message, parse
-from headway.sources.redis_link import Link, Reply, scored
+from headway.sources.redis.link import Link, Reply, scored
 
 CANARY = "headway.canary."
 """Starts the name of a list that holds a canary's id, when it was sent, and its answers."""

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from headway.sources.redis_link import text
+from headway.sources.redis.link import text
 
 _Seconds = Annotated[float, Meta(gt=1e9, lt=1e11)]
 _Millis = Annotated[float, Meta(gt=1e12, lt=1e14)]

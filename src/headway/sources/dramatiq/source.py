@@ -19,8 +19,8 @@ from headway.model.readings import Reading
 from headway.sources.base import Source
 from headway.sources.dramatiq.keys import Keys
 from headway.sources.dramatiq.queue import DramatiqQueue
-from headway.sources.redis_link import Link, WritableRedisSettings, literal, scored, text
-from headway.sources.redis_steps import KeySearch
+from headway.sources.redis.link import Link, WritableRedisSettings, literal, scored, text
+from headway.sources.redis.steps import KeySearch
 from headway.sources.sampling import share
 
 HEARTBEATS = ":__heartbeats__"

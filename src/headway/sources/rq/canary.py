@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from headway.model.canary import ID_PREFIX
-from headway.sources.redis_link import Link, Reply, text
+from headway.sources.redis.link import Link, Reply, text
 
 
 def canary_id(queue: str) -> str:

@@ -9,7 +9,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from headway.model.quarantine import QUARANTINED
-from headway.sources.redis_link import text
+from headway.sources.redis.link import text
 
 FIELDS = (
     b"status",

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct, structs
 
 from headway.model.canary import ID_PREFIX
-from headway.sources.redis_link import Link, Reply, scored
+from headway.sources.redis.link import Link, Reply, scored
 from headway.sources.rq.canary import CanaryJob
 from headway.sources.rq.jobs import FIELDS, Record, Records, exception_type
 

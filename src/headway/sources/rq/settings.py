@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from headway.sources.redis_link import WritableRedisSettings
+from headway.sources.redis.link import WritableRedisSettings
 
 
 class RqSettings(WritableRedisSettings, frozen=True, kw_only=True):

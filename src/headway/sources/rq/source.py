@@ -19,7 +19,7 @@ from contextlib import closing
 
 from headway.model.readings import MAX_LISTED, Reading
 from headway.sources.base import Source
-from headway.sources.redis_link import Link, text
+from headway.sources.redis.link import Link, text
 from headway.sources.rq.jobs import Records
 from headway.sources.rq.queue import RqQueue
 from headway.sources.rq.sample import Sample

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from headway.sources.redis_link import Link, Reply, text
+from headway.sources.redis.link import Link, Reply, text
 from headway.sources.rq.jobs import instant, number
 
 GRACE_S = 3.0

@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 
 from headway.model.readings import Job
-from headway.sources.redis_link import Link, text
-from headway.sources.redis_steps import Steps
+from headway.sources.redis.link import Link, text
+from headway.sources.redis.steps import Steps
 from headway.sources.sidekiq.jobs import Record, parse, seconds
 
 MAX_MEMBERS = 5000

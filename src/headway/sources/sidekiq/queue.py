@@ -3,8 +3,8 @@
 from headway.model.figures import EMPTY, Figure, Quality, combine
 from headway.model.readings import Job, QueueReading
 from headway.model.samples import DAY_S
-from headway.sources.redis_link import Link, Reply
-from headway.sources.redis_steps import Steps
+from headway.sources.redis.link import Link, Reply
+from headway.sources.redis.steps import Steps
 from headway.sources.sampling import Latest, aged, ahead, listed
 from headway.sources.sidekiq.jobs import Record, parse
 from headway.sources.sidekiq.processes import Processes

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from headway.model.figures import Figure, Quality
-from headway.sources.redis_link import Link, Reply, scored
-from headway.sources.redis_steps import Steps
+from headway.sources.redis.link import Link, Reply, scored
+from headway.sources.redis.steps import Steps
 from headway.sources.sampling import aged, estimate
 from headway.sources.sidekiq.jobs import Record, parse
 

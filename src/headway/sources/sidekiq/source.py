@@ -17,8 +17,8 @@ from contextlib import closing
 
 from headway.model.readings import Reading
 from headway.sources.base import Source, Unreadable
-from headway.sources.redis_link import Link, RedisSettings, text
-from headway.sources.redis_steps import in_step
+from headway.sources.redis.link import Link, RedisSettings, text
+from headway.sources.redis.steps import in_step
 from headway.sources.sampling import share
 from headway.sources.sidekiq.jobs import parse
 from headway.sources.sidekiq.processes import MAX_MEMBERS, Processes

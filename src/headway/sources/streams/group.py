@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from headway.model.figures import EMPTY, Figure, Quality
 from headway.model.readings import Job, QueueReading
-from headway.sources.redis_link import Link, Reply, text
+from headway.sources.redis.link import Link, Reply, text
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
 
 Fields = dict[bytes, Any]

@@ -12,8 +12,8 @@ from contextlib import closing
 
 from headway.model.readings import Reading
 from headway.sources.base import Source, Unreadable
-from headway.sources.redis_link import Link, RedisSettings, literal, text
-from headway.sources.redis_steps import KeySearch, Steps, in_step
+from headway.sources.redis.link import Link, RedisSettings, literal, text
+from headway.sources.redis.steps import KeySearch, Steps, in_step
 from headway.sources.sampling import share
 from headway.sources.streams.group import Group, fields
 

@@ -13,7 +13,7 @@ import msgspec
 from headway.model.canary import ID_PREFIX
 from headway.sources.celery.bindings import BINDING
 from headway.sources.celery.settings import CANARY, CelerySettings
-from headway.sources.redis_link import Link
+from headway.sources.redis.link import Link
 from headway.writers.base import LIFETIME_S, LOST, Sighting
 from headway.writers.celery import envelopes
 from headway.writers.celery.envelopes import REPLY_KEY, Reply

@@ -7,7 +7,7 @@ from typing import Any
 from headway.model.quarantine import DeadJob
 from headway.sources.celery.dead import MARK, dead_job
 from headway.sources.celery.settings import DEAD, CelerySettings
-from headway.sources.redis_link import Link
+from headway.sources.redis.link import Link
 from headway.writers.redis import run
 
 PAGE = 200

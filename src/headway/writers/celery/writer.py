@@ -6,7 +6,7 @@ from functools import cache, partial
 from headway.model.drills import DrillJob
 from headway.model.quarantine import DeadJob, Order
 from headway.sources.celery.settings import DEAD, CelerySettings
-from headway.sources.redis_link import Link
+from headway.sources.redis.link import Link
 from headway.writers.base import Sighting, Writer
 from headway.writers.celery import envelopes
 from headway.writers.celery.canary import CeleryCanary

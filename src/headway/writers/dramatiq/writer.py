@@ -10,7 +10,7 @@ from headway.model.canary import ID_PREFIX
 from headway.model.drills import DrillJob
 from headway.sources.dramatiq.keys import CANARY
 from headway.sources.dramatiq.source import HEARTBEATS, DramatiqSettings
-from headway.sources.redis_link import Link, text
+from headway.sources.redis.link import Link, text
 from headway.writers.base import LIFETIME_S, LOST, Sighting
 from headway.writers.canary_only import CanaryOnlyWriter
 from headway.writers.dramatiq import messages

@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from headway.model.reports import Progress
-from headway.sources.redis_link import Link, text
+from headway.sources.redis.link import Link, text
 from headway.sources.rq.canary import canary_id
 from headway.sources.rq.jobs import exception_type, instant
 from headway.sources.rq.settings import RqSettings

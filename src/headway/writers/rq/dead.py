@@ -5,7 +5,7 @@ import re
 import zlib
 
 from headway.model.quarantine import QUARANTINED, DeadJob, Order
-from headway.sources.redis_link import Link, text
+from headway.sources.redis.link import Link, text
 from headway.sources.rq.jobs import exception_type, instant, number
 from headway.writers.redis import run
 from headway.writers.rq.jobs import stamp

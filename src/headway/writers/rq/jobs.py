@@ -5,7 +5,7 @@ import pickle
 import zlib
 from datetime import UTC, datetime
 
-from headway.sources.redis_link import Link
+from headway.sources.redis.link import Link
 from headway.sources.rq.settings import RqSettings
 from headway.writers.redis import run
 

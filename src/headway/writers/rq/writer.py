@@ -7,7 +7,7 @@ from functools import cache, partial
 from headway.model.canary import ID_PREFIX
 from headway.model.drills import DrillJob
 from headway.model.quarantine import DeadJob, Order
-from headway.sources.redis_link import Link
+from headway.sources.redis.link import Link
 from headway.sources.rq.settings import RqSettings
 from headway.writers.base import Sighting, Writer
 from headway.writers.rq.canary import RqCanary

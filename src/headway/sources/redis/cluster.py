@@ -17,7 +17,7 @@ from redis.exceptions import AskError, MovedError, TryAgainError
 
 from headway.sources.base import Unreadable
 from headway.sources.connecting import unreadable
-from headway.sources.redis_servers.node import Command, Node, Word
+from headway.sources.redis.node import Command, Node, Word
 
 MAP_S = 30
 """A new master is learnt of in this time, even if no key that we read has moved to it."""

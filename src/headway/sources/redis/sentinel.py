@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from headway.sources.base import Unreadable
 from headway.sources.connecting import unreadable
-from headway.sources.redis_servers.address import Address, Sentinels
-from headway.sources.redis_servers.node import HELLO, Command, Node, fields
+from headway.sources.redis.address import Address, Sentinels
+from headway.sources.redis.node import HELLO, Command, Node, fields
 
 TRUST_S = 0.5
 """How long the Sentinels' answer is good for: about one poll's round trips."""

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from headway.sources.base import SourceSettings
 from headway.sources.connecting import unreadable
-from headway.sources.redis_servers.address import Sentinels, parse
-from headway.sources.redis_servers.direct import Direct
-from headway.sources.redis_servers.node import Command, Servers, Word
-from headway.sources.redis_servers.sentinel import Sentinel
+from headway.sources.redis.address import Sentinels, parse
+from headway.sources.redis.direct import Direct
+from headway.sources.redis.node import Command, Servers, Word
+from headway.sources.redis.sentinel import Sentinel
 
 SEARCH_STEP = 10_000
 SEARCH_STEPS = 20

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from headway.sources.base import Unreadable
-from headway.sources.redis_servers.address import Address
-from headway.sources.redis_servers.cluster import Cluster
-from headway.sources.redis_servers.node import HELLO, Command, Node, fields
+from headway.sources.redis.address import Address
+from headway.sources.redis.cluster import Cluster
+from headway.sources.redis.node import HELLO, Command, Node, fields
 
 
 class Direct:

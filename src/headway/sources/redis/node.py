@@ -10,7 +10,7 @@ from redis.connection import DefaultParser
 from redis.exceptions import AskError, MovedError, TryAgainError
 
 from headway.sources.connecting import unreadable, within
-from headway.sources.redis_servers.address import Address
+from headway.sources.redis.address import Address
 
 Word = str | bytes | int | float
 Command = tuple[Word, ...]

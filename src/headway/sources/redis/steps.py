@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from headway.sources.redis_link import SEARCH_STEP, SEARCH_STEPS, Link
+from headway.sources.redis.link import SEARCH_STEP, SEARCH_STEPS, Link
 
 Steps = Iterator[None]
 """A read that asks for some things, yields, and finds their replies filled in."""
