@@ -11,8 +11,9 @@ from typing import Any
 
 import rq
 from rq.exceptions import DeserializationError
+from rq.version import VERSION
 
-from headway.sdk import canary, quarantine, runs, wire
+from headway.sdk import canary, quarantine, releases, runs, wire
 from headway.sdk.blocks import seconds_since
 from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
@@ -74,6 +75,7 @@ class _Reporter:
         self._totals: dict[tuple[str, object], int] = {}
         """For jobs with retries: the attempt plus the retries left, which stays the same."""
         self.main.name_worker(worker.name)
+        self.main.cannot_follow(releases.unknown("RQ", VERSION))
         self.main.ready(self._status, self._was_stopped)
 
     def _status(self) -> wire.Json:

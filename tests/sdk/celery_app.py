@@ -7,6 +7,7 @@ import urllib.request
 from pathlib import Path
 
 from celery import Celery
+from celery.concurrency.base import BasePool, apply_target
 from celery.exceptions import Ignore, Reject
 from celery.worker.request import Request
 from kombu import Exchange, Queue
@@ -88,6 +89,11 @@ def relay(self):
         raise self.retry(countdown=0)
     send.apply_async(queue="spare", headers=self.request.headers)
     raise self.retry(countdown=0, queue="spare")
+
+
+class OwnPool(BasePool):
+    def on_apply(self, *args, **kwargs):
+        return apply_target(*args, **kwargs)
 
 
 class Noted(Request):

@@ -87,6 +87,7 @@ def test_every_outcome_is_counted_once(worker, publish, collector, pool, slots):
     assert {(report.system, report.worker) for report in workers} == {("celery", "w@test")}
     (main,) = {report.process for report in workers if not report.parent}
     assert {report.parent for report in workers} <= {None, main}
+    assert {report.unfollowed for report in workers} == {None}
     first = collector.stored[main, 0]
     assert (sorted(first.serves), first.slots) == (["mail", "sms"], slots)
     assert {r.process for r in workers} == {r.process for r in workers if r.end == "goodbye"}
@@ -163,6 +164,13 @@ def test_stamps_and_waits(worker, publish, collector, redis_server):
     assert retry["headway_first_at"] < other["headway_first_at"] < retry["headway_enqueued_at"]
     collector.wait_for("sms", enqueued=1, started=1, first_starts=1, succeeded=1)
     assert percentile(collector.buckets("sms", "waits"), 0.5) < 1.8
+
+
+def test_a_pool_of_unknown_ways_is_reported_as_such(worker, collector):
+    worker("-P", "custom", CELERY_CUSTOM_WORKER_POOL="tests.sdk.celery_app:OwnPool")
+    first = until(lambda: collector.reports, 40)[0]
+    assert first.unfollowed == "it does not know the pool tests.sdk.celery_app:OwnPool"
+    assert sorted(first.serves) == ["mail", "sms"]
 
 
 def test_the_sdk_adds_no_broker_command(run, env, redis_server, collector):

@@ -33,6 +33,8 @@ def diagnose(
         cause, summary = findings[0].cause, f"{findings[0].summary} {findings[0].advice}"
     else:
         cause, summary = _healthy(s)
+        if s.facts.unfollowed:
+            summary += " Jobs may be failing unseen, on a worker that the SDK cannot follow."
     arrivals, arrivals_is = _arrivals(s)
     completions_is, completions_of = _completions(s)
     clear_s = None if s.is_blocked else trend.clear_s
@@ -205,6 +207,8 @@ def _suspects(s: Situation) -> tuple[Job, ...]:
 
 def _notes(s: Situation, completions_of: str | None) -> Iterator[str]:
     latest = s.latest
+    for worker, reason in s.facts.unfollowed.items():
+        yield f"The SDK cannot follow the jobs of {worker}: {reason}."
     if latest.malformed:
         yield f"{counted(latest.malformed, 'malformed message')} could not be understood."
     ahead_s = max(sample.ahead_s for sample in s.trend.recent)
@@ -217,5 +221,5 @@ def _notes(s: Situation, completions_of: str | None) -> Iterator[str]:
         yield "Completions are acknowledgements, not results: a job that fails may get one too."
     if latest.lag_s:
         yield f"The broker's figures may be up to {say_duration(latest.lag_s)} old."
-    if s.limits.completion == "explicit" and not s.facts.instrumented:
+    if s.limits.completion == "explicit" and not (s.facts.instrumented or s.facts.unfollowed):
         yield 'completion = "explicit" needs the SDK in the workers, and none is reporting.'

@@ -110,6 +110,8 @@ class Report(Struct, omit_defaults=True):
     """How many jobs the worker can run at once, from its main process."""
     holds: Annotated[list[Name], Meta(max_length=200)] | None = None
     """Every job that the worker has prefetched or runs; None if not known or too many."""
+    unfollowed: Name | None = None
+    """Why the SDK cannot follow this worker's jobs, whose outcomes may then be in no report."""
     drills: bool = False
     """It has HEADWAY_DRILLS=1."""
     end: Literal["goodbye", "died"] | None = None

@@ -122,6 +122,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     gap_s: float = 0.0
     """The length of the break before it."""
     instrumented: bool = False
+    unfollowed: dict[str, str] = {}
+    """Some of the live workers whose jobs the SDK cannot follow, each with the reason."""
     started_at: float | None = None
     succeeded_at: float | None = None
     usual_run_s: float | None = None

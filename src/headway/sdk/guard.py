@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -20,6 +21,11 @@ FAULTS = (
     ValueError,
 )
 
+DOUBT_S = 300.0
+"""For how long after a missed event the process says that its reports may be incomplete."""
+
+_missed: tuple[float, str] | None = None
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -30,14 +36,21 @@ def log_fault() -> None:
     log.warning("Headway missed an event; jobs are not affected", exc_info=True)
 
 
+def missed_lately() -> str | None:
+    return _missed[1] if _missed and time.monotonic() - _missed[0] < DOUBT_S else None
+
+
 def harmless(function: Callable[P, T]) -> Callable[P, T | None]:
-    """Make a function return None on a fault."""
+    """Make a hook return None on a fault, and note that it missed its event."""
 
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        global _missed
         try:
             return function(*args, **kwargs)
-        except FAULTS:
+        except FAULTS as error:
+            kind = type(error).__name__
+            _missed = time.monotonic(), f"it met an unexpected {kind}; see the worker's log"
             log_fault()
             return None
 

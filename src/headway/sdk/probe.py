@@ -39,7 +39,7 @@ def _trouble(
     main: Ledger, family: list[Ledger], still_s: float, stuck_after: float | None, now: float
 ) -> str | None:
     limit = stuck_after or DEFAULT_S
-    if still_s < limit:
+    if still_s < limit or any(ledger.header.get("unfollowed") for ledger in family):
         return None
     running = [(job, ledger) for ledger in family for job in ledger.running.values()]
     begun = {job["id"] for job, _ in running}

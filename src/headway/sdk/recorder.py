@@ -15,7 +15,7 @@ from typing import Protocol
 
 from headway.sdk import quarantine, state_file, wire
 from headway.sdk.adoption import Adopter
-from headway.sdk.guard import harmless, log, log_fault
+from headway.sdk.guard import FAULTS, harmless, log, log_fault, missed_lately
 from headway.sdk.host import state_folder, takes_drills
 from headway.sdk.ledger import Ledger
 from headway.sdk.outbox import Outbox
@@ -43,6 +43,7 @@ class Recorder:
         self.numbers = count(1)
         self.runs: dict[int, Watched] = {}
         self._parent = parent
+        self._unfollowed: str | None = None
         self._status: Callable[[], Json | None] = dict
         source = wire.name(os.environ.get("HEADWAY_SOURCE", "").strip()) or None
         now = time.monotonic()
@@ -75,6 +76,12 @@ class Recorder:
                 except OSError as error:
                     self._lose_file(error)
             return True
+
+    def cannot_follow(self, reason: str | None) -> None:
+        """Have each report say that this worker's jobs may go unreported, if there is a reason."""
+        if reason:
+            self._unfollowed = wire.name(reason)
+            log.warning("Headway's SDK cannot follow this worker's jobs: %s", reason)
 
     def ready(
         self,
@@ -131,7 +138,7 @@ class Recorder:
             self._adopter.collect()
         with self._lock:
             crashed = isinstance(getattr(sys, "last_value", None), Exception)
-            self.record("describe", {"end": "died" if crashed else "goodbye"})
+            self.record("describe", {"end": "died" if crashed else "goodbye", **self._doubt()})
             self._ended = True
             _recorders.pop((self.pid, self._ledger.header["system"]), None)
             file, self._file = self._file, None
@@ -173,8 +180,12 @@ class Recorder:
             self._adopter.collect()
         now = time.monotonic()
         for rank, run in enumerate(list(self.runs.values())[:SAMPLES]):
-            run.sample(now, rank < STACKS)
-        self._cut(self._status() or {})
+            try:
+                run.sample(now, rank < STACKS)
+            except FAULTS:
+                log_fault()
+        status = self._status() or {}
+        self._cut(status | self._doubt())
         if self._outbox.flush():
             self.record("delivered")
         self._flushed.set()
@@ -194,6 +205,9 @@ class Recorder:
             ledger.unsent = [*ledger.unsent, report][-KEPT_REPORTS:]
             self._save()
             self._outbox.add(report)
+
+    def _doubt(self) -> Json:
+        return {"unfollowed": self._unfollowed or missed_lately()}
 
     def _absorb(self, child: Ledger) -> None:
         self.record("absorb", child.tallies, child.moved_at)

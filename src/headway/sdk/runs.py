@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from headway.sdk import services, stacks, wire
-from headway.sdk.guard import harmless
+from headway.sdk.guard import FAULTS, log_fault
 from headway.sdk.recorder import Recorder
 from headway.sdk.wire import Json
 
@@ -83,7 +83,11 @@ class Run:
 
     def fail(self, error: BaseException | None, *, final: bool, retry: bool = False) -> None:
         """`retry` says that the job asked for another try and gave no exception as its reason."""
-        blamed = self._explain(error, retry) or {}
+        try:
+            blamed = self._explain(error, retry)
+        except FAULTS:
+            log_fault()
+            blamed = {}
         if self._close():
             kind = wire.name(type(error).__name__) if error is not None else "Retry"
             known = failure(self.id, kind, self._attempt, self._task, final)
@@ -95,7 +99,6 @@ class Run:
             self._since = time.monotonic()
             self.recorder.runs[self._number] = self
 
-    @harmless
     def sample(self, now: float, with_stack: bool) -> None:
         """Note where the job is. The reporting thread calls this."""
         if not self.active:
@@ -125,7 +128,6 @@ class Run:
     def _block_behind(self, errors: list[BaseException]) -> str | None:
         return next((name for e in errors for left, name in self._blamed if left is e), None)
 
-    @harmless
     def _explain(self, error: BaseException | None, retry: bool) -> Json:
         errors = [] if error is None else services.chain(error)
         dependency = self._block_behind(errors)

@@ -104,7 +104,7 @@ def _abandoned(
     if reading.workers is not None:
         gone = workers.gone_names
         yield from (job for job in marked.values() if job.worker in gone)
-    elif workers.live or workers.departed:
+    elif (workers.live or workers.departed) and not workers.unfollowed:
         # Not every worker need report, so being unclaimed is proof only beside a crash or age.
         before = min(now - limits.silence, max(now - limits.run.warn, (crashed_at or 0) + FRESH_S))
         unclaimed = [

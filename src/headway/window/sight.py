@@ -22,7 +22,7 @@ class Sight:
         now: float,
     ) -> None:
         self.workers = Workers(reading.name, crew, limits, now)
-        if self.workers.present:
+        if self.workers.present and not self.workers.unfollowed:
             reading = _with_prefetched(reading)
         self.reading, self.crew, self.limits, self.now = reading, crew, limits, now
         self.previous = previous
@@ -40,10 +40,14 @@ class Sight:
         self.held = [job for job in reading.held if job.id not in begun]
         self.instrumented = self._is_instrumented()
         self.by_source = from_source(reading, listed_before, previous.at if previous else None, now)
-        self.outcomes = self._by_reports() if self.instrumented else self.by_source
+        # Beside an unfollowed worker the reports are true, but they are not the whole story.
+        reported = self.instrumented or (self.workers.unfollowed and crew.counted)
+        self.outcomes = self._by_reports() if reported else self.by_source
 
     def _is_instrumented(self) -> bool:
         """Whether the SDK speaks for this queue, if only to say that no worker is left."""
+        if self.workers.unfollowed:
+            return False
         if self.workers.present or any(each.tally.started for each in self.crew.counted):
             return True
         started_at = max(0, (self.reading.started_at or 0) - self.reading.lag_s)
@@ -56,7 +60,8 @@ class Sight:
 
     def _by_reports(self) -> Outcomes:
         outcomes = from_reports(self.crew.counted, self.explicit)
-        if not (self.explicit or self.reading.acks_only) and (at := self.by_source.succeeded_at):
+        mere_acks = self.reading.acks_only and self.instrumented
+        if not (self.explicit or mere_acks) and (at := self.by_source.succeeded_at):
             outcomes.succeeded_at = max(at, outcomes.succeeded_at or at)
         # Attempts that failed before the watch, or in a process that died, are in no report.
         followed = {suspect.job.id for suspect in self.old.suspects}

@@ -47,7 +47,7 @@ def running_jobs(
     reported = {job.id: job for job in workers.running}
     marked = [job for job in reading.jobs if job.state == "running" and job.id not in orphaned]
     if reading.running.count is None or reading.running.count_is == "estimate":
-        jobs = workers.running if workers.present else marked
+        jobs = workers.running if workers.present and not workers.unfollowed else marked
     elif any(job.id in reported for job in marked) or not (marked and reported):
         jobs = [_enriched(job, reported.get(job.id)) for job in marked]
     else:
@@ -97,7 +97,7 @@ def consumers_of(sight: Sight, pending: Figure) -> int | None:
     if sight.reading.consumers is not None:
         return max(sight.reading.consumers, len(workers.live))
     if not sight.instrumented:
-        return None
+        return len(workers.live) if workers.unfollowed else None
     # A plain loop is seen only once it runs a job, so one may be idling unseen.
     sure = workers.live or pending.count or sight.crew.fleet_reports or sight.old.vanished
     return len(workers.live) if sure else None

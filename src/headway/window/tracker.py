@@ -14,6 +14,8 @@ from headway.window.streaks import follow_streaks
 from headway.window.suspects import follow_suspects
 from headway.window.workers import FRESH_S
 
+MAX_UNFOLLOWED = 3
+
 
 class Tracker:
     def __init__(self, limits: Limits, stored: list[Sample] | None = None) -> None:
@@ -59,6 +61,7 @@ class Tracker:
             watched_since=sight.watched_since,
             gap_s=sight.gap_s,
             instrumented=sight.instrumented,
+            unfollowed=dict(sorted(workers.unfollowed.items())[:MAX_UNFOLLOWED]),
             started_at=memory.started_at(sight, pending),
             succeeded_at=memory.succeeded_at(sight),
             usual_run_s=usual_run_s,

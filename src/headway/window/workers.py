@@ -39,6 +39,13 @@ class Workers:
                 self.departed.append(Departure(process, known_at, list(self._jobs(process))))
         self.live = [process for process in self.present if process.report.parent is None]
         """The main process of each live worker."""
+        self.unfollowed = {
+            main.report.worker: process.report.unfollowed
+            for main in self.live
+            for process in self._family(main)
+            if process.report.unfollowed
+        }
+        """Why the SDK cannot follow a live worker's jobs, by its name."""
         self.running = sorted(
             (job for process in self.present for job in self._jobs(process)),
             key=lambda job: job.since or 0,
@@ -69,7 +76,9 @@ class Workers:
     def holds(self) -> set[str] | None:
         """The jobs that live workers have prefetched or run; None if one of them cannot say."""
         lists = [process.report.holds for process in self.live]
-        return None if None in lists else {job for ids in lists for job in ids or ()}
+        if self.unfollowed or None in lists:
+            return None
+        return {job for ids in lists for job in ids or ()}
 
     def calls(self) -> dict[str, int]:
         """How many running jobs are in a call to each dependency."""
@@ -80,7 +89,7 @@ class Workers:
         for main in filter(self._is_fresh, self.live):
             family = self._family(main)
             since = max(process.active_at + self._unheard_s(process) for process in family)
-            if self._now - since < FRESH_S:
+            if self._now - since < FRESH_S or main.report.worker in self.unfollowed:
                 continue
             seen = sum(len(p.report.running) for p in family if self._is_fresh(p))
             if not seen and (main.report.holds or any(p.report.running for p in family)):

@@ -9,10 +9,11 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
+import celery
 from celery import signals
 from celery.exceptions import TimeLimitExceeded, WorkerLostError
 
-from headway.sdk import runs, wire
+from headway.sdk import releases, runs, wire
 from headway.sdk.canary import is_canary
 from headway.sdk.celery import quarantine, routing
 from headway.sdk.celery.publishing import LOSSES
@@ -23,6 +24,7 @@ from headway.sdk.wire import Json
 _MAIN = "_HEADWAY_CELERY_MAIN"
 """In the environment, since a pool's children may be spawned and not forked."""
 _REMEMBERED = 1000
+_POOLS = ("prefork", "solo", "thread")
 _BROKER_CALLS = ("redis.connection", "amqp.transport", "kombu.utils.functional")
 
 _losses: dict[str, int] = {}
@@ -42,7 +44,19 @@ def starting(sender: Any, **_: Any) -> None:
 def ready(sender: Any, **_: Any) -> None:
     from celery.worker.state import revoked
 
-    recorder("celery").ready(functools.partial(_status, sender), revoked.__contains__)
+    own = recorder("celery")
+    own.cannot_follow(releases.unknown("Celery", celery.__version__) or _unknown_pool(sender.pool))
+    own.ready(functools.partial(_status, sender), revoked.__contains__)
+
+
+def _unknown_pool(pool: Any) -> str | None:
+    """A subclass of a known pool is known too, unless it runs tasks in a way of its own."""
+    for cls in type(pool).__mro__:
+        if cls.__module__.removeprefix("celery.concurrency.") in _POOLS:
+            return None
+        if "on_apply" in vars(cls):
+            break
+    return f"it does not know the pool {type(pool).__module__}:{type(pool).__name__}"
 
 
 @harmless
@@ -63,13 +77,18 @@ def stopped(**_: Any) -> None:
 
 @harmless
 def _status(consumer: Any) -> Json:
-    autoscaler = getattr(consumer.controller, "autoscaler", None)
-    slots = autoscaler.max_concurrency if autoscaler else consumer.pool.num_processes
-    status = {"slots": slots, "holds": _holds(consumer), "excused": _is_excused(consumer)}
+    status = _load(consumer) or {}  # Even without it, the queues must hear of this worker.
     if listener := consumer.task_consumer:  # There is none while it reconnects.
         names = [wire.name(queue.name) for queue in routing.lasting(listener.queues)]
         status["serves"] = names[: wire.MAX_QUEUES]
     return status
+
+
+@harmless
+def _load(consumer: Any) -> Json:
+    autoscaler = getattr(consumer.controller, "autoscaler", None)
+    slots = autoscaler.max_concurrency if autoscaler else consumer.pool.num_processes
+    return {"slots": slots, "holds": _holds(consumer), "excused": _is_excused(consumer)}
 
 
 def _is_excused(consumer: Any) -> bool:

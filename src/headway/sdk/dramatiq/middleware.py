@@ -6,11 +6,12 @@ import socket
 import time
 from typing import Any
 
+import dramatiq
 from dramatiq.common import q_name
 from dramatiq.errors import RateLimitExceeded, Retry
 from dramatiq.middleware import Middleware, Shutdown
 
-from headway.sdk import runs, wire
+from headway.sdk import releases, runs, wire
 from headway.sdk.blocks import seconds_since
 from headway.sdk.canary import is_canary
 from headway.sdk.dramatiq import actors
@@ -52,7 +53,9 @@ class Headway(Middleware):
 
     @harmless
     def after_worker_boot(self, broker: Any, worker: Any) -> None:
-        recorder("dramatiq").ready(functools.partial(self._status, worker))
+        own = recorder("dramatiq")
+        own.cannot_follow(releases.unknown("Dramatiq", dramatiq.__version__))
+        own.ready(functools.partial(self._status, worker))
 
     @harmless
     def after_worker_shutdown(self, broker: Any, worker: Any) -> None:
@@ -108,12 +111,15 @@ class Headway(Middleware):
 
     @harmless
     def _status(self, worker: Any) -> Json:
+        serves = sorted({wire.name(q_name(name)) for name in list(worker.consumers)})
+        return {"serves": serves[: wire.MAX_QUEUES], **(self._load(worker) or {})}
+
+    @harmless
+    def _load(self, worker: Any) -> Json:
         prefetched = [item.message.message_id for item in list(worker.work_queue.queue)]
         holds = {wire.name(each) for each in prefetched if not is_canary(each)}
         holds.update(list(self._running.values()))
-        serves = sorted({wire.name(q_name(name)) for name in list(worker.consumers)})
         return {
-            "serves": serves[: wire.MAX_QUEUES],
             "slots": worker.worker_threads,
             "holds": sorted(holds) if len(holds) <= wire.MAX_HOLDS else None,
             "excused": any(thread.paused for thread in worker.workers),
