@@ -96,7 +96,7 @@ class Recorder:
         if not (self._taken or self._forgotten or self._samples):
             return
         rows, unused = self._history.rows(self._samples), self._roster.unused_failures()
-        with self._store.write() as db:
+        with self._store.write(durable=False) as db:
             self._inbox.settle(db, self._taken, self._changed, self._forgotten)
             self._history.add_rows(db, rows)
             if unused != self._unused:

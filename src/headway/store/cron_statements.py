@@ -71,7 +71,7 @@ def execute(db: sa.Connection, statement: sa.ClauseElement, values: Mapping[str,
 def execute_alone(store: Store, statement: sa.ClauseElement, **values: object) -> list[Any]:
     """As a transaction in itself, which saves two trips to PostgreSQL."""
     if store.is_sqlite:
-        with store.write() if isinstance(statement, sa.Update) else store.read() as db:
+        with store.write(durable=False) if isinstance(statement, sa.Update) else store.read() as db:
             return execute(db, statement, values)
     with store.read() as db:
         driver: Any = db.connection.driver_connection

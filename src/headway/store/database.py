@@ -1,9 +1,10 @@
 """Opens the store, brings its schema up to date, and hands out transactions."""
 
 import copy
+import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,10 +62,18 @@ class Store:
             raise StoreError(f"cannot use the store {self._label}: {redact(reason)}") from error
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """One transaction, committed on leaving. Raises StoreError."""
+    def write(self, *, durable: bool = True) -> Iterator[sa.Connection]:
+        """One transaction, which is on disk on leaving. Raises StoreError.
+
+        If it is not `durable`, SQLite does not wait for the disk, and a power cut may undo it.
+        That suits frequent writes that the next one makes up for.
+        """
         with self._turn_to_write(), self.read() as connection:
             if self.is_sqlite:
+                if connection.info.get("durable") != durable:
+                    level = "FULL" if durable else "NORMAL"
+                    connection.exec_driver_sql(f"PRAGMA synchronous = {level}")
+                    connection.info["durable"] = durable
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             if self._term is not None and not connection.scalar(_IN_TERM, {"term": self._term}):
                 raise StoreError("this server's term as the leader is over")
@@ -112,6 +121,8 @@ class Store:
             return None
 
     def _migrate(self) -> None:
+        if self.is_sqlite and "uri" not in self.engine.url.query:
+            _keep_private(Path(self.engine.url.database or "").resolve())
         known = sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
         with self.read() as connection:
             version = None
@@ -152,10 +163,11 @@ def _engine(text: str) -> sa.Engine:
             raise UnusableInput("server.store needs a file, such as sqlite:///headway.db")
         # With no isolation level the driver begins no transactions; `write` does.
         engine = sa.create_engine(url, connect_args={"timeout": WAIT_S, "isolation_level": None})
-        sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = NORMAL"))
+        # Without it, macOS takes the drive's cache for the disk.
+        sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA fullfsync = ON"))
         return engine
     try:
-        return sa.create_engine(
+        engine = sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
             pool_timeout=WAIT_S,
             connect_args={
@@ -170,3 +182,27 @@ def _engine(text: str) -> sa.Engine:
         raise UnusableInput(
             "a PostgreSQL store needs psycopg: install Headway with its [postgres] extra"
         ) from None
+    sa.event.listen(engine, "connect", _wait_for_commits)
+    return engine
+
+
+def _keep_private(path: Path) -> None:
+    """SQLite gives the files that it makes beside a store the mode of the store."""
+    # An existing file is not opened, as closing it would drop this process's locks on it.
+    # If none can be made, SQLite is about to say so.
+    with suppress(OSError):
+        path.touch(0o600, exist_ok=False)
+    for file in (Path(f"{path}{ending}") for ending in ("", "-wal", "-shm")):
+        with suppress(OSError):
+            # One that only a group can read was made so on purpose.
+            if file.is_file() and file.stat().st_mode & stat.S_IROTH:
+                file.chmod(0o600)
+
+
+def _wait_for_commits(db: Any, _: object) -> None:
+    """A PostgreSQL server may be set to answer before it has written. Stricter levels stay."""
+    db.execute(
+        "SELECT set_config('synchronous_commit', 'on', false) "
+        "WHERE current_setting('synchronous_commit') = 'off'"
+    )
+    db.commit()

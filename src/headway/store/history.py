@@ -44,7 +44,7 @@ class History:
     def add(self, new: Mapping[str, Sample]) -> None:
         """Store one sample for each queue id."""
         if rows := self.rows(new):
-            with self._store.write() as connection:
+            with self._store.write(durable=False) as connection:
                 self.add_rows(connection, rows)
 
     def add_rows(self, connection: sa.Connection, rows: list[dict[str, object]]) -> None:
@@ -54,7 +54,7 @@ class History:
     def rows(self, new: Mapping[str, Sample]) -> list[dict[str, object]]:
         """For `add_rows`, in a transaction that begins later."""
         if missing := [{"id": queue_id} for queue_id in new if queue_id not in self._keys]:
-            with self._store.write() as connection:
+            with self._store.write(durable=False) as connection:
                 connection.execute(self._store.insert(queues).on_conflict_do_nothing(), missing)
                 keys = {row.id: row.key for row in connection.execute(queues.select())}
             self._keys = keys
@@ -106,7 +106,7 @@ class History:
         ends[max(KEPT)] = now - KEPT[max(KEPT)]
         for key in keys:
             # A transaction for each queue, so that polls and reports never wait long.
-            with self._store.write() as connection:
+            with self._store.write(durable=False) as connection:
                 for finer, step in pairwise(KEPT):
                     self._roll_up(connection, key, finer, step, now)
                 old = [{"key": key, "of_step": s, "before": end} for s, end in ends.items()]

@@ -36,7 +36,7 @@ class Inbox:
         ]
         rows.sort(key=itemgetter("process", "seq"))
         if rows:
-            with self._store.write() as connection:
+            with self._store.write(durable=False) as connection:
                 connection.execute(self._put, rows)
 
     def waiting(self) -> list[Received]:

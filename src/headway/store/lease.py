@@ -38,7 +38,7 @@ def take(store: Store, seen: Lease, holder: str, now: float) -> bool:
 
 
 def renew(store: Store, term: int, now: float) -> bool:
-    with store.write() as db:
+    with store.write(durable=False) as db:
         return bool(db.execute(_RENEW, {"own": term, "renewed_at": now}).rowcount)
 
 

@@ -25,7 +25,7 @@ class OrderBook:
 
     def put(self, source: str, kind: str, orders: list[Order], until: float) -> None:
         """They lapse at `until`, as a monitor that has stopped cannot see an outage begin."""
-        with self._store.write() as db:
+        with self._store.write(durable=False) as db:
             db.execute(table.delete().where(table.c.source == source))
             if orders:
                 body = msgpack.encode(_Orders(kind, orders))

@@ -15,7 +15,7 @@ _decode = msgpack.Decoder(Verdicts).decode
 def publish(store: Store, new: Collection[Verdicts], current: Collection[str]) -> None:
     """Store new verdicts, and drop those of sources that are no longer `current`."""
     rows = [{"source": each.source.name, "body": msgpack.encode(each)} for each in new]
-    with store.write() as connection:
+    with store.write(durable=False) as connection:
         if rows:
             connection.execute(store.upsert(verdicts), rows)
         connection.execute(verdicts.delete().where(verdicts.c.source.not_in(current)))
