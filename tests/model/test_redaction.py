@@ -1,6 +1,12 @@
+import msgspec
 import pytest
 
+from headway.model.canary import Canary
+from headway.model.quarantine import DeadJob
+from headway.model.readings import Job, QueueReading, Reading
 from headway.model.redaction import redact
+from headway.model.reports import Report
+from headway.sources.base import Unreadable
 
 KEY = "-----BEGIN RSA PRIVATE KEY-----\nMIIEow\nIBAAKC\n-----END RSA PRIVATE KEY-----"
 
@@ -99,3 +105,35 @@ def test_an_ordinary_error_stays_as_it_is(text):
 )
 def test_text_made_to_be_slow_is_masked_too(piece):
     assert redact(piece * (200_000 // len(piece)) + "\n?api_key=abc").endswith("?api_key=***")
+
+
+LEAK = "401 for https://api.example.com/?api_key=s3cret"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Job("1", "dead", error=LEAK, dependency=LEAK),
+        lambda: Reading((QueueReading("mail", error=LEAK),), notes=(LEAK,)),
+        lambda: DeadJob("1", error=LEAK, reason=LEAK),
+        lambda: Canary("sending", error=LEAK),
+        lambda: Unreadable(LEAK),
+    ],
+)
+def test_what_a_source_says_is_masked_as_it_is_made(make):
+    assert "api_key=***" in repr(make())
+    assert "s3cret" not in repr(make())
+
+
+def test_a_report_is_masked_and_still_fits_its_limits():
+    full = "x" * 247 + " token=1"
+    failure = {"id": "1", "error": LEAK, "dependency": LEAK, "where": full}
+    tally = {"failures": [failure], "dependencies": {LEAK: [1, 2], f"{LEAK}2": [3, 4]}}
+    progress = {"stage": "writing", "picked_up_at": 0, "error": LEAK, "failed_checks": {"a": LEAK}}
+    sent = {"process": "p", "seq": 1, "since": 0, "at": 1, "queues": {"mail": tally}}
+    sent["running"] = [{"queue": "mail", "id": "2", "started_at": 0, "dependency": LEAK}]
+    sent["canaries"] = {"mail": ["3", progress]}
+    stored = msgspec.msgpack.encode(msgspec.convert(sent, Report))
+    assert b"s3cret" not in stored
+    report = msgspec.msgpack.decode(stored, type=Report)
+    assert report.queues["mail"].dependencies == {redact(LEAK): (4, 6)}

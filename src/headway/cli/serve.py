@@ -12,9 +12,17 @@ from msgspec.structs import replace
 from headway.cli.options import config_file, listen_address
 from headway.config.load import Config, load_config
 from headway.config.server import ServerSettings
+from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
 from headway.web.app import address_of, bind, http_server
 from headway.web.reloading import Reloading
+
+
+class _MaskingFormatter(logging.Formatter):
+    """A traceback, or a library's own message, may quote a URL or a header."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
 
 
 @click.command("serve")
@@ -29,7 +37,9 @@ def command(urls: tuple[str, ...], path: Path | None, listen: str | None) -> Non
         return replace(config, server=settings_in_force(config.server, listen))
 
     config = load()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_MaskingFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("headway").setLevel(logging.INFO)
     exit_on_signals()
     with bind(config.server) as listener:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headway.model.redaction import redact_fields
+
 ID_PREFIX = "headway-canary-"
 """How sources and the SDK tell a canary from business, where Headway chooses the id."""
 
@@ -28,6 +30,9 @@ class Canary(Struct, frozen=True, omit_defaults=True):
     """Why the last one failed, in one short line."""
     failed_checks: dict[str, str] = {}
     """The error's type for each check that failed in the last one that came back."""
+
+    def __post_init__(self) -> None:
+        redact_fields(self, "error")
 
 
 class CanaryStatus(Struct, frozen=True):

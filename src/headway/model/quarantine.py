@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from headway.model.redaction import redact_fields
+
 QUARANTINED = "Quarantined"
 """The error of a job that was moved aside. The SDK reports its own moves as this failure."""
 
@@ -23,3 +25,6 @@ class DeadJob(Struct, frozen=True):
     error: str | None = None
     reason: str | None = None
     """Why Headway moved it, where the system has room to keep that."""
+
+    def __post_init__(self) -> None:
+        redact_fields(self, "error", "reason")

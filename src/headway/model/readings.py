@@ -6,6 +6,7 @@ from msgspec import Struct, structs
 
 from headway.model.canary import Canary
 from headway.model.figures import UNKNOWN, Figure, Histogram
+from headway.model.redaction import redact, redact_fields
 
 MAX_LISTED = 50
 """The most jobs of one state that a reading lists for a queue."""
@@ -42,6 +43,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """For a job shown as running that may be only prefetched: since when it would have waited."""
 
     def __post_init__(self) -> None:
+        redact_fields(self, "error", "dependency")
         # A message may claim any number, and one past 64 bits could not be stored.
         if not 0 <= self.attempts <= MAX_ATTEMPTS:
             structs.force_setattr(self, "attempts", min(max(0, self.attempts), MAX_ATTEMPTS))
@@ -103,6 +105,9 @@ class QueueReading(Struct, frozen=True):
     ahead_s: float = 0.0
     """How far in the future the furthest enqueue or start time lies: a clock ahead of ours."""
 
+    def __post_init__(self) -> None:
+        redact_fields(self, "error")
+
 
 class Reading(Struct, frozen=True):
     queues: tuple[QueueReading, ...]
@@ -110,3 +115,6 @@ class Reading(Struct, frozen=True):
     """Things for the operator to know, such as an index to add."""
     interval_s: float = 0.0
     """The seconds until this source is read again, where it is read less often than `poll`."""
+
+    def __post_init__(self) -> None:
+        structs.force_setattr(self, "notes", tuple(map(redact, self.notes)))

@@ -9,11 +9,14 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from headway.model.figures import TOP_BUCKET
+from headway.model.redaction import redact, redact_fields
 
 MAX_BODY = 1_000_000
+MAX_NAME = 255
+MAX_COUNT = 2**40
 
-Name = Annotated[str, Meta(max_length=255, pattern=r"^[^\x00]*$")]
-Count = Annotated[int, Meta(ge=0, le=2**40)]
+Name = Annotated[str, Meta(max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 Instant = Annotated[float, Meta(ge=-1e11, le=1e11)]
 Buckets = dict[Annotated[int, Meta(ge=0, le=TOP_BUCKET)], Count]
 Outcomes = Annotated[dict[Name, tuple[Count, Count]], Meta(max_length=100)]
@@ -35,6 +38,9 @@ class Failure(Struct, omit_defaults=True):
     final: bool = False
     """It will not be tried again."""
     at: Instant | None = None
+
+    def __post_init__(self) -> None:
+        redact_fields(self, "error", "dependency", "where", limit=MAX_NAME)
 
 
 class Tally(Struct, omit_defaults=True):
@@ -64,6 +70,14 @@ class Tally(Struct, omit_defaults=True):
     recovered: Annotated[list[Name], Meta(max_length=100)] = []
     """Jobs that succeeded on a retry or a redelivery."""
 
+    def __post_init__(self) -> None:
+        # A dependency may be named by its URL.
+        masked: dict[str, tuple[int, int]] = {}
+        for name, (passes, failures) in self.dependencies.items():
+            before = masked.get(key := redact(name)[:MAX_NAME], (0, 0))
+            masked[key] = min(before[0] + passes, MAX_COUNT), min(before[1] + failures, MAX_COUNT)
+        self.dependencies = masked
+
 
 class RunningJob(Struct, omit_defaults=True):
     queue: Name
@@ -74,6 +88,9 @@ class RunningJob(Struct, omit_defaults=True):
     task: Name | None = None
     dependency: Name | None = None
     stack: Annotated[list[Name], Meta(max_length=30)] = []
+
+    def __post_init__(self) -> None:
+        redact_fields(self, "dependency", limit=MAX_NAME)
 
 
 class Progress(Struct, omit_defaults=True):
@@ -88,6 +105,12 @@ class Progress(Struct, omit_defaults=True):
     failed_checks: Annotated[dict[Name, Name], Meta(max_length=100)] = {}
     error: Name | None = None
     """Why it could not write its result."""
+
+    def __post_init__(self) -> None:
+        redact_fields(self, "error", limit=MAX_NAME)
+        self.failed_checks = {
+            check: redact(error)[:MAX_NAME] for check, error in self.failed_checks.items()
+        }
 
 
 class Report(Struct, omit_defaults=True):

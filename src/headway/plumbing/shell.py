@@ -9,6 +9,9 @@ from collections.abc import Mapping
 from headway.model.durations import say_duration
 from headway.model.redaction import redact
 
+TAIL_BYTES = 32_000
+"""Far more than is shown, so that a credential in what is shown is whole when it is masked."""
+
 
 def run_shell(command: str, details: Mapping[str, str], timeout: float) -> str | None:
     """Returns None if it succeeded, or else what happened, such as "was ended after 3 s".
@@ -29,12 +32,12 @@ def run_shell(command: str, details: Mapping[str, str], timeout: float) -> str |
             )
             if not (status := process.wait(timeout)):
                 return None
-            output.seek(max(0, output.seek(0, os.SEEK_END) - 4000))
-            lines = redact(output.read(4000).decode(errors="replace")).strip().splitlines()
+            output.seek(max(0, output.seek(0, os.SEEK_END) - TAIL_BYTES))
+            lines = redact(output.read(TAIL_BYTES).decode(errors="replace")).strip().splitlines()
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         return f"was ended after {say_duration(timeout)}"
     except (OSError, ValueError) as error:
         return f"could not be started: {error}"
-    return f"failed with exit status {status}" + (f": {lines[-1][:300]!r}" if lines else "")
+    return f"failed with exit status {status}" + (f": {lines[-1][-300:]!r}" if lines else "")

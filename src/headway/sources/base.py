@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from headway.model.canary import CanaryRows
 from headway.model.readings import Reading
+from headway.model.redaction import redact
 from headway.model.settings import Settings
 
 
@@ -24,6 +25,9 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
 
 class Unreadable(Exception):
     """The source cannot be read. The message says which hop failed, and holds no password."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
 
 
 class Source(ABC):

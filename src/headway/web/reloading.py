@@ -8,7 +8,6 @@ from typing import Self
 from starlette.types import Receive, Scope, Send
 
 from headway.config.load import Config
-from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
 from headway.monitor.service import Service
 from headway.web.app import check_tokens, create_app
@@ -48,7 +47,7 @@ class Reloading:
                 service = Service(self._checked(self._load()))
             except UnusableInput as error:
                 for message in error.args:
-                    log.error("the old config stays in force: %s", redact(message))
+                    log.error("the old config stays in force: %s", message)
                 return
             old, self._service, self._app = self._service, service, create_app(service)
             old.__exit__()
