@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from headway.model import databases
 from headway.sources import KINDS, Unreadable, discover, source_type, url_problem
-from headway.sources.sql import database
 from headway.sources.sql.settings import States
 from tests.support.processes import free_port
 
@@ -58,7 +58,7 @@ def test_a_url_that_can_work(url):
 
 
 def test_a_missing_driver_names_its_extra(monkeypatch):
-    monkeypatch.setattr(database, "find_spec", lambda _: None)
+    monkeypatch.setattr(databases, "find_spec", lambda _: None)
     assert "[postgres] extra" in url_problem("postgresql://host/app")
     assert "[mysql] extra" in url_problem("mysql://host/app")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from headway.alerts.channel import url_problems
+from headway.model.databases import POSTGRES, driver_for
 from headway.model.durations import Duration
 from headway.model.settings import Settings
 
@@ -43,7 +44,7 @@ class ServerSettings(Settings, frozen=True, kw_only=True):
             parse_address(self.listen)
         except ValueError as error:
             yield "listen", str(error)
-        if not self.store.startswith(("sqlite:///", "postgresql://", "postgres://", "postgresql+")):
+        if not self.store.startswith("sqlite:///") and driver_for(self.store) is not POSTGRES:
             yield "store", "must start with sqlite:/// or postgresql://"
         if self.redis and not self.redis.startswith(("redis://", "rediss://", "unix://")):
             yield "redis", "must start with redis://, rediss:// or unix://"

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from headway.crons.ledger import Ledger
 from headway.crons.settings import OnKilled
 from headway.model.cron_runs import Run
+from headway.model.databases import MYSQL, POSTGRES, SQLITE, driver_for
 from headway.model.redaction import redact
 from headway.plumbing.shell import run_shell
 from headway.store import cron_survey as survey
@@ -18,15 +19,11 @@ log = logging.getLogger(__name__)
 TIMEOUT = 60
 AT_ONCE = 8
 
-# For each kind of database: the driver, and the arguments that bound its waits.
-_POSTGRES = "postgresql+psycopg", {"connect_timeout": 10, "tcp_user_timeout": 1000 * TIMEOUT}
-_MYSQL = "mysql+pymysql", {"connect_timeout": 10, "read_timeout": TIMEOUT}
-_DRIVERS = {
-    "postgres": _POSTGRES,
-    "postgresql": _POSTGRES,
-    "mysql": _MYSQL,
-    "mariadb": _MYSQL,
-    "sqlite": ("sqlite", {"timeout": TIMEOUT}),
+# The arguments that bound each driver's waits.
+_LIMITS = {
+    POSTGRES: {"connect_timeout": 10, "tcp_user_timeout": 1000 * TIMEOUT},
+    MYSQL: {"connect_timeout": 10, "read_timeout": TIMEOUT},
+    SQLITE: {"timeout": TIMEOUT},
 }
 
 
@@ -80,9 +77,10 @@ def _run_command(command: str, run: Run) -> str | None:
 def _run_sql(hook: OnKilled) -> str | None:
     try:
         url = sa.make_url(hook.url or "")
-        driver, limits = _DRIVERS[url.get_backend_name()]
+        driver = driver_for(hook.url or "")
+        assert driver, "the settings have checked it"
         engine = sa.create_engine(
-            url.set(drivername=driver), poolclass=sa.NullPool, connect_args=limits
+            url.set(drivername=driver.dialect), poolclass=sa.NullPool, connect_args=_LIMITS[driver]
         )
         with engine.begin() as db:
             if engine.dialect.name == "postgresql":

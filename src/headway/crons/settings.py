@@ -1,6 +1,5 @@
 """One [crons.NAME] table."""
 
-import re
 import uuid
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
@@ -8,13 +7,13 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from headway.crons.schedule import schedule_problem, zone_problem
+from headway.model.databases import driver_for
 from headway.model.durations import Duration, write_duration
 from headway.model.settings import Settings
 from headway.sdk.cron.protocol import NAME_RULE, is_name
 
 SHORTEST = 0.1
 """The least `beat` and `every`."""
-_DATABASE = r"(sqlite|postgres|postgresql|mysql|mariadb)(\+\w+)?://"
 
 
 def canonical_uuid(text: str) -> str | None:
@@ -37,7 +36,7 @@ class OnKilled(Settings, frozen=True, kw_only=True):
             yield "url", "is required with sql: the database to run the statement in"
         elif self.url and not self.sql:
             yield "url", "is used only with sql"
-        elif self.url and not re.match(_DATABASE, self.url):
+        elif self.url and not driver_for(self.url):
             yield "url", "must begin with postgresql://, mysql:// or sqlite:///"
 
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from headway import sources
 from headway.model.canary import CanaryRows
+from headway.model.databases import scheme_of
 from headway.model.readings import Reading
 from headway.model.redaction import redact
 from headway.sources.base import SourceSettings, Unreadable
@@ -146,7 +147,3 @@ def suffixes(urls: Sequence[str]) -> dict[str, str]:
         seen[kind := sources.kinds_at(url)[0]] += 1
         found[url] = f"-{seen[kind]}" if seen[kind] > 1 else ""
     return found
-
-
-def scheme_of(url: str) -> str:
-    return url.partition(":")[0].partition("+")[0]

@@ -4,11 +4,11 @@ import pkgutil
 import re
 from typing import NamedTuple
 
+from headway.model.databases import DRIVERS, POSTGRES, scheme_of
 from headway.sources.base import Source, SourceSettings, Unreadable
 
 REDIS_SCHEMES = ("redis", "rediss", "unix", "sentinel", "sentinels")
-POSTGRES_SCHEMES = ("postgresql", "postgres")
-SQL_SCHEMES = ("sqlite", *POSTGRES_SCHEMES, "mysql", "mariadb")
+SQL_SCHEMES = tuple(scheme for driver in DRIVERS for scheme in driver.schemes)
 RABBITMQ_SCHEMES = ("http", "https", "amqp", "amqps", "pyamqp")
 
 
@@ -27,13 +27,13 @@ KINDS = {
         "headway.sources.rabbitmq.source:RabbitSource", RABBITMQ_SCHEMES, ("celery", "dramatiq")
     ),
     "dramatiq": Kind("headway.sources.dramatiq.source:DramatiqSource", REDIS_SCHEMES),
-    "bullmq": Kind("headway.sources.bullmq.source:BullMqSource", REDIS_SCHEMES),
+    "bullmq": Kind("headway.sources.bull.source:BullMqSource", REDIS_SCHEMES),
     "bull": Kind("headway.sources.bull.source:BullSource", REDIS_SCHEMES),
     "sidekiq": Kind("headway.sources.sidekiq.source:SidekiqSource", REDIS_SCHEMES),
     "streams": Kind("headway.sources.streams.source:StreamsSource", REDIS_SCHEMES),
-    "procrastinate": Kind("headway.sources.procrastinate:ProcrastinateSource", POSTGRES_SCHEMES),
+    "procrastinate": Kind("headway.sources.procrastinate:ProcrastinateSource", POSTGRES.schemes),
     "django-tasks": Kind("headway.sources.django_tasks:DjangoTasksSource", SQL_SCHEMES),
-    "pg-boss": Kind("headway.sources.pg_boss:PgBossSource", POSTGRES_SCHEMES),
+    "pg-boss": Kind("headway.sources.pg_boss:PgBossSource", POSTGRES.schemes),
 }
 
 
@@ -81,7 +81,4 @@ def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
 
 
 def kinds_at(url: str) -> list[str]:
-    scheme, separator, _ = url.partition("://")
-    # SQLAlchemy's URLs may name a driver, as in postgresql+psycopg2.
-    scheme = scheme.partition("+")[0].lower()
-    return [name for name, kind in KINDS.items() if separator and scheme in kind.schemes]
+    return [name for name, kind in KINDS.items() if scheme_of(url) in kind.schemes]

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from headway.model.databases import POSTGRES
 from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
 from headway.plumbing.loop import Setback
@@ -166,22 +167,19 @@ def _engine(text: str) -> sa.Engine:
         # Without it, macOS takes the drive's cache for the disk.
         sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA fullfsync = ON"))
         return engine
-    try:
-        engine = sa.create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            pool_timeout=WAIT_S,
-            connect_args={
-                "connect_timeout": WAIT_S,
-                "tcp_user_timeout": 4000 * WAIT_S,
-                "options": f"{url.query.get('options', '')} -c statement_timeout={4 * WAIT_S}s "
-                # A server that freezes must not keep its locks.
-                f"-c idle_in_transaction_session_timeout={2 * WAIT_S}s",
-            },
-        )
-    except ImportError:
-        raise UnusableInput(
-            "a PostgreSQL store needs psycopg: install Headway with its [postgres] extra"
-        ) from None
+    if problem := POSTGRES.problem():
+        raise UnusableInput(f"server.store: {problem}")
+    engine = sa.create_engine(
+        url.set(drivername=POSTGRES.dialect),
+        pool_timeout=WAIT_S,
+        connect_args={
+            "connect_timeout": WAIT_S,
+            "tcp_user_timeout": 4000 * WAIT_S,
+            "options": f"{url.query.get('options', '')} -c statement_timeout={4 * WAIT_S}s "
+            # A server that freezes must not keep its locks.
+            f"-c idle_in_transaction_session_timeout={2 * WAIT_S}s",
+        },
+    )
     sa.event.listen(engine, "connect", _wait_for_commits)
     return engine
 

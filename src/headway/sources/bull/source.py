@@ -98,3 +98,9 @@ class BullSource(Source):
         for name in names:
             if name and name not in self._queues:
                 self._queues[name] = BullQueue(name, Sample(self._link, self._prefix + name))
+
+
+class BullMqSource(BullSource):
+    """BullMQ keeps Bull's keys and adds to them."""
+
+    kind = "bullmq"

@@ -6,22 +6,14 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
+from headway.model.databases import DRIVERS, MYSQL, SQLITE, driver_for
 from headway.sources.base import Unreadable
 from headway.sources.connecting import TIMED_OUT, failed_hop, unreadable, within
-
-_BACKENDS = {"postgres": "postgresql", "mariadb": "mysql"}
-# The name for people, the driver, and the extra that installs it.
-_DRIVERS = {
-    "sqlite": ("SQLite", "sqlite3", ""),
-    "postgresql": ("PostgreSQL", "psycopg", "postgres"),
-    "mysql": ("MySQL", "pymysql", "mysql"),
-}
 
 
 class TooSlow(Unreadable):
@@ -34,24 +26,21 @@ def parse_url(text: str) -> sa.URL:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         raise ValueError("is not a URL such as postgresql://user@host:5432/database") from None
-    backend = url.get_backend_name().lower()
-    backend = _BACKENDS.get(backend, backend)
-    if backend not in _DRIVERS:
+    if not (driver := driver_for(text)):
         raise ValueError("must start with sqlite://, postgresql:// or mysql://")
-    name, driver, extra = _DRIVERS[backend]
-    if backend == "sqlite":
+    if driver is SQLITE:
         if url.host or url.database in (None, "", ":memory:"):
             raise ValueError("needs a file: sqlite:///jobs.db, or sqlite:////srv/app/jobs.db")
-        return url.set(drivername=backend)
+        return url.set(drivername=driver.dialect)
     if "@" in f"{url.host}{url.database}":
         raise ValueError("has more than one @; in a password, write @ as %40")
     if url.port is not None and not 0 < url.port < 65536:
         raise ValueError("has a port that is not between 1 and 65535")
-    if backend == "mysql" and not url.database:
+    if driver is MYSQL and not url.database:
         raise ValueError("needs a database, as in mysql://user@host/database")
-    if not find_spec(driver):
-        raise ValueError(f"{name} needs {driver}: install Headway with its [{extra}] extra")
-    return url.set(drivername=f"{backend}+{driver}")
+    if problem := driver.problem():
+        raise ValueError(problem)
+    return url.set(drivername=driver.dialect)
 
 
 class Database:
@@ -62,7 +51,8 @@ class Database:
         self.backend = self._url.get_backend_name()
         port = f":{self._url.port}" if self._url.port else ""
         where = self._url.database if self.backend == "sqlite" else self._url.host or "localhost"
-        self.place = f"{_DRIVERS[self.backend][0]} at {where}{port}"
+        label = next(each.label for each in DRIVERS if self.backend in each.schemes)
+        self.place = f"{label} at {where}{port}"
         self._connection: sa.Connection | None = None
         self._late = threading.Event()
         self._inode = 0
