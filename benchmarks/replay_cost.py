@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 from benchmarks._gauges import cpu_seconds
 from headway.store.database import Store
-from headway.store.tables import queues, samples
+from headway.store.queues.tables import queues, samples
 from tests.calibration import week
 from tests.calibration.week import DAY, Days, fault
 from tests.support import servers

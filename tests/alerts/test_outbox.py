@@ -4,7 +4,7 @@ from time import time
 import pytest
 
 from headway.model.incidents import Counts
-from headway.store import incident_outbox
+from headway.store.incidents import outbox as incident_outbox
 from tests.incidents.bench import CALM, MAIL_API, STALLED, finding, on_both_stores
 
 DOWN = (503, {}, "")

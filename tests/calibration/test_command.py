@@ -18,10 +18,11 @@ from headway.config.queues import limits_for
 from headway.model.cron_runs import Run
 from headway.model.incidents import Problem
 from headway.model.settings import UnusableInput
-from headway.store import cron_records, incident_records
+from headway.store import cron_records
 from headway.store.database import Store, StoreError
-from headway.store.incident_tables import incidents
-from headway.store.tables import samples
+from headway.store.incidents import records as incident_records
+from headway.store.incidents.tables import incidents
+from headway.store.queues.tables import samples
 from tests.calibration.made import polls
 from tests.calibration.week import DAY, save
 from tests.support.processes import HEADWAY, free_port

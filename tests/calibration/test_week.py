@@ -9,7 +9,7 @@ from headway.calibration.calibrator import Calibrator
 from headway.config.load import load_config
 from headway.config.queues import LimitSettings, QueueSettings
 from headway.incidents.desk import Desk
-from headway.store.incident_views import IncidentQuery
+from headway.store.incidents.views import IncidentQuery
 from tests.calibration.week import HOUR, ID, Days, fault
 
 pytestmark = pytest.mark.slow

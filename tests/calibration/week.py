@@ -12,8 +12,8 @@ from headway.config.server import ServerSettings
 from headway.diagnosis.verdict import diagnose
 from headway.incidents.book import Book
 from headway.incidents.readings import of_queue
-from headway.store.history import History
-from headway.store.tables import queues, samples
+from headway.store.queues.history import History
+from headway.store.queues.tables import queues, samples
 from headway.window.roster import Roster
 from headway.window.tracker import Tracker
 from tests.simulation.world import QUEUE, START, Ending, World

@@ -8,7 +8,7 @@ import pytest
 
 from headway.model.drills import LEASE_S
 from headway.store.database import Store
-from headway.store.inbox import Inbox
+from headway.store.queues.inbox import Inbox
 from tests.alerts.receivers import Receiver
 from tests.dramatiq.fleet import DramatiqFleet
 from tests.fleets.watch import QUEUE, Watch

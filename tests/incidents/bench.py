@@ -8,7 +8,7 @@ from headway.incidents.desk import Desk
 from headway.model.status import Finding, QueueStatus, SourceStatus, Verdicts
 from headway.monitor.alerting import Alerting
 from headway.monitor.document import unknown_verdicts
-from headway.store.incident_views import IncidentQuery
+from headway.store.incidents.views import IncidentQuery
 
 on_both_stores = pytest.mark.parametrize("store", ["sqlite", "postgres"], indirect=True)
 

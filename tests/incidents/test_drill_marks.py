@@ -3,7 +3,7 @@
 import pytest
 
 from headway.model.drills import Drill
-from headway.store import drills
+from headway.store.incidents import drills
 from tests.incidents.bench import CALM, STALLED
 
 

@@ -14,9 +14,10 @@ from headway.monitor.judge import Judge
 from headway.sources.rabbitmq.layout import Family
 from headway.sources.rabbitmq.listing import Row
 from headway.sources.rabbitmq.queue import RabbitQueue
-from headway.store import incident_outbox, incident_tables
 from headway.store.database import metadata
-from headway.store.incident_views import IncidentQuery
+from headway.store.incidents import outbox as incident_outbox
+from headway.store.incidents import tables as incident_tables
+from headway.store.incidents.views import IncidentQuery
 from headway.window.roster import Roster
 from tests.incidents.bench import CALM, LIMITS, MAIL_API, STALLED, finding, on_both_stores, verdict
 from tests.support.processes import free_port

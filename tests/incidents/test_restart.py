@@ -1,7 +1,7 @@
 import pytest
 
 from headway.model.incidents import SilenceRequest
-from headway.store import incident_restarts
+from headway.store.incidents import restarts as incident_restarts
 from tests.incidents.bench import CALM, LIMITS, MAIL_API, STALLED, finding, on_both_stores
 from tests.support.waiting import until
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from headway.store.database import Store
-from headway.store.history import History
+from headway.store.queues.history import History
 from tests.outages.site import Site, post
 from tests.support.monitor import Monitor
 from tests.support.waiting import until

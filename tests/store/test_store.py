@@ -13,8 +13,8 @@ from headway.model.reports import Envelope, Report, Tally
 from headway.model.samples import Facts, Flow, Sample
 from headway.model.settings import UnusableInput
 from headway.store.database import Store, metadata
-from headway.store.history import DAY, HOUR, History
-from headway.store.inbox import Inbox
+from headway.store.queues.history import DAY, HOUR, History
+from headway.store.queues.inbox import Inbox
 from headway.window.roster import Roster
 
 T0 = 1_800_000_000.0
@@ -27,8 +27,8 @@ def store(store_url):
 
 
 def test_the_migrations_give_the_declared_schema(store):
-    for module in pkgutil.iter_modules(headway.store.__path__):
-        import_module(f"headway.store.{module.name}")
+    for module in pkgutil.walk_packages(headway.store.__path__, "headway.store."):
+        import_module(module.name)
     with store.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "headway_version"})
         assert compare_metadata(context, metadata) == []

@@ -21,8 +21,8 @@ from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT
 from headway.model.samples import Flow, Sample
 from headway.model.status import Finding, QueueStatus, SourceStatus, Verdicts
 from headway.monitor.service import Service
-from headway.store import incident_records
-from headway.store.verdicts import publish
+from headway.store.incidents import records as incident_records
+from headway.store.queues.verdicts import publish
 from headway.web.app import create_app, http_server
 from tests.support.processes import free_port
 

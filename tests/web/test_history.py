@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from headway.store.database import Store
-from headway.store.history import DAY, HOUR, History
+from headway.store.queues.history import DAY, HOUR, History
 from tests.web.stage import broken, healthy, sample
 
 START = 1_800_000_000

@@ -2,7 +2,7 @@ import pytest
 import sqlalchemy as sa
 
 from headway.store.database import Store
-from headway.store.history import History
+from headway.store.queues.history import History
 from headway.web.pages.sparklines import QueueSparklines
 from tests.web.stage import healthy, sample
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from headway.alerts.channel import Channel, Parcel, Undelivered
 from headway.model.incidents import DeliveryState
-from headway.store import incident_outbox as outbox
 from headway.store.database import Store
-from headway.store.incident_outbox import Letter
+from headway.store.incidents import outbox
+from headway.store.incidents.outbox import Letter
 
 log = logging.getLogger("headway")
 

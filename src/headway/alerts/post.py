@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from headway.alerts.channel import Channel
 from headway.alerts.threads import turns
 from headway.model.incidents import OpenIncident
-from headway.store import incident_outbox as outbox
 from headway.store.database import Store
+from headway.store.incidents import outbox
 
 
 class Post:

@@ -32,8 +32,8 @@ from headway.model.samples import DAY_S, Sample
 from headway.model.settings import UnusableInput
 from headway.store import cron_records, cron_survey
 from headway.store.database import Store
-from headway.store.history import KEPT, History
-from headway.store.incident_silences import moment
+from headway.store.incidents.silences import moment
+from headway.store.queues.history import KEPT, History
 
 LAST = "7d"
 _MOST_RUNS = 1000

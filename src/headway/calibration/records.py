@@ -11,9 +11,9 @@ from msgspec import Struct
 from headway.model.settings import UnusableInput
 from headway.model.status import Cause
 from headway.store.database import MIGRATIONS, Store, StoreError
-from headway.store.incident_records import storable
-from headway.store.incident_tables import entries, incidents
-from headway.store.tables import queues, samples
+from headway.store.incidents.records import storable
+from headway.store.incidents.tables import entries, incidents
+from headway.store.queues.tables import queues, samples
 
 
 class Phase(Struct, frozen=True):

@@ -17,7 +17,7 @@ from headway.model.incidents import Problem
 from headway.model.limits import Limits
 from headway.model.samples import Sample
 from headway.model.status import Cause
-from headway.store.incident_silences import moment
+from headway.store.incidents.silences import moment
 from headway.window.series import slide
 
 

@@ -9,9 +9,7 @@ from headway.incidents.desk import signed
 from headway.incidents.readings import say_ending
 from headway.incidents.rules import Case, Reading, advance
 from headway.model.incidents import Event, OpenIncident, Problem, Silence, Withheld
-from headway.store import drills
-from headway.store import incident_records as records
-from headway.store import incident_silences as silences
+from headway.store.incidents import drills, records, silences
 
 
 class Book:

@@ -13,11 +13,11 @@ from headway.model.incidents import (
     SilenceRequest,
 )
 from headway.model.settings import UnusableInput
-from headway.store import incident_pruning, incident_views
-from headway.store import incident_records as records
-from headway.store import incident_silences as silences
 from headway.store.database import Store
-from headway.store.incident_views import IncidentQuery
+from headway.store.incidents import pruning as incident_pruning
+from headway.store.incidents import records, silences
+from headway.store.incidents import views as incident_views
+from headway.store.incidents.views import IncidentQuery
 
 MAX_SILENCES = 1000
 FURTHEST_START_S = 366 * 86400

@@ -7,7 +7,7 @@ from headway.crons.verdict import verdict
 from headway.model.cron_runs import Cron, Hearing, Run
 from headway.model.cron_status import CronStatus
 from headway.model.levels import RANK
-from headway.store import incident_runs
+from headway.store.incidents import cron_runs as incident_runs
 
 LOOKED_AT = 20
 """The latest bad runs of one cron: more pile up only while the monitor is away."""

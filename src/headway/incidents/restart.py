@@ -12,9 +12,8 @@ from headway.model.limits import Limits
 from headway.model.status import Finding
 from headway.model.wording import counted
 from headway.plumbing.shell import run_shell
-from headway.store import incident_records as records
-from headway.store import incident_restarts as restarts
 from headway.store.database import Store, StoreError
+from headway.store.incidents import records, restarts
 
 log = logging.getLogger("headway")
 

@@ -17,9 +17,9 @@ from headway.incidents.rules import Case, Reading
 from headway.model.cron_runs import Run
 from headway.model.limits import Limits
 from headway.model.status import Verdicts
-from headway.store import incident_runs
 from headway.store.database import Store
-from headway.store.incident_records import storable
+from headway.store.incidents import cron_runs as incident_runs
+from headway.store.incidents.records import storable
 
 CRON_LOOK_S = 1.0
 """The longest time between two looks for cron runs that went wrong."""

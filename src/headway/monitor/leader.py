@@ -13,7 +13,7 @@ from headway.monitor.alerting import Alerting
 from headway.monitor.recorder import Recorder
 from headway.plumbing.loop import Loop, join_all, problems_of
 from headway.store.database import Store
-from headway.store.history import History
+from headway.store.queues.history import History
 
 FIRST_POLL_S = 2.0
 """How long a new leader waits for the sources, so that the first request gets real verdicts."""

@@ -14,10 +14,10 @@ from headway.monitor.judge import Judge
 from headway.monitor.watch import Watch
 from headway.monitor.writing import Writing
 from headway.store.database import Store, StoreError
-from headway.store.history import History
-from headway.store.inbox import MAX_WAITING, Inbox
-from headway.store.incident_records import reviews
-from headway.store.verdicts import publish, published
+from headway.store.incidents.records import reviews
+from headway.store.queues.history import History
+from headway.store.queues.inbox import MAX_WAITING, Inbox
+from headway.store.queues.verdicts import publish, published
 from headway.window.roster import Roster
 
 log = logging.getLogger("headway")

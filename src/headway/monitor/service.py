@@ -17,10 +17,10 @@ from headway.monitor.election import RENEW_S, SKEW_S, TERM_S, Election
 from headway.monitor.leader import Leader
 from headway.plumbing.loop import Loop, join_all, problems_of
 from headway.store.database import Store, StoreError
-from headway.store.history import History
-from headway.store.inbox import Inbox
-from headway.store.quarantine_orders import OrderBook
-from headway.store.verdicts import published
+from headway.store.queues.history import History
+from headway.store.queues.inbox import Inbox
+from headway.store.queues.quarantine_orders import OrderBook
+from headway.store.queues.verdicts import published
 
 
 class Service:

@@ -18,9 +18,9 @@ from headway.monitor.canary_calls import Caller
 from headway.monitor.quarantine import Warden
 from headway.monitor.writer_thread import WriterThread
 from headway.sources.base import SourceSettings
-from headway.store.canary_rows import StoredCanaryRows, stored_rows
 from headway.store.database import Store
-from headway.store.quarantine_orders import OrderBook
+from headway.store.queues.canary_rows import StoredCanaryRows, stored_rows
+from headway.store.queues.quarantine_orders import OrderBook
 from headway.writers import WRITERS, moves_jobs
 
 CLEAN_UP_S = 3.0

@@ -4,8 +4,16 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from headway.store.database import Store
-from headway.store.tables import lease
+from headway.store.database import Store, metadata
+
+# One row. The term is its key, so that a takeover waits for the transactions that rely on it.
+lease = sa.Table(
+    "lease",
+    metadata,
+    sa.Column("term", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("holder", sa.Text),
+    sa.Column("renewed_at", sa.Double, nullable=False),
+)
 
 # A frozen leader may be in the middle of a transaction, which would hold the takeover up for ever.
 _END_HOLDERS = sa.text(

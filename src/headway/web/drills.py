@@ -12,8 +12,8 @@ from headway.config.queues import limits_for
 from headway.model.drills import LEASE_S, Drill, DrillRequest, DrillRound, DrillTerms, DrillWorker
 from headway.monitor.service import Service
 from headway.monitor.staff import staff_of
-from headway.store import drills
-from headway.store.verdicts import published
+from headway.store.incidents import drills
+from headway.store.queues.verdicts import published
 from headway.web.replies import Refusal, json_reply, read_json
 
 MAX_BODY = 10_000

@@ -14,8 +14,8 @@ from headway.model.durations import parse_duration
 from headway.model.incidents import Incident, Moment
 from headway.model.limits import Limit
 from headway.monitor.service import Service
-from headway.store.history import DAY, KEPT
-from headway.store.incident_views import MAX_LISTED, IncidentQuery
+from headway.store.incidents.views import MAX_LISTED, IncidentQuery
+from headway.store.queues.history import DAY, KEPT
 from headway.web.replies import Refusal, json_reply, read_query
 from headway.web.series import Series, build_series
 

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from headway.incidents.desk import Desk
 from headway.model.incidents import AckRequest, IncidentDetail, Silence, SilenceList, SilenceRequest
 from headway.model.settings import UnusableInput
-from headway.store.incident_views import MAX_ID, IncidentQuery
+from headway.store.incidents.views import MAX_ID, IncidentQuery
 from headway.web.replies import Refusal, json_reply, read_json, read_query
 
 T = TypeVar("T")

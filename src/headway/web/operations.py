@@ -18,7 +18,7 @@ from headway.model.incidents import (
 )
 from headway.model.reports import Envelope
 from headway.model.status import QueueStatus, StatusDocument
-from headway.store.incident_views import IncidentQuery
+from headway.store.incidents.views import IncidentQuery
 from headway.web.calibration import CalibrationQuery
 from headway.web.cron_replies import RunList, RunQuery, ShownRun
 from headway.web.history import HistoryQuery, QueueHistory

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from headway.model.incidents import AckRequest, SilenceRequest
-from headway.store.incident_views import MAX_LISTED, IncidentQuery
+from headway.store.incidents.views import MAX_LISTED, IncidentQuery
 from headway.web import incidents as api
 from headway.web.pages.site import Form, Site
 from headway.web.replies import Refusal, read_query

@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from headway.config.queues import limits_for
 from headway.model.durations import write_duration
-from headway.store.incident_views import IncidentQuery
+from headway.store.incidents.views import IncidentQuery
 from headway.web.calibration import Suggestions
 from headway.web.history import range_seconds
 from headway.web.pages import troubles

@@ -13,7 +13,7 @@ from headway.model.cron_runs import Run, State
 from headway.model.cron_status import CronStatus
 from headway.model.points import Point
 from headway.model.status import QueueStatus
-from headway.store.history import History
+from headway.store.queues.history import History
 from headway.web.series import highest, per_minute
 
 PERIODS = 30

@@ -10,7 +10,7 @@ from headway.model.levels import RANK, Status
 from headway.model.status import Finding, QueueStatus
 from headway.model.wording import counted
 from headway.monitor.service import Service
-from headway.store.incident_views import MAX_LISTED, IncidentQuery
+from headway.store.incidents.views import MAX_LISTED, IncidentQuery
 
 
 class Trouble(Struct, frozen=True):

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from msgspec import msgpack
 
 from headway.model.drills import Drill
-from headway.store.incident_tables import drills
+from headway.store.incidents.tables import drills
 
 
 def standing(db: sa.Connection, now: float) -> list[Drill]:

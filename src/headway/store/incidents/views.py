@@ -17,10 +17,10 @@ from headway.model.incidents import (
     Moment,
     Silence,
 )
-from headway.store import incident_silences as silences
-from headway.store.incident_records import IS_OPEN, decode_problem, is_acknowledged, storable
-from headway.store.incident_silences import moment
-from headway.store.incident_tables import entries, incidents, members, outbox
+from headway.store.incidents import silences
+from headway.store.incidents.records import IS_OPEN, decode_problem, is_acknowledged, storable
+from headway.store.incidents.silences import moment
+from headway.store.incidents.tables import entries, incidents, members, outbox
 
 MAX_LISTED = 1000
 MAX_ID = 2**31 - 1

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from headway.model.cron_runs import Run
 from headway.store.cron_tables import BRIEF_RUNS, runs
 from headway.store.database import Store
-from headway.store.incident_records import IS_OPEN
-from headway.store.incident_tables import incidents, weighed_runs
+from headway.store.incidents.records import IS_OPEN
+from headway.store.incidents.tables import incidents, weighed_runs
 
 _UNWEIGHED = BRIEF_RUNS.where(
     runs.c.state.in_(["failed", "killed", "timed_out", "missed", "skipped"]),

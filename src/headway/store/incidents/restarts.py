@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from headway.store.database import Store
-from headway.store.incident_tables import restarts
+from headway.store.incidents.tables import restarts
 
 
 class Past(NamedTuple):

@@ -9,7 +9,7 @@ from msgspec import msgpack
 from headway.model.processes import Process, Received, Unused
 from headway.model.reports import Envelope, Report
 from headway.store.database import Store
-from headway.store.tables import processes, reports, unused_tallies
+from headway.store.queues.tables import processes, reports, unused_tallies
 
 _decode_report = msgpack.Decoder(Report).decode
 MAX_WAITING = 20_000

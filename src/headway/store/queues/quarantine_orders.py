@@ -7,7 +7,7 @@ from msgspec import Struct, msgpack
 from headway.model.quarantine import Order
 from headway.model.reports import Report
 from headway.store.database import Store
-from headway.store.tables import quarantine_orders as table
+from headway.store.queues.tables import quarantine_orders as table
 
 FRESH_S = 0.25
 """Every worker asks once a second, and one read serves them all."""

@@ -10,7 +10,7 @@ from msgspec import msgpack
 from headway.model.points import Point
 from headway.model.samples import Sample, merge
 from headway.store.database import Store
-from headway.store.tables import queues, samples
+from headway.store.queues.tables import queues, samples
 
 S = TypeVar("S", Sample, Point)
 

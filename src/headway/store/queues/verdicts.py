@@ -7,7 +7,7 @@ from msgspec import msgpack
 
 from headway.model.status import Verdicts
 from headway.store.database import Store
-from headway.store.tables import verdicts
+from headway.store.queues.tables import verdicts
 
 _decode = msgpack.Decoder(Verdicts).decode
 

@@ -66,15 +66,6 @@ quarantine_orders = sa.Table(
     sa.Column("body", sa.LargeBinary, nullable=False),
 )
 
-# One row. The term is its key, so that a takeover waits for the transactions that rely on it.
-lease = sa.Table(
-    "lease",
-    metadata,
-    sa.Column("term", sa.BigInteger, primary_key=True, autoincrement=False),
-    sa.Column("holder", sa.Text),
-    sa.Column("renewed_at", sa.Double, nullable=False),
-)
-
 # One row: the tallies with failures that have left `reports` and are in no sample yet.
 unused_tallies = sa.Table(
     "unused_tallies",

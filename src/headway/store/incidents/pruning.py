@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from headway.store.cron_tables import runs
-from headway.store.incident_tables import (
+from headway.store.incidents.tables import (
     entries,
     incidents,
     members,

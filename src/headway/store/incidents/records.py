@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from msgspec import msgpack
 
 from headway.model.incidents import EntryKind, OpenIncident, Problem, Withheld
-from headway.store.incident_tables import entries, incidents
+from headway.store.incidents.tables import entries, incidents
 
 MAX_TEXT = 2000
 IS_OPEN = incidents.c.resolved_at.is_(None)

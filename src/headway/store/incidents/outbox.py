@@ -11,8 +11,8 @@ from msgspec import msgpack
 from headway.model.alerts import Message, Thread
 from headway.model.incidents import DeliveryState
 from headway.store.database import Store
-from headway.store.incident_records import storable
-from headway.store.incident_tables import members, outbox, threads
+from headway.store.incidents.records import storable
+from headway.store.incidents.tables import members, outbox, threads
 
 _decode_thread = msgpack.Decoder(Thread).decode
 _decode_message = msgpack.Decoder(Message).decode

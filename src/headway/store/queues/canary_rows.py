@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from headway.model.canary import CanaryRow, CanaryRows
 from headway.store.database import Store
-from headway.store.tables import canary_rows
+from headway.store.queues.tables import canary_rows
 
 
 def stored_rows(store: Store) -> dict[str, dict[str, CanaryRow]]:

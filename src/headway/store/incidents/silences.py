@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from headway.model.incidents import Silence
-from headway.store.incident_tables import silences
+from headway.store.incidents.tables import silences
 
 
 def moment(instant: float) -> datetime:

@@ -1,0 +1,1 @@
+"""Incidents, with their alerts, silences, restarts and drills."""

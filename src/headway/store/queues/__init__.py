@@ -1,0 +1,1 @@
+"""What is known of queues: samples, reports, verdicts, canaries and quarantine orders."""
