@@ -6,9 +6,9 @@ import msgspec
 import pytest
 from starlette.routing import Route
 
+from headway.web.api.openapi import document
+from headway.web.api.operations import OPERATIONS
 from headway.web.app import all_routes
-from headway.web.openapi import document
-from headway.web.operations import OPERATIONS
 from headway.web.pages.site import PageRoute
 from tests.support.processes import ROOT
 from tests.web.stage import ask, broken, sample

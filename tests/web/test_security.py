@@ -6,8 +6,8 @@ import pytest
 
 from headway.config.server import ServerSettings
 from headway.model.settings import UnusableInput
+from headway.web.api.operations import OPERATIONS
 from headway.web.app import bind
-from headway.web.operations import OPERATIONS
 from headway.web.sessions import COOKIE, LIFETIME_S, new_session
 from tests.support.processes import free_port, run_headway
 from tests.support.waiting import until

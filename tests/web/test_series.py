@@ -4,7 +4,7 @@ from msgspec.structs import astuple
 from headway.model.figures import figure
 from headway.model.points import Point
 from headway.model.samples import Flow, Sample, merge
-from headway.web.series import build_series
+from headway.web.api.series import build_series
 from tests.web.stage import sample
 
 

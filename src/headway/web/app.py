@@ -14,17 +14,8 @@ from headway.config.server import ServerSettings, is_loopback, parse_address
 from headway.model.settings import UnusableInput
 from headway.monitor.service import Service
 from headway.store.database import StoreError
-from headway.web import (
-    calibration,
-    crons,
-    drills,
-    history,
-    incidents,
-    metrics,
-    openapi,
-    pages,
-    queues,
-)
+from headway.web import pages
+from headway.web.api import calibration, crons, drills, history, incidents, metrics, openapi, queues
 from headway.web.guard import Guard
 from headway.web.replies import Refusal, error_reply
 

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from headway.model.incidents import AckRequest, SilenceRequest
 from headway.store.incidents.views import MAX_LISTED, IncidentQuery
-from headway.web import incidents as api
+from headway.web.api import incidents as api
 from headway.web.pages.site import Form, Site
 from headway.web.replies import Refusal, read_query
 

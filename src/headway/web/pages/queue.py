@@ -9,8 +9,8 @@ from starlette.routing import Route
 from headway.config.queues import limits_for
 from headway.model.durations import write_duration
 from headway.store.incidents.views import IncidentQuery
-from headway.web.calibration import Suggestions
-from headway.web.history import range_seconds
+from headway.web.api.calibration import Suggestions
+from headway.web.api.history import range_seconds
 from headway.web.pages import troubles
 from headway.web.pages.site import Site
 from headway.web.pages.workers import workers_of

@@ -14,7 +14,7 @@ from headway.model.cron_status import CronStatus
 from headway.model.points import Point
 from headway.model.status import QueueStatus
 from headway.store.queues.history import History
-from headway.web.series import highest, per_minute
+from headway.web.api.series import highest, per_minute
 
 PERIODS = 30
 POLLS_A_PERIOD = 12

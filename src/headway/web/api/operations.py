@@ -19,10 +19,10 @@ from headway.model.incidents import (
 from headway.model.reports import Envelope
 from headway.model.status import QueueStatus, StatusDocument
 from headway.store.incidents.views import IncidentQuery
-from headway.web.calibration import CalibrationQuery
-from headway.web.cron_replies import RunList, RunQuery, ShownRun
-from headway.web.history import HistoryQuery, QueueHistory
-from headway.web.queues import OwnHealth, Stored
+from headway.web.api.calibration import CalibrationQuery
+from headway.web.api.cron_replies import RunList, RunQuery, ShownRun
+from headway.web.api.history import HistoryQuery, QueueHistory
+from headway.web.api.queues import OwnHealth, Stored
 
 
 class Operation(Struct, frozen=True):

@@ -16,8 +16,8 @@ from headway.model.limits import Limit
 from headway.monitor.service import Service
 from headway.store.incidents.views import MAX_LISTED, IncidentQuery
 from headway.store.queues.history import DAY, KEPT
+from headway.web.api.series import Series, build_series
 from headway.web.replies import Refusal, json_reply, read_query
-from headway.web.series import Series, build_series
 
 LONGEST_S = 31 * DAY
 ROWS = 360

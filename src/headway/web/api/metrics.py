@@ -18,7 +18,7 @@ from headway.model.levels import Status
 from headway.model.status import QueueStatus
 from headway.monitor.service import Service
 from headway.store.database import StoreError
-from headway.web.metric_names import HELP
+from headway.web.api.metric_names import HELP
 from headway.web.replies import PRIVATE
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

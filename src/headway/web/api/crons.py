@@ -10,9 +10,9 @@ from headway.crons.ledger import Ledger
 from headway.crons.messages import RUN_ID, Beat, Finish, Start, moment
 from headway.crons.supervisor import Supervisor
 from headway.sdk.cron.protocol import NAME_RULE, is_name
-from headway.web import ping
-from headway.web.cron_replies import Log, RunList, RunQuery, shown_run
-from headway.web.cron_work import in_thread, promptly
+from headway.web.api import ping
+from headway.web.api.cron_replies import Log, RunList, RunQuery, shown_run
+from headway.web.api.cron_work import in_thread, promptly
 from headway.web.replies import Refusal, json_reply, read_json, read_query
 
 MAX_BODY = 200_000

@@ -11,7 +11,7 @@ from starlette.routing import Route
 from headway.model.quarantine import Order
 from headway.model.reports import MAX_BODY, Envelope
 from headway.monitor.service import Service
-from headway.web.intake import Intake
+from headway.web.api.intake import Intake
 from headway.web.replies import Refusal, json_reply, read_json
 
 

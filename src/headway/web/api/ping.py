@@ -18,7 +18,7 @@ from headway.crons.supervisor import Supervisor
 from headway.model.cron_runs import MAX_OUTPUT
 from headway.sdk.cron.protocol import is_name
 from headway.store.database import StoreError
-from headway.web.cron_work import in_thread, promptly
+from headway.web.api.cron_work import in_thread, promptly
 from headway.web.replies import Refusal
 
 MAX_READ = 10_000_000
