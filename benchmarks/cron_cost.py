@@ -22,7 +22,7 @@ from headway.crons.ledger import Ledger
 from headway.crons.settings import CronSettings
 from headway.crons.sweep import sweep
 from headway.model.cron_runs import Run
-from headway.store import cron_survey
+from headway.store.crons import survey
 from headway.store.database import Store
 from tests.support import servers
 from tests.support.monitor import Monitor
@@ -104,7 +104,7 @@ def swept(store_url, redis_url, size):
             for n in range(size)
         ]
         with store.write() as db:
-            cron_survey.add_runs(db, runs)
+            survey.add_runs(db, runs)
         sa.event.listen(store.engine, "before_cursor_execute", lambda *_: queries.append(1))
         for pause, left in ((0, size), (5.5, 0)):
             while time.time() < now + pause:
@@ -115,7 +115,7 @@ def swept(store_url, redis_url, size):
             sweep(ledger, time.time())
             results.append(f"{len(queries)} queries, {(time.perf_counter() - began) * 1e3:4.0f} ms")
             with store.read() as db:
-                assert len(cron_survey.running(db)) == left
+                assert len(survey.running(db)) == left
     return results
 
 

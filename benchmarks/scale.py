@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks._gauges import cpu_seconds, memory_mib
 from benchmarks.poll_cost import Celery
 from headway.model.cron_runs import Run
-from headway.store import cron_survey
+from headway.store.crons import survey
 from headway.store.database import Store
 from tests.support import servers
 from tests.support.monitor import Monitor
@@ -95,9 +95,9 @@ def seed(url, cron_count):
     now = time.time()
     with closing(Store(url)) as store, store.write() as db:
         for number in range(cron_count):
-            times = (now - 3600 * (hours + 1) for hours in range(cron_survey.KEPT))
+            times = (now - 3600 * (hours + 1) for hours in range(survey.KEPT))
             runs = [Run(f"c{number}", f"old-{at}", "succeeded", at, at + 30) for at in times]
-            cron_survey.add_runs(db, runs)
+            survey.add_runs(db, runs)
 
 
 def measure(size):

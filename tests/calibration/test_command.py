@@ -18,7 +18,7 @@ from headway.config.queues import limits_for
 from headway.model.cron_runs import Run
 from headway.model.incidents import Problem
 from headway.model.settings import UnusableInput
-from headway.store import cron_records
+from headway.store.crons import records as cron_records
 from headway.store.database import Store, StoreError
 from headway.store.incidents import records as incident_records
 from headway.store.incidents.tables import incidents

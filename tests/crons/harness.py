@@ -11,7 +11,7 @@ from headway.crons.messages import Beat, Finish, Start
 from headway.crons.settings import CronSettings
 from headway.crons.supervisor import statuses
 from headway.crons.sweep import sweep
-from headway.store import cron_tables
+from headway.store.crons import tables
 from tests.support.processes import HEADWAY, run_headway
 from tests.support.waiting import until
 
@@ -32,7 +32,7 @@ def alive(pid):
 
 def empty(store):
     with store.write() as db:
-        for table in (cron_tables.runs, cron_tables.crons, cron_tables.hearing):
+        for table in (tables.runs, tables.crons, tables.hearing):
             db.execute(table.delete())
 
 

@@ -12,7 +12,7 @@ from headway.crons.settings import OnKilled
 from headway.crons.supervisor import statuses
 from headway.crons.sweep import tidy
 from headway.model.cron_runs import Run
-from headway.store import cron_survey
+from headway.store.crons import survey
 
 
 def test_a_silent_run_is_killed_at_95_s_and_frees_its_cron(bench):
@@ -189,13 +189,13 @@ def test_a_finish_that_races_the_sweep_gives_one_final_state(bench):
 def test_a_beat_between_the_sweeps_look_and_its_verdict_saves_the_run(bench, monkeypatch):
     job = bench()
     job.start("a")
-    end_runs = cron_survey.end_runs
+    end_runs = survey.end_runs
 
     def after_a_beat(db, ended):
         db.execute(sa.text("UPDATE cron_runs SET last_beat_at = :now"), {"now": job.now})
         end_runs(db, ended)
 
-    monkeypatch.setattr(cron_survey, "end_runs", after_a_beat)
+    monkeypatch.setattr(survey, "end_runs", after_a_beat)
     job.wait(96)
     assert job.states() == ["running"]
 
@@ -208,7 +208,7 @@ def test_each_hook_is_handed_to_one_of_several_servers(bench, store):
 
     def claim(_):
         with store.write() as db:
-            return [run.id for run in cron_survey.claim_hooks(db, ["job"], 5)]
+            return [run.id for run in survey.claim_hooks(db, ["job"], 5)]
 
     with ThreadPoolExecutor(4) as threads:
         claimed = [run_id for ids in threads.map(claim, range(16)) for run_id in ids]
@@ -223,7 +223,7 @@ def test_queries_do_not_follow_the_number_of_runs(bench, store):
             Run("job", f"{size}-{n}", "running", job.now, None, job.now, 95) for n in range(size)
         ]
         with store.write() as db:
-            cron_survey.add_runs(db, runs)
+            survey.add_runs(db, runs)
         queries.clear()
         job.wait(10)
         job.status()

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from headway.config.load import Config
 from headway.config.server import ServerSettings
-from headway.crons.sweeper import Sweeper
+from headway.crons.sweep import Sweeper
 from headway.model.figures import EMPTY, figure
 from headway.model.incidents import Problem
 from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT

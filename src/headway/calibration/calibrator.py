@@ -30,7 +30,8 @@ from headway.model.durations import parse_duration
 from headway.model.limits import Limit, Limits
 from headway.model.samples import DAY_S, Sample
 from headway.model.settings import UnusableInput
-from headway.store import cron_records, cron_survey
+from headway.store.crons import records as cron_records
+from headway.store.crons import survey as cron_survey
 from headway.store.database import Store
 from headway.store.incidents.silences import moment
 from headway.store.queues.history import KEPT, History

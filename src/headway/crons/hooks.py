@@ -11,7 +11,7 @@ from headway.model.cron_runs import Run
 from headway.model.databases import MYSQL, POSTGRES, SQLITE, driver_for
 from headway.model.redaction import redact
 from headway.plumbing.shell import run_shell
-from headway.store import cron_survey as survey
+from headway.store.crons import survey
 from headway.store.database import StoreError
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,7 @@ from headway.crons.redis_beats import RedisBeats
 from headway.crons.settings import CronSettings
 from headway.model.cron_runs import HOOK_DUE, Cron, Hearing, Run
 from headway.model.durations import say_duration
-from headway.store import cron_records
-from headway.store.cron_records import CronRecords, reading, writing
+from headway.store.crons.records import CronRecords, reading, writing
 from headway.store.database import Store
 
 MAX_REGISTERED = 20_000
@@ -142,9 +141,12 @@ class Ledger:
     def beat(self, name: str, run_id: str, beat: Beat, now: float) -> Orders | None:
         """None if there is no such run."""
         if self.redis and beat.progress is None and self.redis.beat(name, run_id):
-            standing = cron_records.standing(self.store, name, run_id)
+            with reading(self.store) as records:
+                standing = records.standing(name, run_id)
         else:
-            standing = cron_records.beat(self.store, name, run_id, storable(beat.progress), now)
+            with writing(self.store) as records:
+                records.beat(name, run_id, storable(beat.progress), now)
+                standing = records.standing(name, run_id)
         if standing is None:
             return None
         state, fence, newest = standing

@@ -8,7 +8,7 @@ from headway.crons.ledger import Ledger
 from headway.crons.messages import Finish
 from headway.crons.settings import CronSettings
 from headway.model.cron_runs import Run
-from headway.store.cron_records import writing
+from headway.store.crons.records import writing
 
 REPEAT = 10.0
 """The same ping again within this time, with no run id, is a client's retry."""

@@ -11,9 +11,8 @@ from headway.model.cron_runs import Cron
 from headway.model.cron_status import CronStatus
 from headway.plumbing.loop import Loop, join_all
 from headway.sdk.cron.protocol import is_name
-from headway.store import cron_survey as survey
-from headway.store.cron_records import CronRecords
-from headway.store.cron_statements import impatient
+from headway.store.crons import survey
+from headway.store.crons.records import CronRecords
 from headway.store.database import Store
 
 STUCK_S = 30.0
@@ -31,9 +30,6 @@ class Supervisor:
         self._hook_loop = Loop("on_killed", self._start_hooks, patience=STUCK_S)
         self.ledger = Ledger(store, crons, redis_url, hook_due=self.look_for_hooks)
         self.ping_key = ping_key
-        twin = impatient(store)
-        self.prompt_ledger = twin and Ledger(twin, crons, hook_due=self.look_for_hooks)
-        """It never waits, so an event loop may call it. It knows nothing of Redis."""
         self._hooks = Hooks(self.ledger)
         self.loops = [self._hook_loop]
         if redis := self.ledger.redis:  # Only a pulse ends a fault, on a follower too.
@@ -51,8 +47,6 @@ class Supervisor:
         self._hooks.wait(5)
         if self.ledger.redis:
             self.ledger.redis.close()
-        if self.prompt_ledger:
-            self.prompt_ledger.store.close()
 
     def look_for_hooks(self) -> None:
         self._hook_loop.wake()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from headway.alerts.heartbeat import Heartbeat
 from headway.config.load import Config
 from headway.crons.supervisor import Supervisor
-from headway.crons.sweeper import Sweeper
+from headway.crons.sweep import Sweeper
 from headway.incidents.desk import Desk
 from headway.monitor.alerting import Alerting
 from headway.monitor.recorder import Recorder

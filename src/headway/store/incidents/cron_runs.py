@@ -5,7 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from headway.model.cron_runs import Run
-from headway.store.cron_tables import BRIEF_RUNS, runs
+from headway.store.crons.tables import BRIEF_RUNS, runs
 from headway.store.database import Store
 from headway.store.incidents.records import IS_OPEN
 from headway.store.incidents.tables import incidents, weighed_runs

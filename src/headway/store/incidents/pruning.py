@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from headway.store.cron_tables import runs
+from headway.store.crons.tables import runs
 from headway.store.incidents.tables import (
     entries,
     incidents,

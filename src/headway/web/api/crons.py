@@ -6,13 +6,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.crons.ledger import Ledger
 from headway.crons.messages import RUN_ID, Beat, Finish, Start, moment
 from headway.crons.supervisor import Supervisor
 from headway.sdk.cron.protocol import NAME_RULE, is_name
 from headway.web.api import ping
 from headway.web.api.cron_replies import Log, RunList, RunQuery, shown_run
-from headway.web.api.cron_work import in_thread, promptly
+from headway.web.api.cron_work import in_thread
 from headway.web.replies import Refusal, json_reply, read_json, read_query
 
 MAX_BODY = 200_000
@@ -26,11 +25,8 @@ def routes(supervisor: Supervisor) -> list[Route]:
         return json_reply(await in_thread(ledger.start, _name(request), message))
 
     async def beat(request: Request) -> Response:
-        args = _name(request), _run_id(request), await read_json(request, Beat, MAX_BODY)
-        if ledger.redis:
-            orders = await in_thread(ledger.beat, *args)
-        else:
-            orders = await promptly(supervisor, Ledger.beat, *args)
+        message = await read_json(request, Beat, MAX_BODY)
+        orders = await in_thread(ledger.beat, _name(request), _run_id(request), message)
         if orders is None:
             raise Refusal(404, "there is no such run")
         return json_reply(orders)

@@ -18,7 +18,7 @@ from headway.crons.supervisor import Supervisor
 from headway.model.cron_runs import MAX_OUTPUT
 from headway.sdk.cron.protocol import is_name
 from headway.store.database import StoreError
-from headway.web.api.cron_work import in_thread, promptly
+from headway.web.api.cron_work import in_thread
 from headway.web.replies import Refusal
 
 MAX_READ = 10_000_000
@@ -55,7 +55,7 @@ def route(supervisor: Supervisor) -> Route:
         if ending == "log":
             await in_thread(pings.keep_log, ledger, name, body)
         else:
-            await promptly(supervisor, pings.take, name, report, rid)
+            await in_thread(pings.take, ledger, name, report, rid)
         return PlainTextResponse("Created" if new else "OK", 201 if new else 200, _HEADERS)
 
     async def ping(request: Request) -> Response:

@@ -10,14 +10,35 @@ from typing import Any
 
 import sqlalchemy as sa
 from msgspec.structs import asdict
+from sqlalchemy import bindparam as given
 
 from headway.model.cron_runs import Cron, Run, State
-from headway.store import cron_statements as sql
-from headway.store.cron_tables import crons, hearing, runs
+from headway.store.crons.tables import THE_RUN, crons, hearing, runs
 from headway.store.database import Store
 
 Standing = tuple[State, int | None, int]
 """A run's state and fencing token, and its cron's newest token."""
+
+
+def _newest(state: str) -> sa.Select[Any]:
+    those = (runs.c.cron == given("of")) & (runs.c.state == state)
+    at = sa.select(sa.func.max(runs.c.started_at)).where(those).correlate(None).scalar_subquery()
+    return sa.select(runs).where(those, runs.c.started_at == at)
+
+
+# Every ping or beat makes these, and they cost more to build than to run.
+_THE_CRON = crons.c.name == given("of")
+_LOCK = sa.select(crons.c.fence, crons.c.registered).where(_THE_CRON).with_for_update()
+_RUN = sa.select(runs).where(THE_RUN).with_for_update()
+_NEWEST = sa.union_all(*map(_newest, ("running", "succeeded", "failed", "timed_out")))
+_STANDING = sa.select(
+    runs.c.state, runs.c.fence, sa.select(crons.c.fence).where(_THE_CRON).scalar_subquery()
+).where(THE_RUN)
+_BEAT = (
+    runs.update()
+    .where(THE_RUN, runs.c.state == "running")
+    .values(last_beat_at=given("now"), progress=sa.func.coalesce(given("text"), runs.c.progress))
+)
 
 
 class CronRecords:
@@ -25,12 +46,13 @@ class CronRecords:
         self._store = store
         self._connection = connection
 
-    def _rows(self, statement: sa.ClauseElement, **values: object) -> list[Any]:
-        return sql.execute(self._connection, statement, values)
+    def _runs(self, statement: sa.Executable, **values: object) -> list[Run]:
+        return [Run(*row) for row in self._connection.execute(statement, values)]
 
     def lock(self, name: str) -> tuple[int, bool] | None:
         """Return the cron's newest token and whether it is registered; None if it has no row."""
-        return next(iter(self._rows(sql.LOCK, of=name)), None)
+        row = self._connection.execute(_LOCK, {"of": name}).first()
+        return (row.fence, row.registered) if row else None
 
     def cron(self, name: str) -> Cron | None:
         row = self._connection.execute(sa.select(crons).where(crons.c.name == name)).first()
@@ -49,20 +71,26 @@ class CronRecords:
 
     def run(self, name: str, run_id: str) -> Run | None:
         """The run, locked against the sweep until the transaction ends."""
-        return next((Run(*row) for row in self._rows(sql.RUN, of=name, run=run_id)), None)
+        return next(iter(self._runs(_RUN, of=name, run=run_id)), None)
 
     def newest(self, name: str) -> list[Run]:
         """The latest run in each state that a ping can lead to."""
-        return [Run(*row) for row in self._rows(sql.NEWEST, of=name)]
+        return self._runs(_NEWEST, of=name)
 
     def running(self, name: str) -> list[Run]:
         query = sa.select(runs).where(runs.c.cron == name, runs.c.state == "running")
-        ordered = query.order_by(runs.c.id).with_for_update()
-        return [Run(*row) for row in self._connection.execute(ordered)]
+        return self._runs(query.order_by(runs.c.id).with_for_update())
 
     def history(self, name: str, limit: int) -> list[Run]:
         query = sa.select(runs).where(runs.c.cron == name).order_by(runs.c.started_at.desc())
-        return [Run(*row) for row in self._connection.execute(query.limit(limit))]
+        return self._runs(query.limit(limit))
+
+    def standing(self, name: str, run_id: str) -> Standing | None:
+        row = self._connection.execute(_STANDING, {"of": name, "run": run_id}).first()
+        return (row[0], row[1], row[2]) if row else None
+
+    def beat(self, name: str, run_id: str, progress: str | None, now: float) -> None:
+        self._connection.execute(_BEAT, {"of": name, "run": run_id, "text": progress, "now": now})
 
     def slot_taken(self, name: str, slot: float) -> bool:
         taken = sa.exists().where(runs.c.cron == name, runs.c.slot == slot)
@@ -72,10 +100,12 @@ class CronRecords:
         self._connection.execute(runs.delete().where(runs.c.cron == run.cron, runs.c.id == run.id))
 
     def add(self, run: Run) -> None:
-        self._rows(sql.ADD, **asdict(run))
+        self._connection.execute(runs.insert(), asdict(run))
 
     def replace(self, run: Run) -> None:
-        self._rows(sql.REPLACE, of=run.cron, run=run.id, **asdict(run))
+        values = {"of": run.cron, "run": run.id, **asdict(run)}
+        del values["cron"], values["id"]
+        self._connection.execute(runs.update().where(THE_RUN), values)
 
     def withdraw_missed(self, name: str, earliest: float, latest: float) -> None:
         self._connection.execute(
@@ -96,7 +126,9 @@ class CronRecords:
         if interrupted:  # The clock may have stepped back, and a dead run would outlive the step.
             ahead = runs.update().where(runs.c.state == "running", runs.c.last_beat_at > now + 1)
             self._connection.execute(ahead.values(last_beat_at=now))
-        if not self._rows(sql.PULSE, now=now, gap=-1.0 if interrupted else longest_gap):
+        is_break = sa.func.abs(hearing.c.at - now) > longest_gap
+        since = now if interrupted else sa.case((is_break, now), else_=hearing.c.since)
+        if not self._connection.execute(hearing.update().values(at=now, since=since)).rowcount:
             insert = self._store.insert(hearing).values(id=1, since=0.0, at=now)
             self._connection.execute(insert.on_conflict_do_nothing())
 
@@ -110,15 +142,4 @@ def reading(store: Store) -> Iterator[CronRecords]:
 @contextmanager
 def writing(store: Store) -> Iterator[CronRecords]:
     with store.write() as connection:
-        if not connection.in_transaction():
-            connection.begin()  # Or it would not commit what the driver alone has run.
         yield CronRecords(store, connection)
-
-
-def standing(store: Store, name: str, run_id: str) -> Standing | None:
-    return next(iter(sql.execute_alone(store, sql.STANDING, of=name, run=run_id)), None)
-
-
-def beat(store: Store, name: str, run_id: str, progress: str | None, now: float) -> Standing | None:
-    rows = sql.execute_alone(store, sql.BEAT, of=name, run=run_id, text=progress, now=now)
-    return rows[0] if rows else standing(store, name, run_id)

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
 from headway.model.cron_runs import HOOK_DUE, Cron, Run, State
-from headway.store.cron_tables import BRIEF_RUNS, crons, runs
+from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, runs
 
 KEPT = 100
 """How many runs of each state a cron keeps, so that successes never push a failure out."""
@@ -18,7 +18,6 @@ KEPT = 100
 _LATEST_AT = sa.func.coalesce(runs.c.finished_at, runs.c.started_at)
 _CRONS = sa.select(*(column for column in crons.columns if column.name != "log"))
 _NAMES: sa.BindParameter[Any] = given("names", expanding=True)
-_THE_RUN = (runs.c.cron == given("of")) & (runs.c.id == given("run"))
 
 
 def _runs(rows: Iterable[Any]) -> list[Run]:
@@ -117,7 +116,7 @@ def end_runs(db: sa.Connection, ended: Sequence[Run]) -> None:
         for run in sorted(ended, key=lambda run: (run.cron, run.id))
     ]
     if values:
-        update = runs.update().where(_THE_RUN, runs.c.state == "running", silent)
+        update = runs.update().where(THE_RUN, runs.c.state == "running", silent)
         db.execute(update.values({key: given(key) for key in fields}), values)
 
 
@@ -133,7 +132,7 @@ def claim_hooks(db: sa.Connection, names: Collection[str], limit: int) -> list[R
 
 
 def note_hook(db: sa.Connection, run: Run, outcome: str) -> None:
-    db.execute(runs.update().where(_THE_RUN), {"of": run.cron, "run": run.id, "hook": outcome})
+    db.execute(runs.update().where(THE_RUN), {"of": run.cron, "run": run.id, "hook": outcome})
 
 
 def prune(db: sa.Connection, configured: Collection[str], forget_before: float) -> None:

@@ -43,6 +43,7 @@ runs = sa.Table(
     sa.Index("cron_runs_by_state", "state", "cron", "started_at"),
 )
 BRIEF_RUNS = sa.select(*(column for column in runs.columns if column.name != "output"))
+THE_RUN = (runs.c.cron == sa.bindparam("of")) & (runs.c.id == sa.bindparam("run"))
 
 # One row: some server has been listening without a break from `since` to `at`.
 hearing = sa.Table(
