@@ -68,6 +68,10 @@ class Bench:
     def start(self, run_id, **fields):
         return self.ledger.start("job", Start(run_id, **fields), self._tick())
 
+    def ask(self, run_id, earlier=None):
+        """A start that can wait, or its repeat after the `earlier` reply."""
+        return self.start(run_id, can_wait=True, waiting_since=earlier and earlier.waiting_since)
+
     def beat(self, run_id, **fields):
         return self.ledger.beat("job", run_id, Beat(**fields), self._tick())
 

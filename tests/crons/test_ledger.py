@@ -50,6 +50,7 @@ def test_a_killed_run_may_finish_until_a_newer_one_starts(bench):
     first = job.start("a")
     job.wait(96)
     assert (job.beat("a").state, job.beat("a").stop) == ("killed", False)
+    job.wait(96)
     assert job.start("b").fence == first.fence + 1 == job.beat("a").fence
     assert job.beat("a").stop and not job.beat("b").stop
 
@@ -208,7 +209,7 @@ def test_each_hook_is_handed_to_one_of_several_servers(bench, store):
 
     def claim(_):
         with store.write() as db:
-            return [run.id for run in survey.claim_hooks(db, ["job"], 5)]
+            return [run.id for run in survey.claim_on_killed(db, ["job"], 5)]
 
     with ThreadPoolExecutor(4) as threads:
         claimed = [run_id for ids in threads.map(claim, range(16)) for run_id in ids]
@@ -217,7 +218,7 @@ def test_each_hook_is_handed_to_one_of_several_servers(bench, store):
 
 def test_queries_do_not_follow_the_number_of_runs(bench, store):
     job, queries, counts = bench(overlap="allow"), [], []
-    sa.event.listen(store.engine, "before_cursor_execute", lambda *_: queries.append(1))
+    sa.event.listen(store.engine, "before_cursor_execute", lambda *call: queries.append(call[2]))
     for size in (3, 1000):
         runs = [
             Run("job", f"{size}-{n}", "running", job.now, None, job.now, 95) for n in range(size)
@@ -228,7 +229,7 @@ def test_queries_do_not_follow_the_number_of_runs(bench, store):
         job.wait(10)
         job.status()
         job.wait(90)
-        counts.append(len(queries))
+        counts.append(sum(not query.startswith("PRAGMA") for query in queries))
         assert set(job.states()) == {"killed"}
     assert counts[0] == counts[1]
 

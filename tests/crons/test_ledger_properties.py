@@ -18,9 +18,14 @@ class Machine(RuleBasedStateMachine):
         empty(store)
         self.job = Bench(store)
         self.states, self.heard, self.fences = {}, {}, {}
+        self.woken, self.reported = set(), set()
 
     def running(self):
         return [run_id for run_id, state in self.states.items() if state == "running"]
+
+    def revived(self):
+        newest = max(self.fences, key=self.fences.get, default=None)
+        return newest in self.woken and self.job.now - self.heard[newest] <= DEAD_AFTER
 
     def reap(self):
         for run_id in self.running():
@@ -33,7 +38,8 @@ class Machine(RuleBasedStateMachine):
         if run_id not in self.states or (offline and self.states[run_id] == "skipped"):
             if not offline:
                 self.reap()
-            self.states[run_id] = "skipped" if self.running() and not offline else "running"
+            held = self.running() or self.revived()
+            self.states[run_id] = "skipped" if held and not offline else "running"
             if self.states[run_id] == "running":
                 assert terms.fence > max(self.fences.values(), default=0)
                 self.heard[run_id], self.fences[run_id] = self.job.now, terms.fence
@@ -45,12 +51,16 @@ class Machine(RuleBasedStateMachine):
         assert (orders and orders.state) == self.states.get(run_id)
         if orders:
             self.heard[run_id] = self.job.now
+            if orders.state == "killed" and run_id not in self.reported:
+                self.woken.add(run_id)
             replaced = max(self.fences.values(), default=0) > self.fences.get(run_id, 0)
             assert orders.stop == (orders.state == "killed" and replaced)
 
     @rule(run_id=run_ids, state=st.sampled_from(["succeeded", "failed", "killed"]))
     def finish(self, run_id, state):
-        self.job.finish(run_id, state)
+        self.job.finish(run_id, state, exit_code=1)
+        self.woken.discard(run_id)
+        self.reported.add(run_id)
         if self.states.get(run_id) in (None, "running", "skipped"):
             self.states[run_id] = state
 

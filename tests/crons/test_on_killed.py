@@ -3,6 +3,8 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
+from headway.crons import on_killed
+from headway.crons.settings import OnKilled
 from tests.crons.harness import FAST
 from tests.support.waiting import until
 
@@ -51,3 +53,20 @@ def test_a_statement_clears_the_applications_flag(site, store_url):
     assert "absent" in outcome(site, "broken")
     with closing(engine.connect()) as db:
         assert db.scalar(sa.text("SELECT running FROM flags")) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "told"),
+    [("sleep 300", "was ended after"), ("nul\0", "could not be started"), ("true", None)],
+)
+def test_every_kind_of_failure_leaves_a_note(bench, monkeypatch, command, told):
+    monkeypatch.setattr(on_killed, "TIMEOUT", 0.1 if told else 60)
+    job = bench(on_killed=OnKilled(command=command), every=100)
+    job.start("a")
+    job.wait(96)
+    runner = on_killed.OnKilledRunner(job.ledger)
+    runner.start_due()
+    runner.wait(30)
+    job.wait(100)
+    assert job.states() == ["killed", "missed"]
+    assert [told in note for note in job.status().notes] == ([True] if told else [])

@@ -89,6 +89,8 @@ def _run_row(run: dict[str, Any]) -> list[object]:
         details.append(f"last beat {datetime.fromisoformat(run['last_beat_at']).astimezone():%X}")
     if run["late_result"]:
         details.append(f"later reported {run['late_result']['state']}")
+    if run["overlapped"]:
+        details.append("overlapped another run")
     details += [f"{key} {run[key]}" for key in ("progress", "on_killed") if run[key]]
     told = "; ".join(filter(None, details))
     return [local_time(started), run["state"], took, run["exit_code"], run["host"], told]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from headway.crons import rules, slots
-from headway.crons.messages import Beat, Finish, Orders, Start, Terms, storable
+from headway.crons import admission, outside_text, rules, slots
+from headway.crons.messages import Beat, Finish, Orders, Start, Terms
 from headway.crons.redis_beats import RedisBeats
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import HOOK_DUE, Cron, Hearing, Run
+from headway.model.cron_runs import Cron, Hearing, Run
 from headway.model.durations import say_duration
 from headway.store.crons.records import CronRecords, reading, writing
 from headway.store.database import Store
@@ -34,14 +34,14 @@ class Ledger:
         store: Store,
         crons: Mapping[str, CronSettings],
         redis_url: str | None = None,
-        hook_due: Callable[[], None] = lambda: None,
+        on_killed_due: Callable[[], None] = lambda: None,
     ) -> None:
         self.store = store
         self.crons = crons
         self.longest_gap = longest_gap(crons)
         self.pulse_s = min(self.longest_gap / 5, 1.0)
         self.redis = RedisBeats(redis_url, self.longest_gap) if redis_url else None
-        self._hook_due = hook_due
+        self._on_killed_due = on_killed_due
 
     def on(self, store: Store) -> "Ledger":
         twin = copy.copy(self)
@@ -53,7 +53,7 @@ class Ledger:
 
     def pulse(self, now: float, *, interrupted: bool = False) -> None:
         """Prove that the monitor can hear. Silence counts only while this is called often."""
-        with writing(self.store) as records:
+        with writing(self.store, durable=False) as records:
             records.pulse(now, self.longest_gap, interrupted=interrupted)
         if self.redis:
             self.redis.pulse()
@@ -85,50 +85,87 @@ class Ledger:
         return self.lock(records, name)
 
     def start(self, name: str, request: Start, now: float) -> Terms:
+        settings = self.settings(name)
         with writing(self.store) as records:
             newest = self.lock(records, name)
             run = _known(records, name, request.id, began=request.started_ago_s is not None)
-            if run is None:
-                run = self._admit(records, name, request, newest + 1, now)
-        if self.redis and run.fence and run.fence > newest:
+            run = run or self._admit(records, name, request, newest, now)
+        if run and self.redis and run.fence and run.fence > newest:
             self.redis.publish_fences({name: run.fence})
             self.redis.beat(name, run.id)
-        if self.settings(name).on_killed:
-            self._hook_due()  # This start may have ended a dead run.
-        return _terms(run, self.settings(name))
+        if settings.on_killed:
+            self._on_killed_due()  # This start may have ended a dead run.
+        return Terms(
+            state=run.state if run else "waiting",
+            reason=run.reason if run else "another run has the cron, and may be dead",
+            fence=run.fence if run else None,
+            beat_s=settings.beat,
+            dead_after_s=settings.dead_after,
+            max_runtime_s=settings.max_runtime,
+            progress_timeout_s=settings.progress_timeout,
+            overlap=settings.overlap,
+            unreachable=settings.unreachable,
+            output=settings.output,
+            waiting_since=None if run else request.waiting_since or now,
+        )
 
     def _admit(
-        self, records: CronRecords, name: str, request: Start, fence: int, now: float
-    ) -> Run:
+        self, records: CronRecords, name: str, request: Start, newest: int, now: float
+    ) -> Run | None:
+        """The new run, running or skipped. None if it must wait."""
         run = self._new_run(name, request.id, request, now - (request.started_ago_s or 0))
         if request.started_ago_s is None:
             if request.slot is not None and records.slot_taken(name, request.slot):
                 return replace(run, state="skipped", reason="another scheduler has this slot")
-            exclusive = self.settings(name).overlap == "skip"
-            if exclusive and (other := self._holder(records, name, now)):
-                where = f" on {other.host}" if other.host else ""
-                took = say_duration(max(0.0, now - other.started_at))
-                reason = f"a run{where} has been going for {took}"
-                run = replace(run, state="skipped", finished_at=now, reason=reason)
+            if request.waiting_since:
+                run = replace(run, waiting_since=min(request.waiting_since, now))
+            if (settings := self.settings(name)).overlap == "skip":
+                holders = self._holders(records, name, newest, now)
+                heard = records.heard_after(name, run.waiting_since) if run.waiting_since else []
+                turn = admission.decide(request, settings, holders, heard, now)
+                if isinstance(turn, admission.Wait):
+                    records.change_cron(name, waiting_at=now)
+                    return None
+                if isinstance(turn, admission.Skip):
+                    # As of when it came, so that the success of the run that it met clears it.
+                    run = replace(run, started_at=run.asked_at, finished_at=run.asked_at)
+                    run = replace(run, state="skipped", reason=turn.reason)
         if run.state == "running":
-            run = replace(run, fence=fence, last_beat_at=now)
-            records.change_cron(name, fence=fence)
+            run = replace(run, fence=newest + 1, last_beat_at=now)
+            records.change_cron(name, fence=run.fence)
         self._enter(records, run)
+        if request.started_ago_s is not None:
+            self._note_overlaps(records, run, now, now)
         return run
 
-    def _holder(self, records: CronRecords, name: str, now: float) -> Run | None:
-        """The live run that holds the cron. One past its deadline is ended, ahead of the sweep."""
-        settings, holder = self.settings(name), None
-        running, hearing = self.listen(records, [r for r in records.running(name) if r.beats], now)
-        for run in running:
-            if now > rules.deadline(run, settings, hearing):
+    def _holders(self, records: CronRecords, name: str, newest: int, now: float) -> list[Run]:
+        """The runs that hold the cron. One past its deadline is ended, ahead of the sweep."""
+        settings, holders = self.settings(name), []
+        claimants, hearing = self.listen(records, records.claimants(name, newest), now)
+        for run in claimants:
+            if now <= rules.deadline(run, settings, hearing):
+                if run.state == "running" or run.revived:
+                    holders.append(run)
+            elif run.state == "running":
                 records.replace(rules.given_up(run, settings, hearing, now))
-            else:
-                holder = run
-        return holder
+        return holders
+
+    def _note_overlaps(self, records: CronRecords, run: Run, until: float, now: float) -> Run:
+        """Mark the run and those that were going beside it, where the cron allows no overlap."""
+        if self.settings(run.cron).overlap == "allow" or not run.began:
+            return run
+        heard = records.heard_after(run.cron, run.started_at)
+        others = [other for other in heard if other.id != run.id]
+        if self.redis and others:
+            others, _ = self.redis.read(others, now)
+        for other in rules.overlapping(run, until, others):
+            records.note_overlap(other, run)
+            records.note_overlap(run, other)
+            run = replace(run, overlapped=other.id)
+        return run
 
     def _new_run(self, name: str, run_id: str, origin: Start | Finish, started_at: float) -> Run:
-        dead_after, host = self.settings(name).dead_after, storable(origin.host)
+        dead_after, host = self.settings(name).dead_after, outside_text.start_of(origin.host)
         return Run(
             name, run_id, "running", started_at, dead_after=dead_after, host=host, slot=origin.slot
         )
@@ -136,35 +173,45 @@ class Ledger:
     def _enter(self, records: CronRecords, run: Run) -> None:
         records.add(run)
         # News of a start may come after its slot was judged.
-        records.withdraw_missed(run.cron, *slots.slots_met(self.settings(run.cron), run.started_at))
+        first, last = slots.slots_met(self.settings(run.cron), run.asked_at)
+        records.withdraw_missed(run.cron, first, last)
 
     def beat(self, name: str, run_id: str, beat: Beat, now: float) -> Orders | None:
         """None if there is no such run."""
+        found = None
         if self.redis and beat.progress is None and self.redis.beat(name, run_id):
             with reading(self.store) as records:
-                standing = records.standing(name, run_id)
-        else:
-            with writing(self.store) as records:
-                records.beat(name, run_id, storable(beat.progress), now)
-                standing = records.standing(name, run_id)
-        if standing is None:
+                found = records.run_and_fence(name, run_id)
+        # That a killed run lives goes to the store, where its cron's status can see it.
+        if not found or found[0].state == "killed":
+            progress = outside_text.start_of(beat.progress)
+            with writing(self.store, durable=False) as records:
+                records.beat(name, run_id, progress, now)
+                found = records.run_and_fence(name, run_id)
+        if found is None:
             return None
-        state, fence, newest = standing
+        (run, newest), settings = found, self.settings(name)
         # Judged on the run's own word, not by the sweep: progress may just have gone unheard.
-        limit = self.settings(name).progress_timeout
-        if state == "running" and limit and beat.idle_s > limit:
+        limit = settings.progress_timeout
+        if run.state == "running" and limit and beat.idle_s > limit:
             stalled = Finish("timed_out", reason=f"no progress for {say_duration(limit)}")
-            state = self.finish(name, run_id, stalled, now).state
-        return Orders(state, newest, rules.must_stop(state, fence, newest))
+            run = self.finish(name, run_id, stalled, now)
+        return Orders(run.state, newest, rules.must_stop(run, settings, newest, beat.idle_s, now))
 
     def finish(self, name: str, run_id: str, report: Finish, now: float) -> Run:
         settings = self.settings(name)
-        started_at = now - report.finished_ago_s - report.took_s
+        report = replace(
+            report,
+            reason=outside_text.start_of(report.reason),
+            progress=outside_text.start_of(report.progress),
+            output=None if settings.output == "none" else outside_text.end_of(report.output),
+        )
+        ended_at = now - report.finished_ago_s
         with writing(self.store) as records:
             self.lock(records, name)
             known = _known(records, name, run_id, began=report.state != "skipped")
             if known is None:
-                run = self._new_run(name, run_id, report, started_at)
+                run = self._new_run(name, run_id, report, ended_at - report.took_s)
                 run = rules.reported(run, settings, report, now)
                 # A scheduler that stood back has skipped nothing if another took the slot.
                 if run.began or run.slot is None or not records.slot_taken(name, run.slot):
@@ -174,10 +221,11 @@ class Ledger:
                     (known,), _ = self.redis.read([known], now)
                 run = rules.reported(known, settings, report, now)
                 records.replace(run)
+            run = self._note_overlaps(records, run, ended_at, now)
         if self.redis:
             self.redis.forget([run])
-        if run.hook == HOOK_DUE:
-            self._hook_due()
+        if run.hook == "due":
+            self._on_killed_due()
         return run
 
     def history(self, name: str, limit: int, now: float) -> tuple[Cron, list[Run]] | None:
@@ -198,17 +246,3 @@ def _known(records: CronRecords, name: str, run_id: str, *, began: bool) -> Run 
         records.drop(run)
         return None
     return run
-
-
-def _terms(run: Run, settings: CronSettings) -> Terms:
-    return Terms(
-        state=run.state,
-        reason=run.reason,
-        fence=run.fence,
-        beat_s=settings.beat,
-        dead_after_s=settings.dead_after,
-        max_runtime_s=settings.max_runtime,
-        progress_timeout_s=settings.progress_timeout,
-        overlap=settings.overlap,
-        unreachable=settings.unreachable,
-    )

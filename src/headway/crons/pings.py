@@ -3,11 +3,13 @@
 import uuid
 from collections.abc import Sequence
 
-from headway.crons import rules, slots
+from msgspec.structs import replace
+
+from headway.crons import outside_text, rules, slots
 from headway.crons.ledger import Ledger
 from headway.crons.messages import Finish
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import Run
+from headway.model.cron_runs import MAX_OUTPUT, Run
 from headway.store.crons.records import writing
 
 REPEAT = 10.0
@@ -18,6 +20,7 @@ _UNNAMED = "ping-"
 def take(ledger: Ledger, name: str, report: Finish | None, rid: str | None, now: float) -> None:
     """Record a finish or, with no report, a start."""
     settings = ledger.settings(name)
+    report = report and replace(report, output=_kept(settings, report.output))
     with writing(ledger.store) as records:
         ledger.lock(records, name)
         if rid:
@@ -40,9 +43,14 @@ def is_known(ledger: Ledger, name: str, now: float) -> bool:
 
 
 def keep_log(ledger: Ledger, name: str, text: str | None, now: float) -> None:
+    log = _kept(ledger.settings(name), text)
     with writing(ledger.store) as records:
         ledger.lock(records, name)
-        records.change_cron(name, log=text, log_at=now)
+        records.change_cron(name, log=log, log_at=now)
+
+
+def _kept(settings: CronSettings, body: str | None) -> str | None:
+    return None if settings.output == "none" else outside_text.start_of(body, MAX_OUTPUT)
 
 
 def _is_repeat(
@@ -57,7 +65,7 @@ def _is_repeat(
     said = (
         (last.late_state, last.late_exit_code) if last.late_state else (last.state, last.exit_code)
     )
-    return (*said, last.output) == (report.state, report.exit_code, report.tail)
+    return (*said, last.output) == (report.state, report.exit_code, report.output)
 
 
 def _pinged_at(run: Run) -> float:

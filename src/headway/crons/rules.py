@@ -1,19 +1,22 @@
 """How a run ends: by the heartbeat clock, the run-time clock, or its own report. All pure."""
 
 import math
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from headway.crons import slots
-from headway.crons.messages import Finish, storable
+from headway.crons.messages import Finish
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import HOOK_DUE, Hearing, Run, State
+from headway.model.cron_runs import Hearing, OnKilledState, Run, State
 from headway.model.durations import say_duration
 
 UNSCHEDULED = 86400.0
 """Stands in for the next slot of a cron that has none."""
 OWN_REPORT = 1.0
 """A run that beats watches its own run time, and gets this long to report it, with its output."""
+CLOCK_ERROR = 0.25
+"""Times that are worked out from a client's ages are off by as long as its request took."""
 
 
 def next_slot(run: Run, settings: CronSettings) -> float:
@@ -39,7 +42,7 @@ def _time_ends(run: Run, settings: CronSettings, hearing: Hearing) -> float:
 
 
 def deadline(run: Run, settings: CronSettings, hearing: Hearing) -> float:
-    """When a running run is given up, if nothing more is heard."""
+    """When a running or revived run is given up, if nothing more is heard."""
     return min(_silence_ends(run, hearing), _time_ends(run, settings, hearing))
 
 
@@ -58,7 +61,7 @@ def given_up(run: Run, settings: CronSettings, hearing: Hearing, now: float) -> 
 def end(run: Run, settings: CronSettings, state: State, reason: str | None, at: float) -> Run:
     # A ping client is never stopped, so it may still be using what the hook would release.
     cut_short = state in ("killed", "timed_out") and run.beats
-    hook = HOOK_DUE if cut_short and settings.on_killed else None
+    hook: OnKilledState | None = "due" if cut_short and settings.on_killed else None
     return replace(run, state=state, finished_at=max(at, run.started_at), reason=reason, hook=hook)
 
 
@@ -66,15 +69,42 @@ def reported(run: Run, settings: CronSettings, report: Finish, now: float) -> Ru
     """The record after the run's own report. A final state stays as it is."""
     at = now - report.finished_ago_s
     if run.state == "running":
-        run = end(run, settings, report.state, storable(report.reason), at)
+        run = end(run, settings, report.state, report.reason, at)
     if run.state == report.state and run.exit_code is None:
         run = replace(run, exit_code=report.exit_code)
-    elif run.state != report.state and run.late_state is None:
+    if (run.state != report.state or run.revived) and run.late_state is None:
         run = replace(run, late_state=report.state, late_at=at, late_exit_code=report.exit_code)
-    progress = storable(report.progress) or run.progress
-    return replace(run, output=run.output or report.tail, progress=progress)
+    progress = report.progress or run.progress
+    return replace(run, output=run.output or report.output, progress=progress)
 
 
-def must_stop(state: State, fence: int | None, newest: int) -> bool:
-    """A killed run may finish until another takes its place: the fault may be the network's."""
-    return state == "timed_out" or (state == "killed" and newest > (fence or 0))
+def must_stop(run: Run, settings: CronSettings, newest: int, idle: float, now: float) -> bool:
+    """A killed run may go on, within its limits, until another takes its place.
+
+    The fault may be the network's.
+    """
+    if run.state != "killed":
+        return run.state == "timed_out"
+    overdue = now > run.started_at + (settings.max_runtime or math.inf) + OWN_REPORT
+    return newest > (run.fence or 0) or overdue or idle > (settings.progress_timeout or math.inf)
+
+
+def last_alive(run: Run) -> float:
+    """The last moment at which the run is known to have been going."""
+    own_end = run.state in ("succeeded", "failed")
+    ended_at = run.late_at or (run.latest_at if own_end else run.started_at)
+    return max(ended_at, run.last_beat_at or 0)
+
+
+def did_its_work_after(run: Run, instant: float) -> bool:
+    return (run.late_state or run.state) in ("succeeded", "failed") and last_alive(run) > instant
+
+
+def overlapping(run: Run, until: float, others: Sequence[Run]) -> list[Run]:
+    """Those that were going between the run's start and `until`."""
+    return [
+        other
+        for other in others
+        if other.started_at + CLOCK_ERROR < until
+        and run.started_at + CLOCK_ERROR < last_alive(other)
+    ]

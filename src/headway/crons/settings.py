@@ -53,6 +53,7 @@ class CronSettings(Settings, frozen=True, kw_only=True):
     ping_id: str | None = None
     overlap: Literal["skip", "allow"] = "skip"
     unreachable: Literal["run", "skip"] = "run"
+    output: Literal["log", "all", "none"] = "log"
     command: str | None = None
     on_killed: OnKilled | None = None
 

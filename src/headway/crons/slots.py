@@ -59,7 +59,7 @@ def marks(settings: CronSettings, runs: Sequence[Run]) -> list[float]:
 
     `every` also counts from a run's own end, or a loop that sleeps between runs would be late.
     """
-    starts = [run.started_at for run in runs if run.state != "missed"]
+    starts = [run.asked_at for run in runs if run.state != "missed"]
     ends = [run.latest_at for run in runs if run.state in ("succeeded", "failed")]
     return starts + ends if settings.every else starts
 
@@ -78,6 +78,8 @@ def judge(
         unheard = not met and heard_since > slot - early(settings)
         if unheard:
             deadline = max(deadline, heard_since + max(settings.grace, DELIVERY))
+        if not met and cron.waiting_at:  # The start that waits may be this slot's.
+            deadline = max(deadline, cron.waiting_at + DELIVERY)
         if now <= deadline:
             return cron, list(missed), deadline
         if unheard and pinged:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from headway.crons.hooks import Hooks
 from headway.crons.ledger import Ledger
+from headway.crons.on_killed import OnKilledRunner
 from headway.crons.settings import CronSettings
 from headway.crons.verdict import verdict
 from headway.model.cron_runs import Cron
@@ -27,11 +27,11 @@ class Supervisor:
         redis_url: str | None,
         ping_key: str | None,
     ) -> None:
-        self._hook_loop = Loop("on_killed", self._start_hooks, patience=STUCK_S)
-        self.ledger = Ledger(store, crons, redis_url, hook_due=self.look_for_hooks)
+        self._on_killed_loop = Loop("on_killed", self._start_on_killed, patience=STUCK_S)
+        self.ledger = Ledger(store, crons, redis_url, on_killed_due=self.wake_on_killed)
         self.ping_key = ping_key
-        self._hooks = Hooks(self.ledger)
-        self.loops = [self._hook_loop]
+        self._on_killed = OnKilledRunner(self.ledger)
+        self.loops = [self._on_killed_loop]
         if redis := self.ledger.redis:  # Only a pulse ends a fault, on a follower too.
             pause = self.ledger.pulse_s
             self.loops.append(Loop("Redis pulse", redis.pulse, pause=pause, patience=STUCK_S))
@@ -44,12 +44,12 @@ class Supervisor:
         for loop in self.loops:
             loop.stop()
         join_all(self.loops, 5)
-        self._hooks.wait(5)
+        self._on_killed.wait(5)
         if self.ledger.redis:
             self.ledger.redis.close()
 
-    def look_for_hooks(self) -> None:
-        self._hook_loop.wake()
+    def wake_on_killed(self) -> None:
+        self._on_killed_loop.wake()
 
     def statuses(self, now: float, only: Collection[str] | None = None) -> list[CronStatus]:
         return statuses(self.ledger, now, only)
@@ -58,8 +58,8 @@ class Supervisor:
         """None if there is no such cron. The name may be any text."""
         return next(iter(self.statuses(now, [name])), None) if is_name(name) else None
 
-    def _start_hooks(self) -> float:
-        return 0.5 if self._hooks.start_due() else 30.0
+    def _start_on_killed(self) -> float:
+        return 0.5 if self._on_killed.start_due() else 30.0
 
 
 def statuses(ledger: Ledger, now: float, only: Collection[str] | None = None) -> list[CronStatus]:

@@ -59,7 +59,7 @@ class Sweeper:
         now, began = time.time(), time.thread_time()
         deadline = min(sweep(self._ledger, now), now + self._longest_pause)
         rest = min((time.thread_time() - began) / SHARE, self._longest_pause)
-        self._crons.look_for_hooks()
+        self._crons.wake_on_killed()
         if abs(now - self._tidied_at) > TIDY_S:
             tidy(self._ledger, now)
             self._tidied_at = now

@@ -28,6 +28,10 @@ _ADVICE: dict[CronCause, str] = {
     "unreadable": "Check the Redis in [server] redis, and the server's log. "
     "No run is killed until heartbeats can be read again.",
 }
+_REVIVED_ADVICE = (
+    "The run was frozen or cut off, not dead, and holds the cron until it ends. "
+    "Look at its host and the network for the time of the silence."
+)
 
 
 class _Finding(NamedTuple):
@@ -52,12 +56,19 @@ def verdict(
         or _Finding("ok", None, _all_well(settings, running, successes, standing, now))
     )
     last = standing or ended
+    advice = _ADVICE[finding.cause].format(name=cron.name) if finding.cause else None
+    revived = [run for run in ended if _holds_again(run, cron, now)]
+    if revived and finding.cause == "killed":
+        finding = finding._replace(summary=f"{finding.summary} It is beating again.")
+        advice = _REVIVED_ADVICE
+    running += revived
+    latest = [*successes[-1:], *standing, *running]
     return CronStatus(
         name=cron.name,
         status=finding.status,
         cause=finding.cause,
         summary=finding.summary,
-        advice=_ADVICE[finding.cause].format(name=cron.name) if finding.cause else None,
+        advice=advice,
         schedule=_schedule(settings),
         running=bool(running),
         progress=running[-1].progress if running else None,
@@ -65,8 +76,13 @@ def verdict(
         last_run_at=moment(last_start),
         last_success_at=moment(successes[-1].finished_at) if successes else None,
         next_at=moment(_next_at(settings, cron, runs, now)),
-        notes=_notes(settings, cron, standing, last_start, now),
+        notes=_notes(settings, cron, standing, latest, last_start, now),
     )
+
+
+def _holds_again(run: Run, cron: Cron, now: float) -> bool:
+    silence = now - (run.last_beat_at or 0)
+    return run.revived and run.fence == cron.fence and silence <= (run.dead_after or 0)
 
 
 def _clears(success: Run, run: Run) -> bool:
@@ -170,12 +186,17 @@ def _notes(
     settings: CronSettings,
     cron: Cron,
     standing: Sequence[Run],
+    latest: Sequence[Run],
     last_start: float | None,
     now: float,
 ) -> tuple[str, ...]:
-    notes = [
-        f"on_killed {run.hook}" for run in standing[-1:] if (run.hook or "").startswith("failed")
-    ]
+    hooked = [run for run in standing if run.hook]
+    notes = [f"on_killed {run.hook_fault}" for run in hooked[-1:] if run.hook == "failed"]
+    if doubled := [run for run in latest if run.overlapped]:
+        notes.append(
+            f"The run that began {_ago(doubled[-1].started_at, now)} overlapped another: "
+            "one of them was out of touch with Headway. Check for work that was done twice."
+        )
     if cron.excused_slot and cron.excused_slot > (last_start or 0):
         notes.append(
             f"Headway was down when a run was due {_ago(cron.excused_slot, now)}, "

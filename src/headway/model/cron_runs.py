@@ -5,10 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 State = Literal["running", "succeeded", "failed", "killed", "timed_out", "missed", "skipped"]
+OnKilledState = Literal["due", "started", "done", "failed"]
 
 MAX_OUTPUT = 10_000
 """How much of a run's output, or of a ping's body, is kept."""
-HOOK_DUE = "due"
 
 
 class Run(Struct, frozen=True):
@@ -33,8 +33,14 @@ class Run(Struct, frozen=True):
     late_state: State | None = None
     late_at: float | None = None
     late_exit_code: int | None = None
-    hook: str | None = None
-    """How `on_killed` stands: HOOK_DUE, "started", "done" or "failed: ..."."""
+    hook: OnKilledState | None = None
+    """How `on_killed` stands."""
+    hook_fault: str | None = None
+    """What became of an `on_killed` that failed, such as "was ended after 1 min"."""
+    waiting_since: float | None = None
+    """When its start came, if it then had to wait for another run's fate."""
+    overlapped: str | None = None
+    """The id of a run that was going at the same time, although the cron allows no overlap."""
     output: str | None = None
 
     @property
@@ -44,6 +50,17 @@ class Run(Struct, frozen=True):
     @property
     def began(self) -> bool:
         return self.state not in ("missed", "skipped")
+
+    @property
+    def asked_at(self) -> float:
+        """When its start came, which is what meets a slot."""
+        return self.waiting_since or self.started_at
+
+    @property
+    def revived(self) -> bool:
+        """It was killed for its silence, has beaten since, and has not reported its end."""
+        reported = self.late_state is not None or self.exit_code is not None
+        return self.state == "killed" and not reported and (self.last_beat_at or 0) > self.latest_at
 
     @property
     def latest_at(self) -> float:
@@ -62,6 +79,8 @@ class Cron(Struct, frozen=True):
     """Every slot up to here has been met, missed or excused."""
     excused_slot: float | None = None
     """The last slot for which a ping may have been lost in an outage."""
+    waiting_at: float | None = None
+    """When a start was last told to wait."""
     log_at: float | None = None
     log: str | None = None
     """The body of the last ping to /log."""

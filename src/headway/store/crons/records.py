@@ -12,12 +12,9 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
-from headway.model.cron_runs import Cron, Run, State
-from headway.store.crons.tables import THE_RUN, crons, hearing, runs
+from headway.model.cron_runs import Cron, Run
+from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, hearing, runs
 from headway.store.database import Store
-
-Standing = tuple[State, int | None, int]
-"""A run's state and fencing token, and its cron's newest token."""
 
 
 def _newest(state: str) -> sa.Select[Any]:
@@ -31,12 +28,14 @@ _THE_CRON = crons.c.name == given("of")
 _LOCK = sa.select(crons.c.fence, crons.c.registered).where(_THE_CRON).with_for_update()
 _RUN = sa.select(runs).where(THE_RUN).with_for_update()
 _NEWEST = sa.union_all(*map(_newest, ("running", "succeeded", "failed", "timed_out")))
-_STANDING = sa.select(
-    runs.c.state, runs.c.fence, sa.select(crons.c.fence).where(_THE_CRON).scalar_subquery()
+_RUN_AND_FENCE = BRIEF_RUNS.add_columns(
+    sa.select(crons.c.fence).where(_THE_CRON).scalar_subquery()
 ).where(THE_RUN)
+_HAS_NOT_REPORTED = runs.c.late_state.is_(None) & runs.c.exit_code.is_(None)
+_MAY_BE_ALIVE = (runs.c.state == "running") | ((runs.c.state == "killed") & _HAS_NOT_REPORTED)
 _BEAT = (
     runs.update()
-    .where(THE_RUN, runs.c.state == "running")
+    .where(THE_RUN, _MAY_BE_ALIVE)
     .values(last_beat_at=given("now"), progress=sa.func.coalesce(given("text"), runs.c.progress))
 )
 
@@ -77,17 +76,35 @@ class CronRecords:
         """The latest run in each state that a ping can lead to."""
         return self._runs(_NEWEST, of=name)
 
-    def running(self, name: str) -> list[Run]:
-        query = sa.select(runs).where(runs.c.cron == name, runs.c.state == "running")
+    def claimants(self, name: str, newest: int) -> list[Run]:
+        """The runs that may hold the cron: those running, and the newest if it was killed."""
+        query = sa.select(runs).where(
+            runs.c.cron == name,
+            runs.c.dead_after.is_not(None),
+            _MAY_BE_ALIVE,
+            (runs.c.state == "running") | (runs.c.fence == newest),
+        )
         return self._runs(query.order_by(runs.c.id).with_for_update())
+
+    def heard_after(self, name: str, instant: float) -> list[Run]:
+        """The runs that beat, and are running or have a beat or an end after that instant."""
+        times = (runs.c.last_beat_at, runs.c.finished_at, runs.c.late_at)
+        later = sa.or_(runs.c.state == "running", *(at > instant for at in times))
+        query = BRIEF_RUNS.where(runs.c.cron == name, runs.c.dead_after.is_not(None), later)
+        return self._runs(query.where(runs.c.state != "skipped").order_by(runs.c.started_at))
+
+    def note_overlap(self, run: Run, other: Run) -> None:
+        update = runs.update().where(THE_RUN).values(overlapped=other.id)
+        self._connection.execute(update, {"of": run.cron, "run": run.id})
 
     def history(self, name: str, limit: int) -> list[Run]:
         query = sa.select(runs).where(runs.c.cron == name).order_by(runs.c.started_at.desc())
         return self._runs(query.limit(limit))
 
-    def standing(self, name: str, run_id: str) -> Standing | None:
-        row = self._connection.execute(_STANDING, {"of": name, "run": run_id}).first()
-        return (row[0], row[1], row[2]) if row else None
+    def run_and_fence(self, name: str, run_id: str) -> tuple[Run, int] | None:
+        """The run, without its output, and its cron's newest token."""
+        row = self._connection.execute(_RUN_AND_FENCE, {"of": name, "run": run_id}).first()
+        return (Run(*row[:-1]), row[-1]) if row else None
 
     def beat(self, name: str, run_id: str, progress: str | None, now: float) -> None:
         self._connection.execute(_BEAT, {"of": name, "run": run_id, "text": progress, "now": now})
@@ -140,6 +157,6 @@ def reading(store: Store) -> Iterator[CronRecords]:
 
 
 @contextmanager
-def writing(store: Store) -> Iterator[CronRecords]:
-    with store.write() as connection:
+def writing(store: Store, *, durable: bool = True) -> Iterator[CronRecords]:
+    with store.write(durable=durable) as connection:
         yield CronRecords(store, connection)

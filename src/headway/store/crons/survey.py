@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
-from headway.model.cron_runs import HOOK_DUE, Cron, Run, State
+from headway.model.cron_runs import Cron, Run, State
 from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, runs
 
 KEPT = 100
@@ -120,9 +120,9 @@ def end_runs(db: sa.Connection, ended: Sequence[Run]) -> None:
         db.execute(update.values({key: given(key) for key in fields}), values)
 
 
-def claim_hooks(db: sa.Connection, names: Collection[str], limit: int) -> list[Run]:
+def claim_on_killed(db: sa.Connection, names: Collection[str], limit: int) -> list[Run]:
     """Take runs whose `on_killed` is due. No run is ever handed out twice."""
-    due = runs.c.hook == HOOK_DUE
+    due = runs.c.hook == "due"
     waiting = sa.select(runs.c.cron, runs.c.id).where(
         due, runs.c.state.in_(["killed", "timed_out"]), runs.c.cron.in_(names)
     )
@@ -131,8 +131,9 @@ def claim_hooks(db: sa.Connection, names: Collection[str], limit: int) -> list[R
     return _runs(db.execute(claim))
 
 
-def note_hook(db: sa.Connection, run: Run, outcome: str) -> None:
-    db.execute(runs.update().where(THE_RUN), {"of": run.cron, "run": run.id, "hook": outcome})
+def note_on_killed(db: sa.Connection, run: Run, fault: str | None) -> None:
+    update = runs.update().where(THE_RUN).values(hook="failed" if fault else "done")
+    db.execute(update.values(hook_fault=fault), {"of": run.cron, "run": run.id})
 
 
 def prune(db: sa.Connection, configured: Collection[str], forget_before: float) -> None:
@@ -145,7 +146,7 @@ def prune(db: sa.Connection, configured: Collection[str], forget_before: float) 
     ended = ranked.where(runs.c.state != "running").subquery()
     old = sa.select(ended.c.state, ended.c.cron, ended.c.started_at).where(ended.c.place > KEPT)
     is_old = sa.tuple_(runs.c.state, runs.c.cron, runs.c.started_at).in_(old)
-    db.execute(runs.delete().where(is_old, runs.c.hook.is_distinct_from(HOOK_DUE)))
+    db.execute(runs.delete().where(is_old, runs.c.hook.is_distinct_from("due")))
 
     # The cron's row stays, so that its tokens go on rising if it comes back.
     recent = (runs.c.started_at >= forget_before) | (runs.c.state == "running")

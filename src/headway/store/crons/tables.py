@@ -13,6 +13,7 @@ crons = sa.Table(
     sa.Column("plan", sa.Text, nullable=False),
     sa.Column("judged_until", sa.Double, nullable=False),
     sa.Column("excused_slot", sa.Double),
+    sa.Column("waiting_at", sa.Double),
     sa.Column("log_at", sa.Double),
     sa.Column("log", sa.Text),
 )
@@ -38,7 +39,10 @@ runs = sa.Table(
     sa.Column("late_at", sa.Double),
     sa.Column("late_exit_code", sa.Integer),
     sa.Column("hook", sa.Text),
-    # Last, so that SQLite reads the other columns without following its overflow pages.
+    sa.Column("hook_fault", sa.Text),
+    sa.Column("waiting_since", sa.Double),
+    sa.Column("overlapped", sa.Text),
+    # Last, so that BRIEF_RUNS can leave it out.
     sa.Column("output", sa.Text),
     sa.Index("cron_runs_by_state", "state", "cron", "started_at"),
 )

@@ -1,12 +1,11 @@
 """The shapes in which the API lists a cron's runs."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 
-from headway.crons.messages import shown
+from headway.crons.messages import moment
 from headway.model.cron_runs import Run, State
 
 MAX_LISTED = 1000
@@ -33,6 +32,8 @@ class ShownRun(Struct, frozen=True):
     progress: str | None
     late_result: LateResult | None
     on_killed: str | None
+    overlapped: str | None
+    """The id of a run that was going at the same time, although the cron allows no overlap."""
     output: str | None
 
 
@@ -53,4 +54,20 @@ class RunQuery(Struct, frozen=True):
 
 
 def shown_run(run: Run) -> ShownRun:
-    return msgspec.convert(shown(run), ShownRun)
+    late = run.late_state and LateResult(run.late_state, run.late_exit_code, moment(run.late_at))
+    return ShownRun(
+        id=run.id,
+        state=run.state,
+        started_at=datetime.fromtimestamp(round(run.started_at, 3), UTC),
+        finished_at=moment(run.finished_at),
+        last_beat_at=moment(run.last_beat_at),
+        exit_code=run.exit_code,
+        reason=run.reason,
+        fence=run.fence,
+        host=run.host,
+        progress=run.progress,
+        late_result=late,
+        on_killed=run.hook_fault or run.hook,
+        overlapped=run.overlapped,
+        output=run.output,
+    )

@@ -12,7 +12,8 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from headway.crons import pings
-from headway.crons.messages import Finish, storable
+from headway.crons.messages import Finish
+from headway.crons.outside_text import LONGEST_SECRET
 from headway.crons.settings import canonical_uuid
 from headway.crons.supervisor import Supervisor
 from headway.model.cron_runs import MAX_OUTPUT
@@ -89,10 +90,10 @@ def _report(ending: str, body: str | None) -> Finish:
     return Finish("failed" if code or ending == "fail" else "succeeded", code, output=body)
 
 
-async def _body(request: Request) -> str | None:
+async def _body(request: Request) -> str:
     kept, size = b"", 0
     async for chunk in request.stream():
-        kept += chunk[: MAX_OUTPUT - len(kept)]
+        kept += chunk[: MAX_OUTPUT + LONGEST_SECRET - len(kept)]
         if (size := size + len(chunk)) > MAX_READ:
             break
-    return storable(kept.decode(errors="replace"), MAX_OUTPUT)
+    return kept.decode(errors="replace")

@@ -5,11 +5,11 @@ import threading
 
 import sqlalchemy as sa
 
+from headway.crons import outside_text
 from headway.crons.ledger import Ledger
 from headway.crons.settings import OnKilled
 from headway.model.cron_runs import Run
 from headway.model.databases import MYSQL, POSTGRES, SQLITE, driver_for
-from headway.model.redaction import redact
 from headway.plumbing.shell import run_shell
 from headway.store.crons import survey
 from headway.store.database import StoreError
@@ -27,23 +27,23 @@ _LIMITS = {
 }
 
 
-class Hooks:
-    """A hook is claimed before it runs: twice could clear the flag of a newer run."""
+class OnKilledRunner:
+    """Each is claimed before it runs: twice could clear the flag of a newer run."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._store = ledger.store
-        self._hooks = {
+        self._actions = {
             name: cron.on_killed for name, cron in ledger.crons.items() if cron.on_killed
         }
         self._threads: list[threading.Thread] = []
 
     def start_due(self) -> bool:
         """Return whether more may be waiting for a free thread."""
-        if not self._hooks:
+        if not self._actions:
             return False
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         with self._store.write() as db:
-            claimed = survey.claim_hooks(db, list(self._hooks), AT_ONCE - len(self._threads))
+            claimed = survey.claim_on_killed(db, list(self._actions), AT_ONCE - len(self._threads))
         for run in claimed:
             self._threads.append(threading.Thread(target=self._run, args=[run], daemon=True))
             self._threads[-1].start()
@@ -54,13 +54,14 @@ class Hooks:
             thread.join(seconds / len(self._threads))
 
     def _run(self, run: Run) -> None:
-        hook = self._hooks[run.cron]
-        fault = _run_command(hook.command, run) if hook.command else _run_sql(hook)
-        outcome = fault[:200].replace("\0", "") if fault else "done"
-        log.log(logging.WARNING if fault else logging.INFO, "%s: on_killed %s", run.cron, outcome)
+        action = self._actions[run.cron]
+        fault = _run_command(action.command, run) if action.command else _run_sql(action)
+        fault = outside_text.start_of(fault)
+        level = logging.WARNING if fault else logging.INFO
+        log.log(level, "%s: on_killed %s", run.cron, fault or "done")
         try:
             with self._store.write() as db:
-                survey.note_hook(db, run, outcome)
+                survey.note_on_killed(db, run, fault)
         except StoreError as error:
             log.warning("%s", error)
 
@@ -74,10 +75,10 @@ def _run_command(command: str, run: Run) -> str | None:
     return run_shell(command, about, TIMEOUT)
 
 
-def _run_sql(hook: OnKilled) -> str | None:
+def _run_sql(action: OnKilled) -> str | None:
     try:
-        url = sa.make_url(hook.url or "")
-        driver = driver_for(hook.url or "")
+        url = sa.make_url(action.url or "")
+        driver = driver_for(action.url or "")
         assert driver, "the settings have checked it"
         engine = sa.create_engine(
             url.set(drivername=driver.dialect), poolclass=sa.NullPool, connect_args=_LIMITS[driver]
@@ -86,7 +87,7 @@ def _run_sql(hook: OnKilled) -> str | None:
             if engine.dialect.name == "postgresql":
                 db.exec_driver_sql(f"SET LOCAL statement_timeout = '{TIMEOUT}s'")
             # Without parameters, "%" and ":" in the statement stay as written.
-            db.exec_driver_sql(hook.sql or "", execution_options={"no_parameters": True})
+            db.exec_driver_sql(action.sql or "", execution_options={"no_parameters": True})
     except (sa.exc.SQLAlchemyError, ImportError, ValueError) as error:
-        return "failed: " + redact(str(getattr(error, "orig", error))).strip().partition("\n")[0]
+        return "failed: " + str(getattr(error, "orig", error)).strip().partition("\n")[0]
     return None
