@@ -89,7 +89,7 @@ def test_a_channel_that_hangs_or_refuses_delays_nothing_and_leaks_nothing(serve,
     config += hook("a", hanging, 'timeout = "5m"') + hook("b", refusing)
     config += hook("c", good, 'secret = "s3cret-key"\nlevel = "critical"')
     server = f'{FAST}public_url = "https://hw.example.com/"\nheartbeat_url = "{watcher.url}/s3cret"'
-    monitor = serve(config, server=server)
+    monitor = serve(config, server=f'{server}\nauth = "proxy"')
     jobs.add()
     until(lambda: good.taken and hanging.tried and watcher.taken)
     assert good.taken[0].json["link"] == "https://hw.example.com/incidents/1"

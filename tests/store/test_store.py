@@ -57,7 +57,9 @@ def busy(at, span, oldest_s=0.3):
     jobs = round(2 * span)
     spread = [0.02 * 1.3**n for n in range(12)]
     flow = Flow(jobs, jobs, jobs, waits=histogram(spread), runs=histogram(spread))
-    facts = Facts(T0, 0, True, at, at, 0.2, 500, dependency_passed_at={"mail-api": at})
+    facts = Facts(
+        T0, 0, True, started_at=at, succeeded_at=at, dependency_passed_at={"mail-api": at}
+    )
     states = figure(3, oldest_s), figure(4, 0.2), EMPTY, EMPTY, EMPTY
     return Sample(at, span, *states, None, oldest_s, 3, flow, 2, slots=8, facts=facts)
 

@@ -10,6 +10,7 @@ from headway.web.api.openapi import document
 from headway.web.api.operations import OPERATIONS
 from headway.web.app import all_routes
 from headway.web.pages.site import PageRoute
+from headway.web.throttle import Throttle
 from tests.support.processes import ROOT
 from tests.web.stage import ask, broken, sample
 
@@ -17,7 +18,7 @@ from tests.web.stage import ask, broken, sample
 def test_every_route_that_is_not_a_page_is_described(stage):
     served = {
         (method.lower(), route.path_format)
-        for route in all_routes(stage.service)
+        for route in all_routes(stage.service, Throttle())
         if isinstance(route, Route) and not isinstance(route, PageRoute)
         # A ping takes any method, and means the same by all.
         for method in (("GET", "POST") if route.path.startswith("/ping/") else route.methods)

@@ -6,9 +6,10 @@ import pytest
 
 from headway.config.server import ServerSettings
 from headway.model.settings import UnusableInput
+from headway.store.sessions import LIFETIME_S, Sessions
 from headway.web.api.operations import OPERATIONS
-from headway.web.app import bind
-from headway.web.sessions import COOKIE, LIFETIME_S, new_session
+from headway.web.app import bind, check_tokens
+from headway.web.guard import COOKIE
 from tests.support.processes import free_port, run_headway
 from tests.support.waiting import until
 from tests.web.stage import ask, broken
@@ -23,8 +24,8 @@ def locked(new_stage):
     return new_stage(token=TOKEN, report_token=REPORT_TOKEN)
 
 
-def session(token=TOKEN, ago=0):
-    return f"{COOKIE}={new_session(token, time.time() - ago)}"
+def session(stage, token=TOKEN, ago=0):
+    return f"{COOKIE}={Sessions(stage.service.store, token).begin(time.time() - ago)}"
 
 
 def passed(stage, **headers):
@@ -47,7 +48,7 @@ def test_who_may_do_what(locked):
     assert passed(locked) == anybody
     assert passed(locked, Authorization=f"Bearer {REPORT_TOKEN}") == anybody | reporting
     assert passed(locked, Authorization=f"Bearer {TOKEN}") == everything
-    assert passed(locked, Cookie=f"other=1; {session()}") == everything
+    assert passed(locked, Cookie=f"other=1; {session(locked)}") == everything
 
 
 @pytest.mark.parametrize(
@@ -58,15 +59,27 @@ def test_who_may_do_what(locked):
         {"Authorization": f"Basic {TOKEN}"},
         {"Cookie": f"{COOKIE}={TOKEN}"},
         {"Cookie": f"{COOKIE}=\xe9.\xe9"},
-        {"Cookie": session(REPORT_TOKEN)},
-        {"Cookie": session(ago=LIFETIME_S + 1)},
-        {"Cookie": session().replace("=", "=9")},
     ],
-    ids=range(8),
+    ids=range(5),
 )
 def test_wrong_credentials_get_401(locked, headers):
     reply = locked.get("/api/v1/status", **headers)
     assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
+
+
+def test_a_session_ends_with_time_or_a_new_token(locked):
+    for cookie in (session(locked, "the-old-token"), session(locked, ago=LIFETIME_S + 1)):
+        assert locked.get("/api/v1/status", Cookie=cookie).status == 401
+
+
+def test_logging_out_ends_that_session_on_every_server(new_stage, store_url):
+    one, other = (new_stage(store_url, token=TOKEN) for _ in range(2))
+    mine, yours = session(one), session(one)
+    assert other.get("/api/v1/status", Cookie=mine).status == 200
+    assert one.submit("/logout", {}, Cookie=mine).status == 303
+    for stage in (one, other):
+        statuses = [stage.get("/api/v1/status", Cookie=each).status for each in (mine, yours)]
+        assert statuses == [401, 200]
 
 
 def test_a_browser_logs_in_and_lands_where_it_wanted(locked, new_stage):
@@ -105,9 +118,9 @@ def test_over_https_the_cookie_is_secure(new_stage):
 
 @pytest.mark.parametrize("token", [None, TOKEN])
 def test_another_site_cannot_acknowledge_or_silence(new_stage, token):
-    stage = new_stage(token=token, hosts=("ops.example",))
+    stage = new_stage(token=token, hosts=("ops.example",), auth="proxy")
     stage.open_incident(broken("mail"))
-    mine = {"Cookie": session()}
+    mine = {"Cookie": session(stage)}
     foreign = [
         {"Origin": "https://b.example"},
         {"Origin": "null"},
@@ -129,11 +142,11 @@ def test_another_site_cannot_acknowledge_or_silence(new_stage, token):
 
 
 def test_a_cookie_alone_changes_nothing(locked):
-    assert locked.post("/api/v1/silences", {"for": "1h"}, Cookie=session()).status == 403
+    assert locked.post("/api/v1/silences", {"for": "1h"}, Cookie=session(locked)).status == 403
 
 
 def test_a_foreign_host_is_refused(new_stage):
-    stage = new_stage(hosts=("Ops.Example",))
+    stage = new_stage(hosts=("Ops.Example",), auth="proxy")
     for host in ("ops.example", "OPS.example:443", "localhost:8460", "[::1]:8460"):
         assert stage.get("/", Host=host).status == 200
     for host in ("b.example", "localhost.b.example", "127.0.0.1.b.example"):
@@ -147,6 +160,40 @@ def test_an_unusable_report_token_is_refused(token, said):
     ((key, message),) = ServerSettings(token="t", report_token=token).problems()
     assert key == "report_token"
     assert said in message
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"public_url": "https://ops.example/headway"},
+        {"public_url": "http://[2001:db8::1]:8460"},
+        {"hosts": ("localhost", "ops.example:8443")},
+        {"listen": "0.0.0.0:8460"},
+    ],
+)
+def test_a_server_that_others_can_reach_needs_a_token_or_a_proxys_login(settings):
+    with pytest.raises(UnusableInput, match=r'needs a token.*auth = "proxy"'):
+        check_tokens(ServerSettings(**settings))
+    check_tokens(ServerSettings(**settings, token=TOKEN))
+    check_tokens(ServerSettings(**settings, auth="proxy"))
+
+
+def test_names_for_this_machine_need_no_token():
+    hosts = ("LocalHost:9000", "headway.localhost", "[::1]:80", "::1")
+    check_tokens(ServerSettings(public_url="http://127.0.0.1:9000/", hosts=hosts))
+
+
+@pytest.mark.parametrize(("auth", "status"), [("token", 403), ("proxy", 200)])
+def test_with_no_token_a_forwarded_request_needs_the_proxys_login(new_stage, auth, status):
+    stage = new_stage(auth=auth)
+    for name in ("Forwarded", "X_Forwarded_For", "X_Forwarded_Proto", "X_Real_IP", "Via", "Host"):
+        assert stage.get("/api/v1/status", **{name: "192.0.2.7"}).status == status, name
+        assert stage.get("/static/icon.svg", **{name: "192.0.2.7"}).status == 200
+    assert stage.get("/api/v1/status").status == 200
+
+
+def test_a_token_that_is_set_is_needed_behind_a_proxy_too(new_stage):
+    assert new_stage(auth="proxy", token=TOKEN).get("/api/v1/status").status == 401
 
 
 def test_a_report_token_alone_is_refused():

@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from collections.abc import Iterator
+from typing import Literal
 from urllib.parse import urlsplit
 
 from headway.alerts.channel import url_problems
@@ -21,6 +22,7 @@ class ServerSettings(Settings, frozen=True, kw_only=True):
     sweep: Duration = 40.0
     token: str | None = None
     report_token: str | None = None
+    auth: Literal["token", "proxy"] = "token"
     ping_key: str | None = None
     hosts: tuple[str, ...] = ()
     public_url: str | None = None
@@ -81,4 +83,4 @@ def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host == "localhost" or host.endswith(".localhost")

@@ -1,5 +1,6 @@
 """Puts the routes together, and serves them."""
 
+import re
 import socket
 
 import uvicorn
@@ -17,10 +18,12 @@ from headway.store.database import StoreError
 from headway.web import pages
 from headway.web.api import calibration, crons, drills, history, incidents, metrics, openapi, queues
 from headway.web.guard import Guard
+from headway.web.protocol import LimitedProtocol
 from headway.web.replies import Refusal, error_reply
+from headway.web.throttle import Throttle
 
 
-def all_routes(service: Service) -> list[BaseRoute]:
+def all_routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
     """The busiest come first, as they are tried in order."""
     return [
         *crons.routes(service.crons),
@@ -31,16 +34,18 @@ def all_routes(service: Service) -> list[BaseRoute]:
         *drills.routes(service),
         *metrics.routes(service),
         *openapi.routes(),
-        *pages.routes(service),
+        *pages.routes(service, throttle),
     ]
 
 
 def create_app(service: Service) -> ASGIApp:
     refusals = (Refusal, HTTPException, StoreError, ClientDisconnect)
-    app = Starlette(routes=all_routes(service), exception_handlers=dict.fromkeys(refusals, _refuse))
+    throttle = Throttle()
+    routes = all_routes(service, throttle)
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(refusals, _refuse))
     # Such a redirect is absolute, and would lose a proxy's prefix.
     app.router.redirect_slashes = False
-    return Guard(app, service.config.server)
+    return Guard(app, service.config.server, service.store, throttle)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -51,15 +56,24 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 def check_tokens(settings: ServerSettings) -> None:
     """Raises UnusableInput."""
-    if not is_loopback(parse_address(settings.listen)[0]) and not settings.token:
+    if not (settings.token or settings.auth == "proxy") and (way_in := _way_in(settings)):
         raise UnusableInput(
-            f"{settings.listen} can be reached from other machines, so it needs a token: set "
-            "HEADWAY_TOKEN or server.token, or listen on 127.0.0.1"
+            f"{way_in} can be reached from other machines, so it needs a token: set HEADWAY_TOKEN "
+            'or server.token. If a proxy in front does the login, set server.auth = "proxy"'
         )
     if settings.report_token and not settings.token:
         raise UnusableInput(
             "server.report_token protects nothing by itself: set HEADWAY_TOKEN or server.token too"
         )
+
+
+def _way_in(settings: ServerSettings) -> str | None:
+    """The first of the server's addresses and names that is not loopback."""
+    for address in (settings.listen, *settings.own_hosts):
+        name = address.rpartition(":")[0] if re.search(r"(^[^:]*|\]):\d+$", address) else address
+        if not is_loopback(name.strip("[]").lower()):
+            return address
+    return None
 
 
 def bind(settings: ServerSettings) -> socket.socket:
@@ -87,7 +101,7 @@ def http_server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http="httptools",
+        http=LimitedProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

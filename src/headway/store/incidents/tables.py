@@ -113,6 +113,8 @@ outbox = sa.Table(
     sa.Column("finished_at", sa.Double),
     sa.Column("error", sa.Text),
     sa.Column("body", sa.LargeBinary, nullable=False),
+    # Set where one of the channel's recipients is still owed what the others have.
+    sa.Column("recipient", sa.Text),
     sa.Index("alert_outbox_by_state", "state", "channel", "target", "seq"),
     sa.Index("alert_outbox_by_thread", "thread", "channel"),
 )

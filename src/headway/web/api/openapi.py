@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.web.access import is_open, is_report
 from headway.web.api.operations import OPERATIONS, Operation
+from headway.web.guard import is_open, is_report
 from headway.web.replies import Error, json_reply
 
 Json = dict[str, Any]

@@ -5,15 +5,16 @@ from starlette.routing import BaseRoute
 from headway.monitor.service import Service
 from headway.web.pages import cron, incidents, login, overview, queue
 from headway.web.pages.site import Site, static_files
+from headway.web.throttle import Throttle
 
 
-def routes(service: Service) -> list[BaseRoute]:
+def routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
     site = Site(service)
     return [
         *overview.routes(site),
         *queue.routes(site),
         *cron.routes(site),
         *incidents.routes(site),
-        *login.routes(site),
+        *login.routes(site, throttle),
         static_files(),
     ]

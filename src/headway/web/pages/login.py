@@ -7,12 +7,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from headway.store.sessions import LIFETIME_S, Sessions
+from headway.web.guard import COOKIE
 from headway.web.pages.site import Form, Site
-from headway.web.sessions import COOKIE, LIFETIME_S, new_session
+from headway.web.throttle import Throttle, client_of
 
 
-def routes(site: Site) -> list[Route]:
+def routes(site: Site, throttle: Throttle) -> list[Route]:
     token = site.service.config.server.token
+    sessions = Sessions(site.service.store, token or "")
 
     def ask(request: Request) -> Response:
         if not token:
@@ -24,13 +27,15 @@ def routes(site: Site) -> list[Route]:
         if not token or not hmac.compare_digest(
             form.get("token", "").strip().encode(), token.encode()
         ):
-            return site.render(request, "login", 403, next=wanted, refused=True)
+            is_over = throttle.count_wrong(client_of(request.scope), time.monotonic())
+            return site.render(request, "login", 429 if is_over else 403, next=wanted, refused=True)
         # The redirect begins with "./", so whatever follows stays on this site.
         reply = site.redirect(request, wanted)
-        _set_cookie(request, reply, new_session(token, time.time()), LIFETIME_S)
+        _set_cookie(request, reply, sessions.begin(time.time()), LIFETIME_S)
         return reply
 
     def log_out(request: Request, form: Form) -> Response:
+        sessions.end(request.cookies.get(COOKIE, ""))
         reply = site.redirect(request, "login")
         _set_cookie(request, reply, "", 0)
         return reply
