@@ -10,7 +10,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from msgspec.structs import replace
 
-from headway.alerts.channel import Parcel, Undelivered
+from headway.alerts.channel import Outgoing, Undelivered
 from headway.alerts.heartbeat import Heartbeat
 from headway.alerts.registry import channel_type
 from headway.config.load import load_config
@@ -50,7 +50,7 @@ AWKWARD = replace(
 def send(kind, message=PLAIN, **settings):
     channel = channel_type(kind)(kind=kind, **settings)
     assert list(channel.problems()) == []
-    channel.send(Parcel(message, "d-1", LINK))
+    channel.send(Outgoing(message, "d-1", LINK))
 
 
 def failure(kind, **settings):

@@ -96,8 +96,8 @@ def test_only_one_server_gets_a_message(bench):
     bench.receiver.replies = [DOWN]
     bench.poll(2, mail=STALLED)
     with bench.store.write() as db:
-        letter = incident_outbox.next_letter(db, "ops")
-        assert [incident_outbox.claim(db, letter, bench.now + 5) for _ in "ab"] == [True, False]
+        pending = incident_outbox.next_pending(db, "ops")
+        assert [incident_outbox.claim(db, pending, bench.now + 5) for _ in "ab"] == [True, False]
     bench.poll(4, mail=STALLED)
     assert bench.events() == []
     bench.poll(1, mail=STALLED)  # The server that claimed it has died.

@@ -73,8 +73,8 @@ class Bench:
             self.now += 1
             self.alerting.hand(verdicts, [v.source.name for v in verdicts] or self.config.sources)
             self.alerting.weigh(self.now)
-            for courier in self.alerting.couriers.values():
-                while not courier.deliver(self.now):
+            for sender in self.alerting.senders.values():
+                while not sender.deliver(self.now):
                     pass
 
     def bodies(self, path="/ops"):

@@ -30,7 +30,7 @@ class Undelivered(Exception):
         """How long the receiver asks to be left alone."""
 
 
-class Parcel(NamedTuple):
+class Outgoing(NamedTuple):
     message: Message
     id: str
     """The same on every attempt, so that a receiver can drop repeats."""
@@ -53,7 +53,7 @@ class Channel(Settings, frozen=True, kw_only=True):
             yield "timeout", "must be at most 5m"
 
     @abstractmethod
-    def transmit(self, parcel: Parcel) -> None:
+    def transmit(self, outgoing: Outgoing) -> None:
         """Raises Undelivered."""
 
     @abstractmethod
@@ -75,13 +75,13 @@ class Channel(Settings, frozen=True, kw_only=True):
         sources = (glob.partition("/")[0] for glob in self.queues)
         return queue == "*" and any(fnmatchcase(source, glob) for glob in sources)
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, outgoing: Outgoing) -> None:
         """Raises Undelivered, in bounded time and with no secret in its text."""
         outcome: Future[None] = Future()
 
         def attempt() -> None:
             try:
-                self.transmit(parcel)
+                self.transmit(outgoing)
             except Undelivered as error:
                 outcome.set_exception(error)
             except Exception as error:

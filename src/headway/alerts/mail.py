@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from headway.alerts import text
-from headway.alerts.channel import Channel, Parcel, Undelivered, url_secrets
+from headway.alerts.channel import Channel, Outgoing, Undelivered, url_secrets
 
 _ADDRESS = r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+"
 _MAILBOX = re.compile(rf'{_ADDRESS}|(?:[^<>@,;:"\r\n]*|"[^"\r\n]*" *)<{_ADDRESS}>', re.ASCII)
@@ -51,11 +51,11 @@ class _Email(Channel, frozen=True, kw_only=True):
     def secrets(self) -> Iterable[str | None]:
         return [self.password, *url_secrets(self.url)]
 
-    def transmit(self, parcel: Parcel) -> None:
+    def transmit(self, outgoing: Outgoing) -> None:
         try:
             with closing(self._connect()) as server:
                 self._sign_in(server)
-                refused = server.send_message(self._compose(parcel))
+                refused = server.send_message(self._compose(outgoing))
                 # The mail is taken: a bad goodbye must not get it sent again.
                 with suppress(OSError):
                     server.quit()
@@ -95,18 +95,18 @@ class _Email(Channel, frozen=True, kw_only=True):
         if password:
             server.login(username, password)
 
-    def _compose(self, parcel: Parcel) -> EmailMessage:
-        message, mail = parcel.message, EmailMessage()
+    def _compose(self, outgoing: Outgoing) -> EmailMessage:
+        message, mail = outgoing.message, EmailMessage()
         domain = parseaddr(self.sender)[1].rpartition("@")[2]
         # "=?" would be read as the start of an encoded word, which can hold anything.
         mail["Subject"] = text.cut(text.headline(message), 200).replace("=?", "= ?")
         mail["From"] = self.sender
         mail["To"] = ", ".join(self.recipients)
         mail["Date"] = formatdate(message.at)
-        mail["Message-ID"] = f"<{parcel.id}@{domain}>"
+        mail["Message-ID"] = f"<{outgoing.id}@{domain}>"
         mail["References"] = f"<incident-{message.incident_id}.{message.opened_at:.0f}@{domain}>"
         mail["Auto-Submitted"] = "auto-generated"
-        mail.set_content(f"{text.body(message)}\n\n{parcel.link}\n", cte="quoted-printable")
+        mail.set_content(f"{text.body(message)}\n\n{outgoing.link}\n", cte="quoted-printable")
         return mail
 
 

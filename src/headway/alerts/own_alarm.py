@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from headway.alerts.channel import Channel, Parcel, Undelivered
-from headway.alerts.courier import backoff
+from headway.alerts.channel import Channel, Outgoing, Undelivered
+from headway.alerts.sender import backoff
 from headway.model.alerts import Message
 
 log = logging.getLogger("headway")
@@ -24,7 +24,7 @@ class OwnAlarm:
         self._told: Message | None = None
         self._untrue_since: float | None = None
         """Since when what the channel has been told is seen not to hold."""
-        self._parcel_id, self._attempts = str(uuid.uuid4()), 0
+        self._delivery_id, self._attempts = str(uuid.uuid4()), 0
 
     def step(self) -> float | None:
         problems = self._problems()
@@ -36,14 +36,14 @@ class OwnAlarm:
             return None
         message = _resolved(self._told) if self._told else _opened(problems)
         try:
-            self._channel.send(Parcel(message, self._parcel_id, self._link))
+            self._channel.send(Outgoing(message, self._delivery_id, self._link))
         except Undelivered as error:
             self._attempts += 1
             if self._attempts == 1:
                 log.error("the alert about Headway itself was not delivered: %s", error)
             return max(backoff(self._attempts), error.wait)
         self._told, self._untrue_since = None if self._told else message, None
-        self._parcel_id, self._attempts = str(uuid.uuid4()), 0
+        self._delivery_id, self._attempts = str(uuid.uuid4()), 0
         return None
 
 

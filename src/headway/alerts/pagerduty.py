@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from headway.alerts import text
-from headway.alerts.channel import Channel, Parcel, url_problems, url_secrets
+from headway.alerts.channel import Channel, Outgoing, url_problems, url_secrets
 from headway.alerts.http import post_json
 
 MAX_SUMMARY = 1024
@@ -29,8 +29,8 @@ class PagerDuty(Channel, frozen=True, kw_only=True):
     def secrets(self) -> Iterable[str | None]:
         return [self.routing_key, *url_secrets(self.url)]
 
-    def transmit(self, parcel: Parcel) -> None:
-        message = parcel.message
+    def transmit(self, outgoing: Outgoing) -> None:
+        message = outgoing.message
         event: dict[str, object] = {
             "routing_key": self.routing_key,
             "event_action": "resolve" if message.event == "resolved" else "trigger",
@@ -39,7 +39,7 @@ class PagerDuty(Channel, frozen=True, kw_only=True):
         }
         if message.event != "resolved":
             event["client"] = "Headway"
-            event["links"] = [{"href": parcel.link, "text": message.link_text}]
+            event["links"] = [{"href": outgoing.link, "text": message.link_text}]
             event["payload"] = {
                 "summary": text.cut(text.headline(message), MAX_SUMMARY),
                 "source": text.cut(text.one_line(message.target), MAX_SOURCE),

@@ -9,7 +9,7 @@ KINDS = {
     "slack": "headway.alerts.slack:Slack",
     "pagerduty": "headway.alerts.pagerduty:PagerDuty",
     "email": "headway.alerts.mail:Email",
-    "apprise": "headway.alerts.others:Apprise",
+    "apprise": "headway.alerts.apprise:Apprise",
 }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from headway.alerts import text
-from headway.alerts.channel import Channel, Parcel, url_problems, url_secrets
+from headway.alerts.channel import Channel, Outgoing, url_problems, url_secrets
 from headway.alerts.http import post_json
 
 MAX_HEADER = 150
@@ -24,9 +24,9 @@ class Slack(Channel, frozen=True, kw_only=True):
     def secrets(self) -> Iterable[str | None]:
         return url_secrets(self.url)
 
-    def transmit(self, parcel: Parcel) -> None:
-        message = parcel.message
-        link = f"<{_escaped(parcel.link, 2000)}|{message.link_text}>"
+    def transmit(self, outgoing: Outgoing) -> None:
+        message = outgoing.message
+        link = f"<{_escaped(outgoing.link, 2000)}|{message.link_text}>"
         summary, _, *details = text.body(message).split("\n")
         # An equal share each, as escaping can make a line five times as long.
         share = MAX_SECTION // len(details) - 1

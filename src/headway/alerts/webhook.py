@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from headway.alerts.channel import Channel, Parcel, url_problems, url_secrets
+from headway.alerts.channel import Channel, Outgoing, url_problems, url_secrets
 from headway.alerts.http import post_json
 
 
@@ -24,11 +24,13 @@ class Webhook(Channel, frozen=True, kw_only=True):
     def secrets(self) -> Iterable[str | None]:
         return [self.secret, *url_secrets(self.url)]
 
-    def transmit(self, parcel: Parcel) -> None:
-        fields = msgspec.structs.asdict(parcel.message)
+    def transmit(self, outgoing: Outgoing) -> None:
+        fields = msgspec.structs.asdict(outgoing.message)
         times = {key: datetime.fromtimestamp(fields[key], UTC) for key in ("opened_at", "at")}
-        body = msgspec.json.encode(fields | times | {"delivery_id": parcel.id, "link": parcel.link})
-        headers = {"X-Headway-Delivery": parcel.id}
+        body = msgspec.json.encode(
+            fields | times | {"delivery_id": outgoing.id, "link": outgoing.link}
+        )
+        headers = {"X-Headway-Delivery": outgoing.id}
         if self.secret:
             # The time of this attempt, so that a receiver can refuse replays but not retries.
             stamp = str(int(time.time()))

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from headway.alerts.channel import Channel, Parcel, Undelivered
+from headway.alerts.channel import Channel, Outgoing, Undelivered
 from headway.cli.options import config_file
 from headway.config.load import load_config
 from headway.config.tables import nearest
@@ -62,7 +62,7 @@ def _try(channel: Channel, link: str) -> Undelivered | None:
     resolved = replace(opened, event="resolved", status="ok", summary="The test is over.")
     try:
         for message in (opened, resolved):
-            channel.send(Parcel(message, str(uuid.uuid4()), link))
+            channel.send(Outgoing(message, str(uuid.uuid4()), link))
     except Undelivered as error:
         return error
     return None

@@ -4,8 +4,8 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from headway.alerts.courier import Courier
-from headway.alerts.post import Post
+from headway.alerts.outbox import OutboxWriter
+from headway.alerts.sender import Sender
 from headway.config.load import SDK_SOURCE, Config
 from headway.config.queues import is_glob, limits_for, restart_for
 from headway.crons.supervisor import Supervisor
@@ -30,10 +30,10 @@ class Alerting:
         self._config = config
         self._store = store
         self._crons = crons
-        self._post = Post(store, config.alerts)
+        self._outbox = OutboxWriter(store, config.alerts)
         self._restarter = Restarter(store)
-        self.couriers = {
-            name: Courier(store, name, channel, config.server.link)
+        self.senders = {
+            name: Sender(store, name, channel, config.server.link)
             for name, channel in config.alerts.items()
         }
         self._limits: dict[str, Limits] = {}
@@ -61,9 +61,9 @@ class Alerting:
     def weigh(self, now: float) -> None:
         """Weigh the verdicts that have been handed in, and the crons as they stand."""
         if not self._resumed:
-            self._post.resume(now)
+            self._outbox.resume(now)
             self._resumed = True
-            self._wake(self.couriers)
+            self._wake(self.senders)
         with self._handed:
             fresh, self._fresh = list(self._fresh.values()), {}
             sources = self._sources
@@ -80,7 +80,7 @@ class Alerting:
             # In two rounds, so that a failure which is over is told before its end.
             for each in [past, present] if past else [present]:
                 endings = book.take(each)
-                written |= self._post.write(db, list(book.open.values()), endings, now)
+                written |= self._outbox.write(db, list(book.open.values()), endings, now)
             incident_runs.mark_weighed(self._store, db, bad_runs)
         self._cases = book.cases
         self._wake(written)
@@ -88,7 +88,7 @@ class Alerting:
 
     def _wake(self, channels: Iterable[str]) -> None:
         for name in channels:
-            self.couriers[name].wake()
+            self.senders[name].wake()
 
     def _limits_of(self, target: str) -> Limits:
         if target not in self._limits:

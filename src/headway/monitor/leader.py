@@ -43,8 +43,8 @@ class Leader:
             Loop("pruning", lambda: desk.prune(time.time()), pause=3600, patience=900),
         ]
         self._senders = [
-            Loop("alerts", courier.step, patience=config.alerts[name].longest_attempt + 60)
-            for name, courier in self._alerting.couriers.items()
+            Loop("alerts", sender.step, patience=config.alerts[name].longest_attempt + 60)
+            for name, sender in self._alerting.senders.items()
         ]
         if url := config.server.heartbeat_url:
             beat, pause = Heartbeat(url, problems), min(12 * config.server.poll, 60)
@@ -63,8 +63,8 @@ class Leader:
         for loop in (*self._loops, *self._senders):
             loop.stop()
         self._recorder.stop(take_back=not deposed)
-        for courier in self._alerting.couriers.values():
-            courier.wake()
+        for sender in self._alerting.senders.values():
+            sender.wake()
         if not deposed:
             join_all([*self._sweeper.loops, *self._loops], 5)
             # A message under way gets a moment to be marked as sent, but a receiver may hang.

@@ -19,7 +19,7 @@ _decode_message = msgpack.Decoder(Message).decode
 _PENDING = outbox.c.state == "pending"
 
 
-class Letter(NamedTuple):
+class Pending(NamedTuple):
     """A pending row of the outbox."""
 
     seq: int
@@ -72,37 +72,39 @@ def has(db: sa.Connection, channel: str, thread: int, states: Iterable[DeliveryS
     return bool(db.scalar(sa.select(found)))
 
 
-def next_letter(db: sa.Connection, channel: str) -> Letter | None:
+def next_pending(db: sa.Connection, channel: str) -> Pending | None:
     """The one that is due first. Those about one target never overtake each other."""
     heads = sa.select(sa.func.min(outbox.c.seq)).where(_PENDING, outbox.c.channel == channel)
     query = outbox.select().where(outbox.c.seq.in_(heads.group_by(outbox.c.target).correlate(None)))
     row = db.execute(query.order_by(outbox.c.due_at, outbox.c.seq).limit(1)).first()
     if row is None:
         return None
-    return Letter(row.seq, row.id, row.attempts, row.due_at, _decode_message(row.body))
+    return Pending(row.seq, row.id, row.attempts, row.due_at, _decode_message(row.body))
 
 
-def claim(db: sa.Connection, letter: Letter, until: float) -> bool:
+def claim(db: sa.Connection, pending: Pending, until: float) -> bool:
     """Take it for one attempt. False if another server has done so since it was read."""
     update = outbox.update().where(
-        outbox.c.seq == letter.seq,
-        outbox.c.attempts == letter.attempts,
-        outbox.c.due_at == letter.due_at,
+        outbox.c.seq == pending.seq,
+        outbox.c.attempts == pending.attempts,
+        outbox.c.due_at == pending.due_at,
         _PENDING,
     )
-    claimed = update.values(attempts=letter.attempts + 1, due_at=until, event=letter.message.event)
+    claimed = update.values(
+        attempts=pending.attempts + 1, due_at=until, event=pending.message.event
+    )
     return db.execute(claimed).rowcount == 1
 
 
 def finish(
-    db: sa.Connection, letter: Letter, state: DeliveryState, error: str | None, now: float
+    db: sa.Connection, pending: Pending, state: DeliveryState, error: str | None, now: float
 ) -> None:
-    update = outbox.update().where(outbox.c.seq == letter.seq, _PENDING)
+    update = outbox.update().where(outbox.c.seq == pending.seq, _PENDING)
     db.execute(update.values(state=state, error=error and storable(error), finished_at=now))
 
 
-def postpone(db: sa.Connection, letter: Letter, error: str, due_at: float) -> None:
-    update = outbox.update().where(outbox.c.seq == letter.seq, _PENDING)
+def postpone(db: sa.Connection, pending: Pending, error: str, due_at: float) -> None:
+    update = outbox.update().where(outbox.c.seq == pending.seq, _PENDING)
     db.execute(update.values(error=storable(error), due_at=due_at))
 
 

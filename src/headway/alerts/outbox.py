@@ -14,7 +14,7 @@ from headway.store.database import Store
 from headway.store.incidents import outbox
 
 
-class Post:
+class OutboxWriter:
     def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:
         self._store = store
         self._channels = channels

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 
 from headway.alerts import text
-from headway.alerts.channel import Channel, Parcel, Undelivered, url_secrets
+from headway.alerts.channel import Channel, Outgoing, Undelivered, url_secrets
 
 _TYPES = {"ok": "success", "critical": "failure"}
 
@@ -29,13 +29,13 @@ class Apprise(Channel, frozen=True, kw_only=True):
     def secrets(self) -> Iterable[str | None]:
         return url_secrets(self.url)
 
-    def transmit(self, parcel: Parcel) -> None:
+    def transmit(self, outgoing: Outgoing) -> None:
         import apprise
 
-        message = parcel.message
+        message = outgoing.message
         sent = apprise.Apprise(self.url).notify(
             title=text.title(message),
-            body=f"{text.body(message)}\n\n{parcel.link}",
+            body=f"{text.body(message)}\n\n{outgoing.link}",
             notify_type=apprise.NotifyType(_TYPES.get(message.status, "warning")),
             body_format=apprise.NotifyFormat.TEXT,
         )
