@@ -47,6 +47,8 @@ def publish(run, env):
         ("current", "prefork", 2),
         ("current", "threads", 2),
         ("current", "solo", 1),
+        ("current", "gevent", 2),
+        ("current", "eventlet", 2),
         ("5.3", "prefork", 2),
     ],
     indirect=["env"],

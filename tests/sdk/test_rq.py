@@ -99,7 +99,7 @@ def test_horses_report_for_themselves_with_no_state_folder(worker, enqueue, coll
     process = worker("--burst", HEADWAY_STATE_DIR=tmp_path / "file")
     until(lambda: len(collector.ends("goodbye")) == 3, 40)
     assert collector.counts("mail") == {"started": 2, "first_starts": 2, "succeeded": 2, "done": 2}
-    assert process.output().count("cannot name a job") == 1
+    assert "Headway" not in process.output()
 
 
 def test_a_job_that_is_stopped_on_purpose_is_no_death(worker, enqueue, collector, redis_server):

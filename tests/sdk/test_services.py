@@ -156,7 +156,10 @@ def test_only_some_statuses_blame_the_service(call, status, named):
 
 @pytest.mark.parametrize("call", KINDS)
 def test_a_call_that_hangs_is_named_from_its_stack(call):
+    callers = []
+
     def job():
+        callers.append(stacks.Caller())
         with suppress(Exception):
             call(port, 30)
 
@@ -164,7 +167,7 @@ def test_a_call_that_hangs_is_named_from_its_stack(call):
         thread = threading.Thread(target=job, daemon=True)
         thread.start()
         expected = f"{KINDS[call]} {HOST}:{port}"
-        until(lambda: services.from_stack(stacks.of_job(thread.ident, None)) == expected)
+        until(lambda: callers and services.from_stack(callers[0].frames()) == expected)
 
 
 def test_a_closed_mail_connection_has_its_port_once_that_has_been_seen(monkeypatch):

@@ -4,12 +4,11 @@ A child's `process` is its parent's, a dash and a part of its own. While the par
 adopts its children's files; so it may fold their counts into its own, and nobody sends them twice.
 """
 
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from headway.sdk import state_file, wire
+from headway.sdk import native, state_file, wire
 from headway.sdk.ledger import Ledger
 from headway.sdk.outbox import MAX_AGE, Outbox
 
@@ -17,13 +16,13 @@ FILES_PER_SECOND = 20
 """Every process looks at every file of its host, so on a crowded host each looks less often."""
 
 
-class Adopter:
+class Adopter(native.Locked):
     def __init__(
         self, folder: Path, process: str, outbox: Outbox, absorb: Callable[[Ledger], None]
     ) -> None:
+        super().__init__()
         self._folder, self._process, self._outbox, self._absorb = folder, process, outbox, absorb
         self._next_round = 0.0
-        self._lock = threading.RLock()
         self.was_stopped: Callable[[str], bool] = lambda job_id: False
         """Whether somebody stopped that job on purpose, so that its child's end is no death."""
         self.found_killer = False

@@ -22,17 +22,15 @@ class _Check:
     def __init__(self, function: Callable[[], Any], timeout: float) -> None:
         self._function, self.timeout = function, timeout
         self._thread: threading.Thread | None = None
-        self._lock = threading.Lock()
         self._error: str | None = None
 
     def start(self, loop: Any) -> None:
         """A call that has not returned is waited for again, so that threads do not pile up."""
-        with self._lock:
-            if not (self._thread and self._thread.is_alive()):
-                self._thread = threading.Thread(
-                    target=self._run, args=(loop,), name="headway-check", daemon=True
-                )
-                self._thread.start()
+        # No lock: one made before gevent or eventlet patches would stop all their greenlets.
+        if not (self._thread and self._thread.is_alive()):
+            thread = threading.Thread(None, self._run, "headway-check", (loop,), daemon=True)
+            thread.start()
+            self._thread = thread
 
     def error(self, began: float) -> str | None:
         assert self._thread

@@ -1,11 +1,14 @@
 """JSON over HTTP to the Headway server, with the standard library alone."""
 
-import http.client
+import _socket
 import json
 import os
+import socket
 from typing import Any
 from urllib.parse import urlsplit
 
+from headway.sdk import native
+from headway.sdk.descriptors import Descriptor
 from headway.sdk.host import server_url
 
 
@@ -25,12 +28,17 @@ class Client:
     """Keeps its connection alive, so it is for one thread at a time and for one process."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        # Not sooner, as gevent warns if `ssl` is imported before it patches. Not later, in a
+        # thread of ours, as a fork during an import would hang the child's.
+        import encodings.idna  # noqa: F401
+        import http.client
+
+        self._errors = OSError, http.client.HTTPException
         self.url = url.rstrip("/") if url else server_url()
         self._headers = {"Content-Type": "application/json"}
         if token := (token or os.environ.get("HEADWAY_TOKEN", "")).strip():
             self._headers["Authorization"] = f"Bearer {token}"
-        self._connection: http.client.HTTPConnection | None = None
-        self._prefix = ""
+        self._connection: _Connection | None = None
 
     def request(self, method: str, path: str, body: object = None, timeout: float = 5.0) -> Any:
         """Send `body` (as JSON, unless it is bytes) and return the decoded reply; None if empty.
@@ -42,7 +50,7 @@ class Client:
             status, reply = self._exchange(method, path, data, timeout)
             if 200 <= status < 300:
                 return json.loads(reply) if reply.strip() else None
-        except (OSError, http.client.HTTPException) as error:
+        except self._errors as error:
             raise Unreachable(f"{self._shown()}: {error}") from None
         except ValueError:  # Its text may quote the token.
             reason = "the address or token is malformed, or the reply is not JSON"
@@ -59,15 +67,10 @@ class Client:
     def _exchange(
         self, method: str, path: str, data: bytes | None, timeout: float
     ) -> tuple[int, bytes]:
-        connection = self._connection = self._connection or self._connect()
-        reused = connection.sock is not None
+        connection = self._connection = self._connection or _Connection(self.url)
+        reused = connection.is_open()
         try:
-            connection.timeout = timeout
-            if reused:
-                connection.sock.settimeout(timeout)
-            connection.request(method, self._prefix + path, data, self._headers)
-            response = connection.getresponse()
-            return response.status, response.read()
+            return connection.exchange(method, path, data, self._headers, timeout)
         except BaseException as error:
             self.close()
             # A server may close an idle connection at any moment; that is no outage.
@@ -75,18 +78,76 @@ class Client:
                 return self._exchange(method, path, data, timeout)
             raise
 
-    def _connect(self) -> http.client.HTTPConnection:
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise http.client.InvalidURL("the address must start with http:// or https://")
-        self._prefix = parts.path
-        if parts.scheme == "https":
-            return http.client.HTTPSConnection(parts.hostname, parts.port or 443)
-        return http.client.HTTPConnection(parts.hostname, parts.port or 80)
-
     def _shown(self) -> str:
         """The address without any password."""
         return self.url.rpartition("@")[2]
+
+
+class _Connection:
+    """It shares nothing with the application that it runs in, not even after a fork."""
+
+    def __init__(self, url: str) -> None:
+        import http.client
+        import ssl
+
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise http.client.InvalidURL("the address must start with http:// or https://")
+        self._prefix = parts.path
+        self._tls = ssl.create_default_context() if parts.scheme == "https" else None
+        usual_port = 443 if self._tls else 80
+        self._http = http.client.HTTPConnection(parts.hostname, parts.port or usual_port)
+        self._http.default_port = usual_port
+        self._descriptor: Descriptor | None = None
+
+    def is_open(self) -> bool:
+        if self._descriptor and not self._descriptor.is_ours():
+            self.close()
+        return self._http.sock is not None
+
+    def exchange(
+        self, method: str, path: str, data: bytes | None, headers: dict[str, str], timeout: float
+    ) -> tuple[int, bytes]:
+        if self._http.sock is None:
+            self._connect(timeout)
+        self._http.sock.settimeout(timeout)
+        self._http.request(method, self._prefix + path, data, headers)
+        response = self._http.getresponse()
+        return response.status, response.read()
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor:
+            descriptor.forget() if descriptor.is_ours() else descriptor.close()
+        self._http.close()
+
+    def _connect(self, timeout: float) -> None:
+        http = self._http
+        dial: Any = _dial_natively if native.in_own_thread() else socket.create_connection
+        http.sock = dial((http.host, http.port), timeout)
+        http.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._tls:
+            http.sock = self._tls.wrap_socket(http.sock, server_hostname=http.host)
+        if os.name == "posix":  # Elsewhere a socket is no file.
+            self._descriptor = Descriptor(http.sock.fileno(), http.sock.detach)
+
+
+def _dial_natively(address: tuple[str, int], timeout: float) -> Any:
+    """`socket.create_connection`, without the resolver that the application's greenlets share."""
+    failure = OSError(f"{address[0]} has no address")
+    for family, kind, protocol, _, found in _socket.getaddrinfo(*address, 0, socket.SOCK_STREAM):
+        line = None
+        try:
+            line = native.unpatched("socket", "socket")(family, kind, protocol)
+            line.settimeout(timeout)
+            line.connect(found)
+        except OSError as error:
+            failure = error
+            if line:
+                line.close()
+        else:
+            return line
+    raise failure
 
 
 def _message(status: int, reply: bytes) -> str:

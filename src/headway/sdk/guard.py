@@ -2,9 +2,16 @@
 
 import functools
 import logging
+import os
+import sys
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
+
+from headway.sdk import native
 
 log = logging.getLogger("headway")
 
@@ -25,15 +32,42 @@ DOUBT_S = 300.0
 """For how long after a missed event the process says that its reports may be incomplete."""
 
 _missed: tuple[float, str] | None = None
+untold: deque[Callable[[], None]] = deque(maxlen=20)
+"""Messages of the SDK's own threads that wait for `tell_untold`."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=untold.clear)
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
+def tell(level: int, message: str, *arguments: object, error: BaseException | None = None) -> None:
+    """Log from any thread. Among greenlets, a native thread's message waits for one of them."""
+    write = functools.partial(log.log, level, message, *arguments, exc_info=error)
+    if not native.in_own_thread():
+        write()
+        return
+    untold.append(write)
+    if not native.is_patched():
+        # Logging here would enter this thread in `threading.enumerate()` for good.
+        writer = threading.Thread(target=tell_untold, name="headway", daemon=True)
+        with suppress(RuntimeError):  # There are too many threads, or Python is exiting.
+            writer.start()
+            writer.join()
+
+
+def tell_untold() -> None:
+    if not native.in_own_thread():
+        with suppress(IndexError):
+            while True:
+                untold.popleft()()
+
+
 @functools.cache
 def log_fault() -> None:
     """Log the exception in hand. Only the first is logged, as the same may come with every job."""
-    log.warning("Headway missed an event; jobs are not affected", exc_info=True)
+    tell(logging.WARNING, "Headway missed an event; jobs are not affected", error=sys.exception())
 
 
 def missed_lately() -> str | None:

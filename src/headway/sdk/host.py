@@ -1,8 +1,8 @@
 """What the SDK's processes on one host share: the server's address, and a folder."""
 
+import errno
 import os
 import stat
-import tempfile
 import zlib
 from pathlib import Path
 
@@ -19,9 +19,12 @@ def state_folder() -> Path:
     Raises OSError if there is none to be had.
     """
     folder = _base() / f"headway-{_user()}-{zlib.crc32(os.fsencode(server_url())):08x}"
-    folder.mkdir(0o700, parents=True, exist_ok=True)
+    for missing in [path for path in (*reversed(folder.parents), folder) if not path.exists()]:
+        missing.mkdir(0o700, exist_ok=True)
     if not _is_private(folder):
-        raise PermissionError(f"{folder} must be a folder that only its user can enter")
+        raise PermissionError(
+            errno.EACCES, f"{folder} must be a folder that only its user can enter"
+        )
     return folder
 
 
@@ -31,7 +34,10 @@ def state_folders() -> list[Path]:
 
 
 def _base() -> Path:
-    return Path(os.environ.get("HEADWAY_STATE_DIR") or tempfile.gettempdir()).absolute()
+    # Not `tempfile.gettempdir`, which fixes the job's answer too, and may pick the job's folder.
+    temporary = [*filter(None, map(os.environ.get, ("TMPDIR", "TEMP", "TMP"))), "/tmp", "/var/tmp"]
+    writable = next((path for path in temporary if os.access(path, os.W_OK | os.X_OK)), "/tmp")
+    return Path(os.environ.get("HEADWAY_STATE_DIR") or writable).absolute()
 
 
 def _user() -> int | None:

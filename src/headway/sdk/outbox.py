@@ -1,15 +1,15 @@
 """Reports that wait for the server, in order and in bounded memory."""
 
-import encodings.idna  # noqa: F401  A fork while our thread imports it would hang the child's import.
 import time
 from collections import deque
 from collections.abc import Callable
+from logging import INFO, WARNING
 from pathlib import Path
 from typing import NamedTuple
 
 from headway.sdk import state_file, wire
 from headway.sdk.client import Client, Refused, Unreachable
-from headway.sdk.guard import log
+from headway.sdk.guard import tell
 from headway.sdk.ledger import Encoded
 
 MAX_AGE = 300.0
@@ -85,15 +85,15 @@ class Outbox:
         except (Refused, Unreachable) as error:
             if isinstance(error, Refused) and error.status in (400, 413):
                 if not self._refused:
-                    log.warning("Headway refused some reports, which are dropped: %s", error)
+                    tell(WARNING, "Headway refused some reports, which are dropped: %s", error)
                 self._refused = True
                 return True
             if not Outbox.failing:
-                log.warning("Cannot report to Headway (%s). Jobs run as usual.", error)
+                tell(WARNING, "Cannot report to Headway (%s). Jobs run as usual.", error)
             Outbox.failing = True
             return False
         self._take_reply(reply)
         if Outbox.failing:
-            log.info("Reporting to Headway again")
+            tell(INFO, "Reporting to Headway again")
         Outbox.failing = self._refused = False
         return True

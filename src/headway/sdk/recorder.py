@@ -2,22 +2,21 @@
 
 import atexit
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import count
+from logging import INFO, WARNING
 from pathlib import Path
 from typing import Protocol
 
-from headway.sdk import quarantine, state_file, wire
+from headway.sdk import guard, native, quarantine, state_file, wire
 from headway.sdk.adoption import Adopter
-from headway.sdk.guard import FAULTS, harmless, log, log_fault, missed_lately
+from headway.sdk.guard import FAULTS, harmless, log_fault, missed_lately, tell
 from headway.sdk.host import state_folder, takes_drills
-from headway.sdk.ledger import Ledger
+from headway.sdk.ledger import Event, Ledger
 from headway.sdk.outbox import Outbox
 from headway.sdk.state_file import StateFile
 from headway.sdk.wire import Json
@@ -35,14 +34,15 @@ class Watched(Protocol):
     def sample(self, now: float, with_stack: bool) -> None: ...
 
 
-class Recorder:
+class Recorder(native.Locked):
     def __init__(self, system: str, parent: str | None = None) -> None:
+        super().__init__()  # The lock is reentrant, as a signal handler may publish a job.
         self.pid = os.getpid()
         self.process = (f"{parent}-" if parent else "") + os.urandom(8).hex()
         self.worker = ""
         self.numbers = count(1)
         self.runs: dict[int, Watched] = {}
-        self._parent = parent
+        self.parent = parent
         self._unfollowed: str | None = None
         self._status: Callable[[], Json | None] = dict
         source = wire.name(os.environ.get("HEADWAY_SOURCE", "").strip()) or None
@@ -50,15 +50,13 @@ class Recorder:
         header = {"process": self.process, "seq": 0, "since": now, "system": system}
         header |= {"drills": True} if takes_drills() else {}
         self._ledger = Ledger({**header, "source": source, "parent": parent}, now, time.time())
-        self._lock = threading.RLock()  # A signal handler may publish a job while we hold it.
         self._outbox = Outbox(partial(quarantine.take, system))
-        self._folder = _usable_folder()
+        self._folder: Path | None = None
         self._file: StateFile | None = None
-        self._adopter = None
-        if self._folder and not parent:
-            self._adopter = Adopter(self._folder, self.process, self._outbox, self._absorb)
-        self._thread: threading.Thread | None = None
-        self._wake, self._flushed = threading.Event(), threading.Event()
+        self._adopter: Adopter | None = None
+        self._find_folder()
+        self._thread: native.Thread | None = None
+        self._wake, self._flushed = native.Event(), native.Event()
         self._ended = self._last_flush = False
 
     def name_worker(self, worker: str) -> bool:
@@ -70,6 +68,7 @@ class Recorder:
             if self.worker:
                 return False
             self.worker = self._ledger.header["worker"] = wire.name(worker)
+            self._find_folder()  # It may have published as root, and changed its user since.
             if self._folder:
                 try:
                     self._file = StateFile(self._folder, self._ledger)
@@ -81,7 +80,7 @@ class Recorder:
         """Have each report say that this worker's jobs may go unreported, if there is a reason."""
         if reason:
             self._unfollowed = wire.name(reason)
-            log.warning("Headway's SDK cannot follow this worker's jobs: %s", reason)
+            tell(WARNING, "Headway's SDK cannot follow this worker's jobs: %s", reason)
 
     def ready(
         self,
@@ -98,6 +97,7 @@ class Recorder:
         # thread had sent anything, nobody would ever hear of it, and we of no order to move it.
         if self._ledger.header["system"] or (self._adopter and self._adopter.found_killer):
             self._flushed.wait(PATIENCE)
+        guard.tell_untold()
 
     def record(self, event: str, *arguments: object) -> None:
         """Apply one of the ledger's events."""
@@ -106,10 +106,11 @@ class Recorder:
                 return
             entry = (event, time.monotonic(), *arguments)
             self._ledger.apply(entry)
-            if self._file and not self._file.append(entry):
-                self._save()
+            self._save(entry)
         if not self._thread:
             self.start()
+        if guard.untold:
+            guard.tell_untold()
 
     def report_soon(self) -> None:
         self._wake.set()
@@ -119,7 +120,7 @@ class Recorder:
         with self._lock:
             if self._thread:
                 return
-            self._thread = threading.Thread(target=self._work, name="headway", daemon=True)
+            self._thread = native.Thread(self._work)
         _end_at_exit(self)
         with suppress(RuntimeError):  # There are too many threads, or Python is exiting.
             self._thread.start()
@@ -142,7 +143,7 @@ class Recorder:
             self._ended = True
             _recorders.pop((self.pid, self._ledger.header["system"]), None)
             file, self._file = self._file, None
-            if file and self._parent and state_file.in_use(file.path.with_stem(self._parent)):
+            if file and self.parent and state_file.in_use(file.path.with_stem(self.parent)):
                 file.release()  # The parent delivers it, so that a short life costs no request.
                 return
             if self.worker or self._ledger.tallies:
@@ -154,11 +155,9 @@ class Recorder:
             self._thread.join(PATIENCE / 5 if Outbox.failing else PATIENCE)
         if file:
             file.release()
+        guard.tell_untold()
 
     def _work(self) -> None:
-        if hasattr(signal, "pthread_sigmask"):
-            # A signal that lands on this thread would not interrupt the job's system call.
-            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         due = time.monotonic() + INTERVAL
         while not self._ended:
             self._wake.wait(max(0.0, due - time.monotonic()))
@@ -212,19 +211,32 @@ class Recorder:
     def _absorb(self, child: Ledger) -> None:
         self.record("absorb", child.tallies, child.moved_at)
 
-    def _save(self) -> None:
+    def _find_folder(self) -> None:
         try:
-            if self._file:
+            folder = state_folder() if state_file.AVAILABLE else None
+        except OSError as error:
+            folder = None
+            self._lose_file(error)
+        if folder != self._folder:
+            self._folder, self._adopter = folder, None
+            if folder and not self.parent:
+                self._adopter = Adopter(folder, self.process, self._outbox, self._absorb)
+
+    def _save(self, event: Event | None = None) -> None:
+        try:
+            if self._file and not (event and self._file.append(event)):
                 self._file.rewrite(self._ledger)
         except OSError as error:
             self._lose_file(error)
 
     def _lose_file(self, error: OSError) -> None:
+        if error.errno is None:  # From the application's signal handler, as a time limit.
+            raise error
         file, self._file = self._file, None
         if file:
             file.remove()
-        if not self._parent:
-            log.warning("Headway cannot name a job that kills this worker: %s", error)
+        if self.worker and not self.parent:
+            tell(INFO, "Headway cannot name a job that kills this worker: %s", error)
 
 
 # By process id, since some servers fork without running Python's fork hooks.
@@ -240,15 +252,6 @@ def recorder(system: str, parent: str | None = None) -> Recorder:
             found.end()  # It has counted what a child published before it knew its parent.
         found = _recorders.setdefault(key, Recorder(system, parent))
     return found
-
-
-def _usable_folder() -> Path | None:
-    try:
-        return state_folder() if state_file.AVAILABLE else None
-    except OSError as error:
-        if not _recorders:
-            log.warning("Headway cannot name a job that kills its worker: %s", error)
-        return None
 
 
 def _end_at_exit(ending: Recorder) -> None:

@@ -1,11 +1,8 @@
 """One attempt of one job, from its start to its outcome."""
 
 import os
-import sys
-import threading
 import time
 from contextvars import ContextVar
-from typing import Any
 
 from headway.sdk import services, stacks, wire
 from headway.sdk.guard import FAULTS, log_fault
@@ -43,7 +40,7 @@ class Run:
         self._attempt = min(attempt, wire.MAX_COUNT) if attempt > 1 else 1
         self._task = None if task is None else wire.name(task)
         self._since = time.monotonic()
-        self._thread, self._async_task = threading.get_ident(), _async_task()
+        self._caller = stacks.Caller()
         self._done = False
         self._blocks: list[str] = []
         self._blamed: list[tuple[BaseException, str]] = []
@@ -81,15 +78,20 @@ class Run:
         if self._close():
             self.recorder.record("succeed", self._number, redelivered or self._attempt > 1)
 
-    def fail(self, error: BaseException | None, *, final: bool, retry: bool = False) -> None:
-        """`retry` says that the job asked for another try and gave no exception as its reason."""
+    def fail(
+        self, error: BaseException | None, *, final: bool, retry: bool = False, kind: str = ""
+    ) -> None:
+        """`retry` says that the job asked for another try and gave no exception as its reason.
+
+        `kind` names the failure, where the exception's type would mislead.
+        """
         try:
             blamed = self._explain(error, retry)
         except FAULTS:
             log_fault()
             blamed = {}
         if self._close():
-            kind = wire.name(type(error).__name__) if error is not None else "Retry"
+            kind = kind or (wire.name(type(error).__name__) if error is not None else "Retry")
             known = failure(self.id, kind, self._attempt, self._task, final)
             self.recorder.record("fail", self._number, self.queue, {**known, **blamed})
 
@@ -106,7 +108,7 @@ class Run:
                 self.recorder.runs.pop(self._number, None)
                 self.recorder.record("forget", self._number)
         elif now - self._since >= SAMPLE_AFTER:
-            frames = stacks.of_job(self._thread, self._async_task)
+            frames = self._caller.frames()
             seen: Json = {"stack": stacks.lines(frames) if with_stack else []}
             called = None if self._blocks else services.from_stack(frames)
             seen["dependency"] = self._innermost() or called  # It may have entered one meanwhile.
@@ -144,10 +146,5 @@ def failure(job_id: str, error: str, attempt: int, task: str | None, final: bool
 
 
 def is_interruption(error: BaseException) -> bool:
-    return isinstance(error, SystemExit | KeyboardInterrupt | GeneratorExit)
-
-
-def _async_task() -> Any:
-    asyncio = sys.modules.get("asyncio")
-    loop = asyncio and asyncio._get_running_loop()
-    return asyncio.current_task(loop) if asyncio and loop else None
+    exits = SystemExit, KeyboardInterrupt, GeneratorExit
+    return isinstance(error, exits) or "greenlet.GreenletExit" in services.kinds(error)

@@ -33,6 +33,9 @@ _POSTGRES_OUTAGES = ("08", "53", "57")  # Connection, resources, shutdown or sta
 _INTERRUPTIONS = {
     "asyncio.CancelledError",
     "billiard.SoftTimeLimitExceeded",
+    "dramatiq.TimeLimitExceeded",
+    "eventlet.Timeout",
+    "gevent.Timeout",
     "rq.JobTimeoutException",
 }
 """These blame a service only if they struck during a call to it."""
@@ -195,10 +198,15 @@ def _connection(variables: Variables) -> Iterator[Address]:
     yield _peer(getattr(this, "_sock", this))
 
 
+_SOCKETS = (
+    *("socket.", "ssl.", "asyncio.streams.", "asyncio.base_events."),
+    *("gevent.socket.", "gevent._socket3.", "gevent._socketcommon.", "gevent.ssl."),
+    *("eventlet.green.socket.", "eventlet.green.ssl.", "eventlet.greenio."),
+)
 _CLIENTS: list[tuple[str, tuple[str, ...], Callable[[Variables], Iterator[Address]]]] = [
     ("http", ("urllib.request.", "http.client.", "requests.", "urllib3.", "httpx."), _http),
     ("smtp", ("smtplib.",), _smtp),
     ("redis", ("redis.",), _redis),
     ("postgres", ("psycopg.",), _postgres),
-    ("connection", ("socket.", "ssl.", "asyncio.streams.", "asyncio.base_events."), _connection),
+    ("connection", _SOCKETS, _connection),
 ]

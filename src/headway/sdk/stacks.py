@@ -2,21 +2,30 @@
 
 import sys
 import traceback
+import weakref
 from itertools import dropwhile
 from pathlib import PurePath
 from types import FrameType
 from typing import Any
 
-from headway.sdk import wire
+from headway.sdk import native, wire
 
 Frames = list[tuple[FrameType, int]]
 """Frames with their line numbers, outermost first."""
 
 _PLUMBING = sys.stdlib_module_names | {
-    *("amqp", "billiard", "celery", "click", "kombu", "rq"),
-    *("anyio", "httpcore", "httpx", "psycopg", "psycopg2", "redis", "requests", "urllib3"),
+    # Queue systems, those too that `headway.job` may be used under.
+    *("amqp", "billiard", "celery", "click", "dramatiq", "kombu", "pika", "rq", "vine"),
+    *("apscheduler", "arq", "django_q", "django_rq", "huey", "procrastinate", "saq", "taskiq"),
+    # What runs code side by side.
+    *("anyio", "asgiref", "eventlet", "gevent", "greenlet", "trio", "uvloop"),
+    # Network clients.
+    *("aiohttp", "dns", "h11", "httpcore", "httpx", "requests", "urllib3"),
+    *("psycopg", "psycopg2", "redis"),
+    # What wraps a job or a client, to trace it or to try it again.
+    *("ddtrace", "elasticapm", "newrelic", "opentelemetry", "sentry_sdk", "tenacity", "wrapt"),
 }
-_RUNNERS = {"celery.app.trace", "rq.job"}
+_RUNNERS = {"celery.app.trace", "dramatiq.actor", "rq.job"}
 """The modules that call a job's function. What is above them is the same for every job."""
 
 
@@ -34,12 +43,33 @@ def of_exception(error: BaseException) -> Frames:
     return list(traceback.walk_tb(error.__traceback__))
 
 
-def of_job(thread: int, task: Any) -> Frames:
-    """Where a job is now: in its asyncio task if that is suspended, else in its thread."""
-    awaited = task.get_coro() if task else None
-    if awaited is None or getattr(awaited, "cr_running", False):
-        frame = sys._current_frames().get(thread)
+class Caller:
+    """The thread, greenlet or asyncio task that makes this, for another thread to look at."""
+
+    def __init__(self) -> None:
+        self._thread = native.thread_id()
+        greenlet, asyncio = sys.modules.get("greenlet"), sys.modules.get("asyncio")
+        # Weakly, since a greenlet that is dropped is ended.
+        self._greenlet = weakref.ref(greenlet.getcurrent()) if greenlet else None
+        loop = asyncio and asyncio._get_running_loop()
+        self._task = asyncio.current_task(loop) if asyncio and loop else None
+
+    def frames(self) -> Frames:
+        """Where it is now. Whatever is suspended has a stack apart from its thread's."""
+        awaited = self._task.get_coro() if self._task else None
+        if awaited is not None and not getattr(awaited, "cr_running", False):
+            return _of_coroutine(awaited)
+        frame = self._suspended_at()
+        if frame is None:
+            running = sys._current_frames().get(self._thread)
+            frame = self._suspended_at() or running  # It may have yielded just now.
         return list(traceback.walk_stack(frame))[::-1] if frame else []
+
+    def _suspended_at(self) -> FrameType | None:
+        return getattr(self._greenlet and self._greenlet(), "gr_frame", None)
+
+
+def _of_coroutine(awaited: Any) -> Frames:
     frames = []
     while frame := getattr(awaited, "cr_frame", None) or getattr(awaited, "gi_frame", None):
         frames.append((frame, frame.f_lineno))

@@ -1,20 +1,24 @@
 """Each worker process keeps its ledger in a file, so that a sudden death loses nothing.
 
-The file is named after the process and mapped into its memory, so a write is no system call.
+The file is named after the process. It is not mapped into memory, although that would be quicker:
+a write to a mapping kills the process with SIGBUS once the file is cut short, or its disk has
+failed, or is full and copies on write, as Btrfs and ZFS do.
+
 Its owner holds a POSIX lock on it, which the kernel frees however the process ends and which
 a fork does not pass on. It begins with two offsets; between them lie a marshalled snapshot and
 the events since. The offsets are written last and a new snapshot goes to the half of the file
 that is not in use, so the file is whole at every instant.
 """
 
+import errno
 import io
 import marshal
-import mmap
 import os
 import struct
 from contextlib import suppress
 from pathlib import Path
 
+from headway.sdk.descriptors import Descriptor
 from headway.sdk.ledger import Event, Ledger
 
 SUFFIX = ".ledger1"
@@ -36,16 +40,15 @@ _owners: dict[str, int] = {}
 
 
 class StateFile:
-    """The writing side. Creating it and `rewrite` may raise OSError."""
+    """The writing side. Creating it and writing may raise OSError."""
 
     def __init__(self, folder: Path, ledger: Ledger) -> None:
         self.path = folder / (ledger.header["process"] + SUFFIX)
         _owners[self.path.name] = os.getpid()
-        self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-        self._maps: list[mmap.mmap] = []  # Outgrown ones stay open: each holds a descriptor.
+        self._descriptor = Descriptor(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
         self._size = self._start = self._end = self._limit = 0
         try:
-            fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.lockf(self._descriptor.number, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self.rewrite(ledger)
         except OSError:
             self.remove()
@@ -57,42 +60,37 @@ class StateFile:
         end = self._end + len(data)
         if end > self._limit:
             return False
-        self._map[self._end : end] = data
-        self._map[: _OFFSETS.size] = _OFFSETS.pack(self._start, end)
+        self._write((data, self._end), (_OFFSETS.pack(self._start, end), 0))
         self._end = end
         return True
 
     def rewrite(self, ledger: Ledger) -> None:
         data = marshal.dumps(ledger.snapshot(), _MARSHAL_VERSION)
         if len(data) * 4 > self._size:
-            self._grow(max(_FIRST_SIZE, len(data) * 8))
+            size = max(_FIRST_SIZE, len(data) * 8)
+            self._write((bytes(size - self._size), self._size))  # In case the disk fills later.
+            self._size = size
         half = self._size // 2
         start, limit = (half, self._size) if self._start < half else (_OFFSETS.size, half)
         end = start + len(data)
-        self._map[start:end] = data
-        self._map[: _OFFSETS.size] = _OFFSETS.pack(start, end)
+        self._write((data, start), (_OFFSETS.pack(start, end), 0))
         self._start, self._end, self._limit = start, end, limit
 
     def release(self) -> None:
         """Leave the file to whoever will deliver it."""
-        for mapped in self._maps:
-            mapped.close()
-        with suppress(OSError):
-            os.close(self._descriptor)
+        self._descriptor.close()
         del _owners[self.path.name]
 
     def remove(self) -> None:
         discard(self.path)
         self.release()
 
-    def _grow(self, size: int) -> None:
-        # Real zeros, since a write to a hole in a mapped file on a full disk is a SIGBUS.
-        zeros = bytes(size - self._size)
-        if os.pwrite(self._descriptor, zeros, self._size) < len(zeros):
-            raise OSError("the disk is full")
-        self._map = mmap.mmap(self._descriptor, size)
-        self._maps.append(self._map)
-        self._size = size
+    def _write(self, *parts: tuple[bytes, int]) -> None:
+        if not self._descriptor.is_ours():
+            raise OSError(errno.EBADF, "the application has closed the state file")
+        for data, offset in parts:
+            if os.pwrite(self._descriptor.number, data, offset) < len(data):
+                raise OSError(errno.ENOSPC, "the disk is full")
 
 
 def listed(folder: Path) -> list[Path]:

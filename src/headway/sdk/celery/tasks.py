@@ -2,10 +2,11 @@
 
 import sys
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from celery.exceptions import MaxRetriesExceededError, Reject
+from celery.exceptions import MaxRetriesExceededError, Reject, WorkerShutdown, WorkerTerminate
 
-from headway.sdk import runs
+from headway.sdk import runs, services
 from headway.sdk.blocks import seconds_since
 from headway.sdk.canary import is_canary
 from headway.sdk.celery import canary, routing, worker
@@ -14,7 +15,8 @@ from headway.sdk.celery.quarantine import RELEASED
 from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
 
-_RUN = "_headway_run"
+_runs: WeakKeyDictionary[Any, runs.Run] = WeakKeyDictionary()
+"""By request. Not on it, as a task may print or copy its request."""
 
 
 @harmless
@@ -32,7 +34,7 @@ def started(task: Any, **_: Any) -> None:
     losses = getattr(request, LOSSES, 0)
     attempt = (request.retries or 0) + losses + 1
     wait = None if losses else _wait(request)
-    setattr(request, _RUN, runs.Run(own, queue, request.id, attempt, task.name, wait))
+    _runs[request] = runs.Run(own, queue, request.id, attempt, task.name, wait)
 
 
 # Celery wipes a traceback's variables before `ended`, so failures are taken from these two.
@@ -40,14 +42,14 @@ def started(task: Any, **_: Any) -> None:
 
 @harmless
 def retried(request: Any, reason: Any, **_: Any) -> None:
-    if run := getattr(request, _RUN, None):
+    if run := _runs.get(request):
         cause = reason.exc if isinstance(reason.exc, BaseException) else reason.__context__
         run.fail(cause or reason, final=False, retry=True)
 
 
 @harmless
 def failed(sender: Any, task_id: str, exception: BaseException, **_: Any) -> None:
-    if run := getattr(sender.request, _RUN, None):
+    if run := _runs.get(sender.request):
         error = sys.exception() or exception  # The signal's may be a copy made for pickling.
         run.fail(error, final=True, retry=isinstance(error, MaxRetriesExceededError))
     else:
@@ -57,7 +59,7 @@ def failed(sender: Any, task_id: str, exception: BaseException, **_: Any) -> Non
 @harmless
 def ended(task: Any, state: str | None, retval: Any, **_: Any) -> None:
     request = task.request
-    run = vars(request).pop(_RUN, None)
+    run = _runs.pop(request, None)
     if run is None or not run.active:
         return
     if state in ("SUCCESS", "IGNORED"):
@@ -67,8 +69,26 @@ def ended(task: Any, state: str | None, retval: Any, **_: Any) -> None:
         run.fail(cause, final=not (retval.requeue and task.acks_late), retry=True)
     elif isinstance(error := sys.exception(), Exception):  # In Celery itself, or its backend.
         run.fail(error, final=True)
-    else:
+    elif error is None or run.recorder.parent:
         run.interrupt()  # The main process hears of it, and reports the failure.
+    else:
+        _struck(task, run, error)
+
+
+def _struck(task: Any, run: runs.Run, error: BaseException) -> None:
+    """In a pool without children, no other process will hear of what ended this task."""
+    kinds, request = services.kinds(error), task.request
+    stopped = isinstance(error, WorkerShutdown | WorkerTerminate | KeyboardInterrupt)
+    if stopped or "greenlet.GreenletExit" in kinds:
+        run.interrupt()
+    elif "gevent.Timeout" in kinds:  # That is how this pool enforces a hard time limit.
+        acknowledged = getattr(task, "acks_on_timeout", task.acks_on_failure_or_timeout)
+        final = bool(acknowledged or not task.acks_late)
+        run.fail(error, final=final, kind="TimeLimitExceeded")
+        if not final:
+            worker.remember(request.id, getattr(request, LOSSES, 0) + 1)
+    else:
+        run.fail(error, final=True)
 
 
 def _header(request: Any, name: str) -> object:

@@ -2,18 +2,16 @@
 
 import functools
 import os
-import sys
-import threading
 import time
-import traceback
 from collections.abc import Iterator
 from typing import Any
 
 import celery
+from billiard.process import current_process
 from celery import signals
 from celery.exceptions import TimeLimitExceeded, WorkerLostError
 
-from headway.sdk import releases, runs, wire
+from headway.sdk import releases, runs, stacks, wire
 from headway.sdk.canary import is_canary
 from headway.sdk.celery import quarantine, routing
 from headway.sdk.celery.publishing import LOSSES
@@ -21,10 +19,10 @@ from headway.sdk.guard import harmless
 from headway.sdk.recorder import recorder
 from headway.sdk.wire import Json
 
-_MAIN = "_HEADWAY_CELERY_MAIN"
-"""In the environment, since a pool's children may be spawned and not forked."""
+_MAIN = "headway_main"
+"""In the settings that billiard hands to each child, forked or spawned. No task sees them."""
 _REMEMBERED = 1000
-_POOLS = ("prefork", "solo", "thread")
+_POOLS = ("eventlet", "gevent", "prefork", "solo", "thread")
 _BROKER_CALLS = ("redis.connection", "amqp.transport", "kombu.utils.functional")
 
 _losses: dict[str, int] = {}
@@ -35,7 +33,7 @@ _given_up: str | None = None
 def starting(sender: Any, **_: Any) -> None:
     own = recorder("celery")
     own.name_worker(sender.hostname)
-    os.environ[_MAIN] = f"{own.pid} {own.process} {own.worker}"
+    current_process()._config[_MAIN] = own.pid, own.process, own.worker
     _watch_losses()
     quarantine.watch()
 
@@ -46,7 +44,7 @@ def ready(sender: Any, **_: Any) -> None:
 
     own = recorder("celery")
     own.cannot_follow(releases.unknown("Celery", celery.__version__) or _unknown_pool(sender.pool))
-    own.ready(functools.partial(_status, sender), revoked.__contains__)
+    own.ready(functools.partial(_status, sender, stacks.Caller()), revoked.__contains__)
 
 
 def _unknown_pool(pool: Any) -> str | None:
@@ -61,10 +59,10 @@ def _unknown_pool(pool: Any) -> str | None:
 
 @harmless
 def child_starting(**_: Any) -> None:
-    if _MAIN not in os.environ:
+    if _MAIN not in current_process()._config:
         return
-    pid, process, name = os.environ[_MAIN].split(" ", 2)
-    if int(pid) != os.getpid():  # The solo pool sends this signal in the main process.
+    pid, process, name = current_process()._config[_MAIN]
+    if pid != os.getpid():  # The solo pool sends this signal in the main process.
         own = recorder("celery", parent=process)
         own.name_worker(name)
         own.start()
@@ -76,8 +74,8 @@ def stopped(**_: Any) -> None:
 
 
 @harmless
-def _status(consumer: Any) -> Json:
-    status = _load(consumer) or {}  # Even without it, the queues must hear of this worker.
+def _status(consumer: Any, loop: stacks.Caller) -> Json:
+    status = _load(consumer, loop) or {}  # Even without it, the queues must hear of this worker.
     if listener := consumer.task_consumer:  # There is none while it reconnects.
         names = [wire.name(queue.name) for queue in routing.lasting(listener.queues)]
         status["serves"] = names[: wire.MAX_QUEUES]
@@ -85,16 +83,15 @@ def _status(consumer: Any) -> Json:
 
 
 @harmless
-def _load(consumer: Any) -> Json:
+def _load(consumer: Any, loop: stacks.Caller) -> Json:
     autoscaler = getattr(consumer.controller, "autoscaler", None)
     slots = autoscaler.max_concurrency if autoscaler else consumer.pool.num_processes
-    return {"slots": slots, "holds": _holds(consumer), "excused": _is_excused(consumer)}
+    return {"slots": slots, "holds": _holds(consumer), "excused": _is_excused(consumer, loop)}
 
 
-def _is_excused(consumer: Any) -> bool:
+def _is_excused(consumer: Any, loop: stacks.Caller) -> bool:
     """Whether a rate limit or the broker keeps it from starting what it holds."""
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    modules = {f.f_globals.get("__name__") for f, _ in traceback.walk_stack(frame)}
+    modules = {stacks.module_of(frame) for frame, _ in loop.frames()}
     limited = any(bucket and bucket.contents for bucket in list(consumer.task_buckets.values()))
     return limited or not modules.isdisjoint(_BROKER_CALLS)
 
@@ -116,12 +113,20 @@ def _holds(consumer: Any) -> list[str] | None:
 
 
 def _due(consumer: Any) -> Iterator[Any]:
-    """Tasks past their ETA that a busy main process has not yet taken off its timer's heap."""
-    heap, now, places = consumer.timer.schedule._queue, time.monotonic(), [0]
+    """Tasks past their ETA that a busy main process has not yet taken off its timer."""
+    for entry in _due_entries(consumer.timer.schedule._queue, time.monotonic()):
+        yield from (arg for arg in entry.args[:1] if hasattr(arg, "request_dict"))
+
+
+def _due_entries(timers: Any, now: float) -> Iterator[Any]:
+    if isinstance(timers, set):  # Of greenlets, which get `eta` just after they are added.
+        yield from (each.entry for each in list(timers) if getattr(each, "eta", now) < now)
+        return
+    places = [0]  # It is a heap.
     for place in places:
-        if place < len(heap) and heap[place][0] <= now:
+        if place < len(timers) and timers[place][0] <= now:
             places += (2 * place + 1, 2 * place + 2)
-            yield from (arg for arg in heap[place][2].args[:1] if hasattr(arg, "request_dict"))
+            yield timers[place][2]
 
 
 @functools.cache
@@ -173,10 +178,10 @@ def _lost(request: Any, exc_info: Any, reported: bool) -> None:
         own.record("call", queue, dependency, False)
     own.record("fail", None, queue, failure)
     if not final:
-        _remember(request.id, losses)
+        remember(request.id, losses)
 
 
-def _remember(task_id: str, losses: int) -> None:
+def remember(task_id: str, losses: int) -> None:
     """A redelivered message looks the same whether it was started or only prefetched."""
     _losses[task_id] = losses
     if len(_losses) > _REMEMBERED:

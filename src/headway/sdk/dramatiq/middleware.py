@@ -116,8 +116,9 @@ class Headway(Middleware):
 
     @harmless
     def _load(self, worker: Any) -> Json:
-        prefetched = [item.message.message_id for item in list(worker.work_queue.queue)]
-        holds = {wire.name(each) for each in prefetched if not is_canary(each)}
+        items = list(worker.work_queue.queue)  # Pairs, before Dramatiq 2.
+        messages = (item[1] if isinstance(item, tuple) else item.message for item in items)
+        holds = {wire.name(each.message_id) for each in messages if not is_canary(each.message_id)}
         holds.update(list(self._running.values()))
         return {
             "slots": worker.worker_threads,
