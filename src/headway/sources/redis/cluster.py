@@ -54,13 +54,13 @@ class Cluster:
             if time.monotonic() > self._mapped_at + MAP_S:
                 self._map()
             plans = [self._plan(command) for command in commands]
-            self._deliver([outgoing for parcels, _ in plans for outgoing in parcels])
+            self._deliver([parcel for parcels, _ in plans for parcel in parcels])
         except Unreadable:
             self.close()
             raise
         replies: list[Any] = []
         for parcels, merge in plans:
-            parts = [outgoing.reply for outgoing in parcels]
+            parts = [parcel.reply for parcel in parcels]
             refusals = [part for part in parts if isinstance(part, Exception)]
             replies += (refusals[:1] or [merge(parts)]) if merge else parts
         return replies
@@ -141,32 +141,32 @@ class Cluster:
     def _deliver(self, parcels: list[_Parcel]) -> None:
         for _ in range(TRIES):
             _round_trip(parcels)
-            if not (parcels := [outgoing for outgoing in parcels if self._redirected(outgoing)]):
+            if not (parcels := [parcel for parcel in parcels if self._redirected(parcel)]):
                 return
         raise Unreadable(f"{self.place}: the cluster is moving keys that are to be read")
 
-    def _redirected(self, outgoing: _Parcel) -> bool:
-        reply = outgoing.reply
+    def _redirected(self, parcel: _Parcel) -> bool:
+        reply = parcel.reply
         if isinstance(reply, AskError):  # A MovedError is one too.
-            outgoing.node = self._node(reply.host, reply.port, outgoing.node)
-            outgoing.asking = not isinstance(reply, MovedError)
-            if not outgoing.asking:
+            parcel.node = self._node(reply.host, reply.port, parcel.node)
+            parcel.asking = not isinstance(reply, MovedError)
+            if not parcel.asking:
                 self._mapped_at = -math.inf
         return isinstance(reply, AskError | TryAgainError)
 
 
 def _round_trip(parcels: list[_Parcel]) -> None:
     sent: dict[Node, list[Command]] = defaultdict(list)
-    for outgoing in parcels:
-        sent[outgoing.node] += [("ASKING",)] * outgoing.asking + [outgoing.command]
+    for parcel in parcels:
+        sent[parcel.node] += [("ASKING",)] * parcel.asking + [parcel.command]
     for node, commands in sent.items():
         node.write(commands)
     received = {node: iter(node.read(len(commands))) for node, commands in sent.items()}
-    for outgoing in parcels:
-        replies = received[outgoing.node]
-        if outgoing.asking and isinstance(refusal := next(replies), Exception):
-            raise unreadable(outgoing.node.place, refusal, outgoing.node.address.timeout)
-        outgoing.reply = next(replies)
+    for parcel in parcels:
+        replies = received[parcel.node]
+        if parcel.asking and isinstance(refusal := next(replies), Exception):
+            raise unreadable(parcel.node.place, refusal, parcel.node.address.timeout)
+        parcel.reply = next(replies)
 
 
 def _key(command: Command) -> Word:
