@@ -1,8 +1,10 @@
 import pytest
+from aiosmtpd.controller import Controller
 
 from headway.store.database import Store
-from tests.alerts.receivers import Receiver
+from tests.alerts.receivers import Mailbox, Receiver
 from tests.incidents.bench import Bench
+from tests.support.processes import free_port
 
 
 @pytest.fixture
@@ -40,3 +42,24 @@ def bench(store, tmp_path, receiver):
     made = Bench(store, tmp_path, receiver)
     yield made
     made.crons.stop()
+
+
+@pytest.fixture
+def smtp():
+    """Start an SMTP server. Returns its mailbox, and the settings that reach it."""
+    started = []
+
+    def start(scheme="smtp", **options):
+        mailbox, port = Mailbox(), free_port()
+        started.append(Controller(mailbox, "127.0.0.1", port, ready_timeout=30, **options))
+        started[-1].start()
+        url = f"{scheme}://127.0.0.1:{port}"
+        return mailbox, {
+            "url": url,
+            "from": "Headway <hw@example.com>",
+            "to": "a@example.com",
+        }
+
+    yield start
+    for controller in started:
+        controller.stop()

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class Receiver:
             def do_POST(self):
                 answer(self)
 
-            do_GET = do_POST
+            do_GET = do_CONNECT = do_POST
 
             def log_message(self, *args):
                 pass
@@ -86,3 +87,26 @@ class Receiver:
                 request.send_header(name, str(value))
             request.end_headers()
             request.wfile.write(words.encode())
+
+
+class Mailbox:
+    """An SMTP server's handler. `refusals` has the answers to recipients, by local part."""
+
+    def __init__(self):
+        self.taken = []
+        self.refusals = {"nobody": "550 no such user", "full": "452 later"}
+
+    def subjects(self, who):
+        """Up to the first full stop."""
+        mails = (each for each in self.taken if f"{who}@example.com" in each.rcpt_tos)
+        return [message_from_bytes(mail.content)["Subject"].partition(".")[0] for mail in mails]
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if refusal := self.refusals.get(address.split("@")[0]):
+            return refusal
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        self.taken.append(envelope)
+        return "250 OK"

@@ -6,7 +6,6 @@ import ssl
 
 import pytest
 import trustme
-from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from msgspec.structs import replace
 
@@ -16,7 +15,6 @@ from headway.alerts.registry import channel_type
 from headway.config.load import load_config
 from headway.model.alerts import Message
 from headway.model.settings import UnusableInput
-from tests.support.processes import free_port
 
 LINK = "https://headway.example.com/incidents/7"
 PLAIN = Message(
@@ -164,44 +162,6 @@ def test_the_heartbeat_is_sent_only_while_headway_is_well(receiver, caplog):
     assert "cannot be pinged: HTTP 404 no ***" in caplog.text
 
 
-class Mailbox:
-    def __init__(self):
-        self.taken = []
-
-    async def handle_RCPT(self, server, session, envelope, address, options):
-        if refusal := {"nobody": "550 no such user", "full": "452 later"}.get(
-            address.split("@")[0]
-        ):
-            return refusal
-        envelope.rcpt_tos.append(address)
-        return "250 OK"
-
-    async def handle_DATA(self, server, session, envelope):
-        self.taken.append(envelope)
-        return "250 OK"
-
-
-@pytest.fixture
-def smtp():
-    """Start an SMTP server. Returns its mail, and the settings that reach it."""
-    started = []
-
-    def start(scheme="smtp", **options):
-        mailbox, port = Mailbox(), free_port()
-        started.append(Controller(mailbox, "127.0.0.1", port, ready_timeout=30, **options))
-        started[-1].start()
-        url = f"{scheme}://127.0.0.1:{port}"
-        return mailbox.taken, {
-            "url": url,
-            "from": "Headway <hw@example.com>",
-            "to": "a@example.com",
-        }
-
-    yield start
-    for controller in started:
-        controller.stop()
-
-
 @pytest.fixture
 def tls(tmp_path):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -211,27 +171,30 @@ def tls(tmp_path):
 
 
 def test_mail(smtp):
-    taken, settings = smtp()
+    mailbox, settings = smtp()
     send("email", **settings)
     send("email", AWKWARD, **settings)
     plain, awkward = (
-        email.message_from_bytes(e.content, policy=email.policy.default) for e in taken
+        email.message_from_bytes(e.content, policy=email.policy.default) for e in mailbox.taken
     )
     assert plain["Subject"] == "shop/mail: critical. The oldest of 120 jobs has waited 40 min."
     assert plain.get_content().splitlines() == [*TEXT.splitlines(), "", LINK]
     assert awkward["Subject"].startswith("shop/<!channel> *é*  Bcc: x@example.com")
     assert (awkward["Bcc"], awkward.get_content_type()) == (None, "text/plain")
-    assert [(e.mail_from, e.rcpt_tos) for e in taken] == [("hw@example.com", ["a@example.com"])] * 2
+    assert [(e.mail_from, e.rcpt_tos) for e in mailbox.taken] == [
+        ("hw@example.com", ["a@example.com"])
+    ] * 2
 
 
 def test_mail_refusals(smtp):
-    taken, settings = smtp()
+    mailbox, settings = smtp()
     error = failure("email", **settings | {"to": "nobody@example.com"})
     assert (str(error), error.permanent) == ("nobody@example.com: 550 no such user", True)
     assert not failure("email", **settings | {"to": "full@example.com"}).permanent
-    assert failure("email", **settings | {"to": ("a@example.com", "nobody@example.com")}).partial
+    to = ("a@example.com", "nobody@example.com", "Full <full@example.com>")
+    assert failure("email", **settings | {"to": to}).deferred == ("full@example.com",)
     assert "offers no STARTTLS" in str(failure("email", **settings, username="me", password="pw"))
-    assert len(taken) == 1
+    assert len(mailbox.taken) == 1
 
 
 @pytest.mark.filterwarnings("ignore:Session.login_data")
@@ -243,13 +206,13 @@ def test_mail_over_tls_with_a_login(smtp, tls, tmp_path, monkeypatch, scheme):
     options = {"tls_context": tls, "require_starttls": True, "auth_required": True}
     if scheme == "smtps":
         options = {"ssl_context": tls, "auth_require_tls": False}
-    taken, settings = smtp(scheme, authenticator=check, **options)
+    mailbox, settings = smtp(scheme, authenticator=check, **options)
     settings |= {"username": "me", "password": "p@ss/word"}
     assert "certificate verify failed" in str(failure("email", **settings))
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     assert failure("email", **settings | {"password": "wrong"}).permanent
     send("email", **settings)
-    assert len(taken) == 1
+    assert len(mailbox.taken) == 1
 
 
 HOOK = '[alerts.a]\nkind = "webhook"\nurl = "https://example.com/s3cret"\n'

@@ -146,3 +146,26 @@ def test_nothing_stays_pending_for_ever(bench):
         "old": ("failed", "the channel left the config"),
         "ops": ("failed", "given up after 3 days: HTTP 503"),
     }
+
+
+def test_an_acknowledgement_in_pagerduty_swallows_nothing_worse_or_new(bench):
+    pager = f'[alerts.pd]\nkind = "pagerduty"\nrouting_key = "k"\nurl = "{bench.receiver.url}/pd"'
+    bench.start(pager)
+    bench.poll(3, mail=finding("stalled", "warning"))
+    bench.poll(1, mail=STALLED)
+    bench.start(pager)
+    bench.poll(4, mail=MAIL_API)
+    bench.poll(CALM, mail=finding("dependency", "warning", "mail-api"))
+    bench.poll(CALM, mail=None)
+    # Somebody acknowledges each alert at once, so only a key that is not open pages.
+    open_keys, pages, still_open = set(), [], []
+    for event in bench.bodies("/pd"):
+        if event["event_action"] == "resolve":
+            open_keys.discard(event["dedup_key"])
+        elif event["dedup_key"] not in open_keys:
+            open_keys.add(event["dedup_key"])
+            pages.append(f"{event['payload']['severity']} {event['payload']['class']}")
+        still_open.append(len(open_keys))
+    assert pages == ["warning stalled", "critical stalled", "critical dependency"]
+    assert set(still_open[still_open.index(0) :]) == {0}
+    assert max(still_open) == 2

@@ -1,10 +1,8 @@
 """What every kind of channel has in common."""
 
 import re
-import threading
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -14,18 +12,24 @@ from headway.model.durations import Duration, say_duration
 from headway.model.incidents import Level, OpenIncident
 from headway.model.redaction import redact
 from headway.model.settings import Settings
+from headway.plumbing.deadline import within
 
 
 class Undelivered(Exception):
     """The message did not arrive. Unless it is `permanent`, a later try may work."""
 
     def __init__(
-        self, reason: str, *, permanent: bool = False, partial: bool = False, wait: float = 0.0
+        self,
+        reason: str,
+        *,
+        permanent: bool = False,
+        deferred: tuple[str, ...] | None = None,
+        wait: float = 0.0,
     ) -> None:
         super().__init__(reason)
         self.permanent = permanent
-        self.partial = partial
-        """Some of the recipients have it."""
+        self.deferred = deferred
+        """Set if some recipients have the message: those of the rest who may take it later."""
         self.wait = wait
         """How long the receiver asks to be left alone."""
 
@@ -35,6 +39,8 @@ class Outgoing(NamedTuple):
     id: str
     """The same on every attempt, so that a receiver can drop repeats."""
     link: str
+    only: tuple[str, ...] = ()
+    """If set, it is for these of the channel's recipients alone."""
 
 
 class Channel(Settings, frozen=True, kw_only=True):
@@ -61,6 +67,11 @@ class Channel(Settings, frozen=True, kw_only=True):
         """All that must never be shown."""
 
     @property
+    def recipients(self) -> tuple[str, ...]:
+        """Where a message goes to several, of whom each may refuse it."""
+        return ()
+
+    @property
     def longest_attempt(self) -> float:
         return 3 * self.timeout
 
@@ -77,27 +88,20 @@ class Channel(Settings, frozen=True, kw_only=True):
 
     def send(self, outgoing: Outgoing) -> None:
         """Raises Undelivered, in bounded time and with no secret in its text."""
-        outcome: Future[None] = Future()
+        attempt(lambda: self.transmit(outgoing), self.longest_attempt, self.secrets())
 
-        def attempt() -> None:
-            try:
-                self.transmit(outgoing)
-            except Undelivered as error:
-                outcome.set_exception(error)
-            except Exception as error:
-                outcome.set_exception(Undelivered(f"{type(error).__name__}: {error}"))
-            else:
-                outcome.set_result(None)
 
-        # A socket's timeout ends neither a name lookup nor a reply that trickles in for ever.
-        threading.Thread(target=attempt, daemon=True).start()
-        try:
-            outcome.result(self.longest_attempt)
-        except TimeoutError:
-            raise Undelivered(f"no answer within {say_duration(self.longest_attempt)}") from None
-        except Undelivered as error:
-            error.args = (scrub(str(error), self.secrets()),)
-            raise error from None
+def attempt(send: Callable[[], object], seconds: float, secrets: Iterable[str | None]) -> None:
+    """Whatever goes wrong, it raises Undelivered within that time, without the secrets."""
+    try:
+        within(seconds, send)
+    except TimeoutError:
+        raise Undelivered(f"no answer within {say_duration(seconds)}") from None
+    except Undelivered as error:
+        error.args = (scrub(str(error), secrets),)
+        raise error from None
+    except Exception as error:
+        raise Undelivered(scrub(f"{type(error).__name__}: {error}", secrets)) from None
 
 
 def url_problems(key: str, url: str) -> Iterator[tuple[str, str]]:

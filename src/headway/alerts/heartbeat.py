@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from headway.alerts.channel import Undelivered, scrub, url_secrets
+from headway.alerts.channel import Undelivered, attempt, url_secrets
 from headway.alerts.http import request
 
 log = logging.getLogger("headway")
@@ -21,11 +21,13 @@ class Heartbeat:
         if self._problems():
             return
         try:
-            request("GET", self._url, TIMEOUT_S)
+            attempt(self._ping, 3 * TIMEOUT_S, url_secrets(self._url))
         except Undelivered as error:
             if not self._failing:
-                reason = scrub(str(error), url_secrets(self._url))
-                log.warning("server.heartbeat_url cannot be pinged: %s", reason)
+                log.warning("server.heartbeat_url cannot be pinged: %s", error)
             self._failing = True
         else:
             self._failing = False
+
+    def _ping(self) -> None:
+        request("GET", self._url, TIMEOUT_S)

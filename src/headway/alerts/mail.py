@@ -32,6 +32,10 @@ class _Email(Channel, frozen=True, kw_only=True):
 
     @property
     def recipients(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(parseaddr(each)[1] for each in self._mailboxes))
+
+    @property
+    def _mailboxes(self) -> tuple[str, ...]:
         return (self.to,) if isinstance(self.to, str) else self.to
 
     def problems(self) -> Iterator[tuple[str, str]]:
@@ -42,9 +46,9 @@ class _Email(Channel, frozen=True, kw_only=True):
             yield "", "give both username and password, or neither"
         elif not "".join(self._login()).isascii():
             yield "", "username and password must be ASCII"
-        if not self.recipients:
+        if not self._mailboxes:
             yield "to", "is empty"
-        for key, address in [("from", self.sender), *(("to", each) for each in self.recipients)]:
+        for key, address in [("from", self.sender), *(("to", each) for each in self._mailboxes)]:
             if not _MAILBOX.fullmatch(address):
                 yield key, f"{address[:100]!r} is not one address, such as ops@example.com"
 
@@ -55,7 +59,9 @@ class _Email(Channel, frozen=True, kw_only=True):
         try:
             with closing(self._connect()) as server:
                 self._sign_in(server)
-                refused = server.send_message(self._compose(outgoing))
+                refused = server.send_message(
+                    self._compose(outgoing), to_addrs=outgoing.only or self.recipients
+                )
                 # The mail is taken: a bad goodbye must not get it sent again.
                 with suppress(OSError):
                     server.quit()
@@ -68,7 +74,8 @@ class _Email(Channel, frozen=True, kw_only=True):
             reason = f"{urlsplit(self.url).hostname}: {error.strerror or error}"
             raise Undelivered(reason, permanent=permanent) from None
         if refused:
-            raise Undelivered(str(_refusal(refused)), partial=True)
+            deferred = tuple(who for who, (code, _) in refused.items() if code < 500)
+            raise Undelivered(str(_refusal(refused)), deferred=deferred)
 
     def _login(self) -> tuple[str, str]:
         url = urlsplit(self.url)
@@ -101,7 +108,7 @@ class _Email(Channel, frozen=True, kw_only=True):
         # "=?" would be read as the start of an encoded word, which can hold anything.
         mail["Subject"] = text.cut(text.headline(message), 200).replace("=?", "= ?")
         mail["From"] = self.sender
-        mail["To"] = ", ".join(self.recipients)
+        mail["To"] = ", ".join(self._mailboxes)
         mail["Date"] = formatdate(message.at)
         mail["Message-ID"] = f"<{outgoing.id}@{domain}>"
         mail["References"] = f"<incident-{message.incident_id}.{message.opened_at:.0f}@{domain}>"

@@ -25,25 +25,34 @@ class OwnAlarm:
         self._untrue_since: float | None = None
         """Since when what the channel has been told is seen not to hold."""
         self._delivery_id, self._attempts = str(uuid.uuid4()), 0
+        self._owed: Outgoing | None = None
+        """The last message, to those of the recipients who have yet to take it."""
 
     def step(self) -> float | None:
         problems = self._problems()
         if bool(problems) == bool(self._told):
             self._untrue_since = None
-            return None
+            return self._send(self._owed) if self._owed else None
         self._untrue_since = self._untrue_since or time.monotonic()
         if time.monotonic() - self._untrue_since < self._hold:
             return None
         message = _resolved(self._told) if self._told else _opened(problems)
+        return self._send(Outgoing(message, self._delivery_id, self._link))
+
+    def _send(self, outgoing: Outgoing) -> float | None:
+        deferred: tuple[str, ...] = ()
         try:
-            self._channel.send(Outgoing(message, self._delivery_id, self._link))
+            self._channel.send(outgoing)
         except Undelivered as error:
             self._attempts += 1
             if self._attempts == 1:
                 log.error("the alert about Headway itself was not delivered: %s", error)
-            return max(backoff(self._attempts), error.wait)
-        self._told, self._untrue_since = None if self._told else message, None
-        self._delivery_id, self._attempts = str(uuid.uuid4()), 0
+            if error.deferred is None and not (outgoing.only and error.permanent):
+                return max(backoff(self._attempts), error.wait)
+            deferred = error.deferred or ()
+        self._owed = outgoing._replace(only=deferred) if deferred else None
+        self._told = outgoing.message if outgoing.message.event == "opened" else None
+        self._untrue_since, self._delivery_id, self._attempts = None, str(uuid.uuid4()), 0
         return None
 
 

@@ -17,6 +17,7 @@ log = logging.getLogger("headway")
 IDLE_S = 5.0
 LONGEST_BACKOFF_S = 60.0
 GIVE_UP_S = 3 * 86400
+BEHIND = "an earlier message has yet to arrive"
 
 
 def backoff(attempts: int) -> float:
@@ -54,6 +55,9 @@ class Sender:
     def _claim(self, pending: Pending, now: float) -> Pending | None:
         message = pending.message
         with self._store.write() as db:
+            if pending.recipient and pending.recipient not in self._channel.recipients:
+                outbox.finish(db, pending, "dropped", "its recipient left the config", now)
+                return None
             # If its opening was refused, the channel has heard nothing of the incident.
             if not outbox.has(db, self._name, message.incident_id, ["delivered"]):
                 if message.event == "resolved":
@@ -66,17 +70,45 @@ class Sender:
     def _attempt(self, pending: Pending, now: float) -> None:
         message, began = pending.message, time.monotonic()
         link = f"{self._public_url}/incidents/{message.incident_id}"
+        behind: set[str] = set()
         try:
-            self._channel.send(Outgoing(message, pending.id, link))
+            only, behind = self._recipients(pending)
+            self._channel.send(Outgoing(message, pending.id, link, only))
         except Undelivered as error:
-            self._failed(pending, error, now + time.monotonic() - began)
+            self._failed(pending, error, behind, now + time.monotonic() - began)
         else:
-            self._finish(pending, "delivered", None, now + time.monotonic() - began)
+            self._delivered(pending, None, behind, now + time.monotonic() - began)
 
-    def _failed(self, pending: Pending, error: Undelivered, now: float) -> None:
-        if error.partial:
-            self._finish(pending, "delivered", str(error), now)
-        elif error.permanent:
+    def _recipients(self, pending: Pending) -> tuple[tuple[str, ...], set[str]]:
+        """Who is sent it now, and who must first get an earlier message. Raises Undelivered."""
+        everybody = self._channel.recipients
+        if pending.recipient or not everybody:
+            return (pending.recipient,) if pending.recipient else (), set()
+        with self._store.read() as db:
+            behind = outbox.behind(db, self._name, pending.message.target) & set(everybody)
+        if not (ready := tuple(each for each in everybody if each not in behind)):
+            raise Undelivered(BEHIND)
+        return ready, behind
+
+    def _delivered(
+        self, pending: Pending, error: Undelivered | None, behind: set[str], now: float
+    ) -> None:
+        """Each recipient who is still owed it gets a row to itself."""
+        message, reason = pending.message, str(error) if error else None
+        # Reminders do not pile up behind a full mailbox.
+        owed = {} if message.reminder else {each: f"{each}: {BEHIND}" for each in sorted(behind)}
+        owed |= dict.fromkeys(error.deferred or () if error else (), reason or "")
+        with self._store.write() as db:
+            if outbox.finish(db, pending, "delivered", reason, now):
+                for recipient, why in owed.items():
+                    outbox.add(db, self._name, message, recipient, why, now + backoff(1))
+        self._log(pending, "delivered", reason)
+
+    def _failed(self, pending: Pending, error: Undelivered, behind: set[str], now: float) -> None:
+        if error.deferred is not None:
+            self._delivered(pending, error, behind, now)
+        # Those who were left out have not refused it.
+        elif error.permanent and not behind:
             self._finish(pending, "failed", str(error), now)
         elif now - pending.message.at > GIVE_UP_S and pending.attempts >= 10:
             self._finish(pending, "failed", f"given up after 3 days: {error}", now)
@@ -94,6 +126,9 @@ class Sender:
     ) -> None:
         with self._store.write() as db:
             outbox.finish(db, pending, state, error, now)
+        self._log(pending, state, error)
+
+    def _log(self, pending: Pending, state: DeliveryState, error: str | None) -> None:
         if error:
             log.error("%s: %s: %s", self._about(pending), state, error)
         else:

@@ -68,7 +68,9 @@ def _next(channel: Channel, thread: Thread, group: Sequence[OpenIncident], now: 
     is_new |= thread.last.drill and not any(incident.drill for incident in wanted)
     # Queues that share a dependency recover one by one, and that is not worth a message each.
     if is_new or rise > 0 or (rise < 0 and len(thread.members) == 1):
-        return Turn(_told(thread, wanted, "changed", now), True)
+        told = _told(thread, wanted, "changed", now)
+        escalations = told.last.escalations + (rise >= 0)
+        return Turn(replace(told, last=replace(told.last, escalations=escalations)), True)
     if any(incident.acknowledged for incident in wanted):
         return Turn(replace(thread, muted=True), False)
     if thread.muted or (channel.remind is not None and now - thread.last.at >= channel.remind):
@@ -102,6 +104,7 @@ def _told(thread: Thread | None, group: Sequence[OpenIncident], event: Event, no
         opened_at=first.opened_at if first else lead.opened_at,
         at=now,
         drill=lead.drill,
+        escalations=first.escalations if first else 0,
     )
     topics = frozenset(each.problem.topic for each in group)
     if thread:

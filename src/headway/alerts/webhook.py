@@ -26,6 +26,7 @@ class Webhook(Channel, frozen=True, kw_only=True):
 
     def transmit(self, outgoing: Outgoing) -> None:
         fields = msgspec.structs.asdict(outgoing.message)
+        del fields["escalations"]
         times = {key: datetime.fromtimestamp(fields[key], UTC) for key in ("opened_at", "at")}
         body = msgspec.json.encode(
             fields | times | {"delivery_id": outgoing.id, "link": outgoing.link}

@@ -8,7 +8,7 @@ from headway.model.status import Evidence
 
 
 class Message(Struct, frozen=True, kw_only=True):
-    """Its fields are the body of a webhook."""
+    """Its fields are the body of a webhook, except for `escalations`."""
 
     event: Event
     incident_id: int
@@ -26,6 +26,8 @@ class Message(Struct, frozen=True, kw_only=True):
     reminder: bool = False
     drill: bool = False
     test: bool = False
+    escalations: int = 0
+    """How often its thread has got worse, or shown a new cause that is no milder."""
 
     @property
     def link_text(self) -> str:

@@ -39,7 +39,7 @@ class Caller(threading.Thread):
         before, sent_at = self.canary, time.time()
         self.canary = replace(before, stage="calling", due_at=before.due_at or sent_at)
         try:
-            if N8N_EARLY in request("GET", self._url, self._limits.horizon, read=200):
+            if N8N_EARLY in request("GET", self._url, self._limits.horizon, read=200, direct=True):
                 raise Undelivered('the webhook must respond "When Last Node Finishes"')
         except Undelivered as error:
             self.canary = replace(self.canary, error=scrub(str(error), url_secrets(self._url)))

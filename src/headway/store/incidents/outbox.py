@@ -27,6 +27,8 @@ class Pending(NamedTuple):
     attempts: int
     due_at: float
     message: Message
+    recipient: str | None
+    """The one recipient that it is owed to; None for all."""
 
 
 def open_threads(db: sa.Connection) -> dict[str, list[Thread]]:
@@ -48,7 +50,14 @@ def drop_thread(db: sa.Connection, channel: str, thread: int) -> None:
     db.execute(threads.delete().where(threads.c.channel == channel, threads.c.id == thread))
 
 
-def add(db: sa.Connection, channel: str, message: Message) -> None:
+def add(
+    db: sa.Connection,
+    channel: str,
+    message: Message,
+    recipient: str | None = None,
+    error: str | None = None,
+    due_at: float = 0.0,
+) -> None:
     insert = outbox.insert().values(
         id=str(uuid.uuid4()),
         channel=channel,
@@ -58,28 +67,47 @@ def add(db: sa.Connection, channel: str, message: Message) -> None:
         state="pending",
         attempts=0,
         created_at=message.at,
-        due_at=0.0,
+        due_at=due_at,
+        recipient=recipient,
+        error=error and storable(error),
         body=msgpack.encode(message),
     )
     db.execute(insert)
 
 
 def has(db: sa.Connection, channel: str, thread: int, states: Iterable[DeliveryState]) -> bool:
-    """Whether any message of the thread is in one of these states."""
+    """Whether any message of the thread is in one of these states, for the channel as a whole."""
     found = sa.exists().where(
-        outbox.c.thread == thread, outbox.c.channel == channel, outbox.c.state.in_(states)
+        outbox.c.thread == thread,
+        outbox.c.channel == channel,
+        outbox.c.state.in_(states),
+        outbox.c.recipient.is_(None),
     )
     return bool(db.scalar(sa.select(found)))
 
 
+def behind(db: sa.Connection, channel: str, target: str) -> set[str]:
+    """The recipients who are still owed a message about the target that the others have."""
+    query = sa.select(outbox.c.recipient).where(
+        _PENDING, outbox.c.channel == channel, outbox.c.target == target
+    )
+    return set(filter(None, db.scalars(query)))
+
+
 def next_pending(db: sa.Connection, channel: str) -> Pending | None:
-    """The one that is due first. Those about one target never overtake each other."""
+    """The one that is due first. Those about one target never overtake each other.
+
+    What is owed to a single recipient holds up nobody else.
+    """
     heads = sa.select(sa.func.min(outbox.c.seq)).where(_PENDING, outbox.c.channel == channel)
-    query = outbox.select().where(outbox.c.seq.in_(heads.group_by(outbox.c.target).correlate(None)))
+    heads = heads.group_by(outbox.c.target, outbox.c.recipient).correlate(None)
+    query = outbox.select().where(outbox.c.seq.in_(heads))
     row = db.execute(query.order_by(outbox.c.due_at, outbox.c.seq).limit(1)).first()
     if row is None:
         return None
-    return Pending(row.seq, row.id, row.attempts, row.due_at, _decode_message(row.body))
+    return Pending(
+        row.seq, row.id, row.attempts, row.due_at, _decode_message(row.body), row.recipient
+    )
 
 
 def claim(db: sa.Connection, pending: Pending, until: float) -> bool:
@@ -98,9 +126,11 @@ def claim(db: sa.Connection, pending: Pending, until: float) -> bool:
 
 def finish(
     db: sa.Connection, pending: Pending, state: DeliveryState, error: str | None, now: float
-) -> None:
+) -> bool:
+    """False if another server has finished it."""
     update = outbox.update().where(outbox.c.seq == pending.seq, _PENDING)
-    db.execute(update.values(state=state, error=error and storable(error), finished_at=now))
+    done = update.values(state=state, error=error and storable(error), finished_at=now)
+    return db.execute(done).rowcount == 1
 
 
 def postpone(db: sa.Connection, pending: Pending, error: str, due_at: float) -> None:
