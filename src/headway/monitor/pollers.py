@@ -8,14 +8,16 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from headway import sources
 from headway.model.canary import CanaryRows
 from headway.model.databases import scheme_of
+from headway.model.durations import say_duration
 from headway.model.readings import Reading
 from headway.model.redaction import redact
 from headway.sources.base import SourceSettings, Unreadable
+from headway.sources.load import Pace, metered
 
 log = logging.getLogger("headway")
 
@@ -28,6 +30,8 @@ class Poll(Struct, frozen=True):
     poller: "Poller"
     at: float
     result: Reading | dict[str, SourceSettings] | Unreadable
+    interval_s: float = 0.0
+    """As in a Reading, and for a poll that failed too."""
 
 
 def timeout_for(poll: float) -> float:
@@ -51,6 +55,10 @@ class Poller(threading.Thread, ABC):
     def fetch(self, now: float) -> Reading | dict[str, SourceSettings] | None:
         """One read; None if there is nothing to tell."""
 
+    @property
+    def cost_advice(self) -> str:
+        return ""
+
     def hung(self) -> Unreadable | None:
         """Some clients wait for ever on a frozen server, whatever timeout they are given."""
         began = self._began
@@ -62,14 +70,33 @@ class Poller(threading.Thread, ABC):
         self._stopping.set()
 
     def run(self) -> None:
+        pace = Pace(self.poll)
         while not self._stopping.is_set():
             self._began, now = time.monotonic(), time.time()
-            result = self._try(now)
+            with metered() as meter:
+                result = self._try(now)
+            interval = pace.interval_after(meter)
             # What a read that hung brings back is stale by now.
             if result is not None and (isinstance(result, Unreadable) or not self.hung()):
-                self._deliver(Poll(self, now, result))
+                poll = Poll(self, now, result)
+                self._deliver(self._put_off(poll, interval) if interval > self.poll else poll)
             spent, self._began = time.monotonic() - self._began, None
-            self._stopping.wait(max(self.poll - spent, self.poll / 4))
+            self._stopping.wait(max(interval - spent, self.poll / 4))
+
+    def _put_off(self, poll: Poll, interval: float) -> Poll:
+        result = poll.result
+        if isinstance(result, Reading):
+            note = (
+                "To keep under 5% of one of the server's cores, Headway reads this source about "
+                f"every {say_duration(interval)}."
+            )
+            notes = dict.fromkeys(filter(None, (*result.notes, note, self.cost_advice)))
+            result = structs.replace(result, notes=tuple(notes), interval_s=interval)
+        elif isinstance(result, Unreadable):
+            # With no figure, so that the same fault keeps the same words.
+            note = "Headway tries less often, to keep under 5% of one of the server's cores"
+            result = Unreadable(f"{result} ({note})", result.hop)
+        return Poll(self, poll.at, result, interval)
 
     def _try(self, now: float) -> Reading | dict[str, SourceSettings] | Unreadable | None:
         try:
@@ -92,6 +119,10 @@ class SourcePoller(Poller):
         self.kind = settings.kind
         self.named: Collection[str] = ()
         self._source = sources.open_source(settings, self.timeout)
+
+    @property
+    def cost_advice(self) -> str:
+        return self._source.cost_advice
 
     def leave_out(self, rows: CanaryRows) -> None:
         self._source.canary_rows = rows

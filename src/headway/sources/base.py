@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from headway.model.canary import CanaryRows
 from headway.model.readings import Reading
@@ -23,11 +23,25 @@ class SourceSettings(Settings, frozen=True, kw_only=True):
         return self.kind
 
 
+Hop = Literal[
+    "name lookup failed",
+    "connection refused",
+    "TLS failed",
+    "login refused",
+    "permission denied",
+    "locked",
+    "timed out",
+    "connection lost",
+    "failed",
+]
+
+
 class Unreadable(Exception):
     """The source cannot be read. The message says which hop failed, and holds no password."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, hop: Hop = "failed") -> None:
         super().__init__(redact(message))
+        self.hop = hop
 
 
 class Source(ABC):
@@ -36,6 +50,8 @@ class Source(ABC):
     settings_type: ClassVar[type[SourceSettings]]
     canary_rows = CanaryRows()
     """Rows to leave out of every figure. A monitor that writes canaries sets its own."""
+    cost_advice = ""
+    """What would make a read lighter for the server, as a sentence."""
 
     @abstractmethod
     def __init__(self, settings: SourceSettings, timeout: float) -> None:

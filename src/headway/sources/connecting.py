@@ -1,26 +1,26 @@
 """Connects within a time limit, and says which hop failed."""
 
-import re
+import socket
+import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import TypeVar
 
 from headway.model.redaction import redact
-from headway.sources.base import Unreadable
+from headway.sources.base import Hop, Unreadable
 
 T = TypeVar("T")
 
-TIMED_OUT = "timed out"
-# Drivers tell these apart only in words. The first match wins.
-_HOPS = {
-    "name lookup failed": r"not known|name resolution|resolve host|translate host|no address",
-    "connection refused": r"connection refused",
-    "login refused": r"authenticat|password|noauth|wrongpass|pg_hba|role .* does not exist",
-    "permission denied": r"permission|denied|noperm",
-    TIMED_OUT: r"timeout|timed out|interrupted|max_statement_time|execution time exceeded",
-    "TLS failed": r"\[ssl|certificate",
-    "connection lost": r"closed|reset by|broken pipe|lost connection|gone away|terminating",
+# The first that fits wins.
+_SOCKET_HOPS: dict[type[BaseException], Hop] = {
+    socket.gaierror: "name lookup failed",
+    ConnectionRefusedError: "connection refused",
+    TimeoutError: "timed out",
+    ssl.SSLEOFError: "connection lost",
+    ssl.SSLError: "TLS failed",
+    ConnectionError: "connection lost",
+    PermissionError: "permission denied",
 }
 
 
@@ -38,17 +38,25 @@ def within(timeout: float, connect: Callable[[], T]) -> T:
     return outcome.result(timeout)
 
 
-def failed_hop(error: BaseException) -> str:
-    words = f"{type(error).__name__} {_first_line(error)}"
-    return next((hop for hop, signs in _HOPS.items() if re.search(signs, words, re.I)), "failed")
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and those behind it. Drivers wrap what a socket raises in types of their own."""
+    while error:
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
 
 
-def unreadable(place: str, error: BaseException, timeout: float) -> Unreadable:
-    hop = failed_hop(error)
-    if hop == TIMED_OUT:
-        return Unreadable(f"{place}: {hop} after {timeout:g} s")
-    return Unreadable(f"{place}: {hop} ({redact(_first_line(error))[:200]})")
+def hop_by_type(error: BaseException, own: Mapping[type[BaseException], Hop] | None = None) -> Hop:
+    """What the socket said, or else what the driver's `own` types say."""
+    for hops in (_SOCKET_HOPS, own or {}):
+        for cause in causes(error):
+            for kind, hop in hops.items():
+                if isinstance(cause, kind):
+                    return hop
+    return "failed"
 
 
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]
+def unreadable(place: str, hop: Hop, error: BaseException, timeout: float) -> Unreadable:
+    if hop == "timed out":
+        return Unreadable(f"{place}: {hop} after {timeout:g} s", hop)
+    words = redact(str(error).strip().partition("\n")[0])[:200]
+    return Unreadable(f"{place}: {hop} ({words})", hop)

@@ -2,7 +2,9 @@
 
 import base64
 import re
+import ssl
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
@@ -11,13 +13,20 @@ import msgspec
 import urllib3
 from msgspec import Struct
 
-from headway.sources.base import Unreadable
-from headway.sources.connecting import unreadable, within
+from headway.sources.base import Hop, Unreadable
+from headway.sources.connecting import causes, hop_by_type, unreadable, within
+from headway.sources.load import Meter, current_meter
 from headway.sources.rabbitmq.settings import RabbitSettings, address
 
 T = TypeVar("T")
 
 MAX_BYTES = 50_000_000
+_HOPS: dict[type[BaseException], Hop] = {
+    urllib3.exceptions.NewConnectionError: "failed",
+    urllib3.exceptions.TimeoutError: "timed out",
+    urllib3.exceptions.SSLError: "TLS failed",
+    urllib3.exceptions.ProtocolError: "connection lost",
+}
 
 
 class NoAccess(Unreadable):
@@ -32,6 +41,14 @@ class Overview(Struct):
     rabbitmq_version: str
     rates_mode: str = "none"
     disable_stats: bool = False
+
+
+class _Refusal(Struct):
+    reason: str = ""
+
+
+class _Page(Struct):
+    items: list[object]
 
 
 class _Vhost(Struct):
@@ -52,7 +69,10 @@ class Api:
             # The server drops an idle connection after 5 s, just as the next poll would use it.
             "Connection": "close",
             "Content-Type": "application/json",
+            # A list of many queues or bindings shrinks to a small part.
+            "Accept-Encoding": "gzip",
         }
+        self._meter: Meter | None = None
 
     def overview(self) -> Overview:
         try:
@@ -88,9 +108,12 @@ class Api:
     def close(self) -> None:
         self._pool.clear()
 
+    def has_queues(self, vhost: str) -> bool:
+        return bool(self.get("queues", _Page, vhost, page=1, page_size=1, columns="name").items)
+
     def _may_see(self, vhost: str) -> bool:
         try:
-            self.get("queues", object, vhost, page=1, page_size=1, columns="name")
+            self.has_queues(vhost)
         except (NoAccess, Missing):
             return False
         return True
@@ -100,7 +123,13 @@ class Api:
     ) -> T:
         path = what if vhost is None else f"{what}/{quote(vhost, safe='')}"
         try:
-            status, data = within(self._timeout, partial(self._send, method, path + rest, body))
+            meter = current_meter()
+            if meter and meter is not self._meter:
+                self._meter = meter
+                with meter.trip(idle=True):
+                    within(self._timeout, partial(self._send, "GET", "whoami", None))
+            with meter.trip() if meter else nullcontext():
+                status, data = within(self._timeout, partial(self._send, method, path + rest, body))
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise self._failure(error) from None
         if status >= 300:
@@ -121,15 +150,17 @@ class Api:
         cause = next((a for a in error.args if isinstance(a, Exception)), error.__cause__ or error)
         if isinstance(error, urllib3.exceptions.SSLError) and isinstance(cause, FileNotFoundError):
             return Unreadable(f"{self.place}: there is no ca_file {self._ca_file}")
-        message = str(unreadable(self.place, cause, self._timeout))
-        if "CERTIFICATE_VERIFY_FAILED" in message and not self._ca_file:
+        hop = hop_by_type(error, _HOPS)
+        message = str(unreadable(self.place, hop, cause, self._timeout))
+        untrusted = any(isinstance(each, ssl.SSLCertVerificationError) for each in causes(cause))
+        if untrusted and not self._ca_file:
             message += ". For a private CA, set ca_file or SSL_CERT_FILE"
         elif self._guessed:
             message += (
                 ". Headway reads the management API: enable the rabbitmq_management plugin, or "
                 "set management_url if it is elsewhere"
             )
-        return Unreadable(message)
+        return Unreadable(message, hop)
 
     def _refusal(self, status: int, data: bytes, vhost: str | None) -> Unreadable:
         user = f'user "{self._address.user}"'
@@ -137,21 +168,30 @@ class Api:
             return Missing(f'{self.place}: there is no virtual host "{vhost}"')
         if status == 404:
             return Missing(f"{self.place}: answered HTTP 404")
-        if b"virtual host" in data and status in (401, 403):
+        try:
+            reason = msgspec.json.decode(data, type=_Refusal).reason
+        except msgspec.DecodeError:
+            reason = ""
+        # The API gives all of these the same status. Only a whole reason counts, since some
+        # quote the name of a queue.
+        hop: Hop = "permission denied"
+        if reason == "User not authorised to access virtual host":
             return self._no_access(vhost)
-        if refused := re.search(r"access to (\w+ '.*?') in vhost", data.decode(errors="replace")):
-            why = f"permission denied: {user} may not use the {refused[1]}; see write_url"
-        elif b"Access refused" in data:
-            why = f"permission denied: {user} may not write there; see write_url"
-        elif b"Not management user" in data:
-            why = f"permission denied: {user} needs the management tag"
-        elif b"localhost" in data and status == 401:
-            why = f"login refused: {user} may log in only from the broker's own host"
+        if refused := re.search(r"access to (\w+ '.*?') in vhost", reason):
+            why = f"{hop}: {user} may not use the {refused[1]}; see write_url"
+        elif reason == "Access refused.":
+            why = f"{hop}: {user} may not write there; see write_url"
+        elif reason == "Not management user":
+            why = f"{hop}: {user} needs the management tag"
+        elif reason == "User can only log in via localhost":
+            hop = "login refused"
+            why = f"{hop}: {user} may log in only from the broker's own host"
         elif status == 401:
-            why = f"login refused for {user}: check the name and password"
+            hop = "login refused"
+            why = f"{hop} for {user}: check the name and password"
         else:
-            why = f"answered HTTP {status}"
-        return Unreadable(f"{self.place}: {why}")
+            hop, why = "failed", f"answered HTTP {status}"
+        return Unreadable(f"{self.place}: {why}", hop)
 
     def _no_access(self, vhost: str | None) -> NoAccess:
         where = f'the virtual host "{vhost}"' if vhost else "any virtual host"
@@ -159,7 +199,8 @@ class Api:
         return NoAccess(
             f'{self.place}: permission denied: user "{user}" has no permission on {where}. '
             f"This is enough: rabbitmqctl set_permissions -p {vhost or 'VHOST'} {user} "
-            "'^$' '^$' '^$'"
+            "'^$' '^$' '^$'",
+            "permission denied",
         )
 
     def _unrecognised(self, why: str) -> Unreadable:

@@ -4,8 +4,9 @@ GET /api/overview        whether the broker keeps message counters
 GET /api/vhosts          only where the settings name none
 GET /api/queues/VHOST    counts, counters and consumers, 500 queues a page
 GET /api/bindings/VHOST  only if a queue has a dead-letter exchange: where that leads
+GET /api/whoami          to time a request that is no work
 
-A read is one request for each page. The others are repeated once a minute.
+A read is that and one request for each page. The others are repeated once a minute.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -47,8 +48,8 @@ class RabbitSource(Source):
         with closing(Api(settings, timeout)) as api:
             api.overview()
             if api.given_vhost:
-                return [settings] if list_queues(api, api.given_vhost) else []
-            used = [vhost for vhost in api.vhosts() if list_queues(api, vhost)]
+                return [settings] if api.has_queues(api.given_vhost) else []
+            used = [vhost for vhost in api.vhosts() if api.has_queues(vhost)]
         return [RabbitSettings(kind="rabbitmq", url=url, vhost=vhost) for vhost in used]
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:

@@ -3,6 +3,9 @@
 A batch is split by key, written to every master that it concerns and then read, so it takes one
 round trip however many there are. A command with several keys must keep to one slot, unless it is
 in `_spread`.
+
+redis-py's own client does not serve: it needs the right to run COMMAND, which a read-only account
+lacks, and its pipelines take no command that goes to several masters.
 """
 
 import math
@@ -16,14 +19,13 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import AskError, MovedError, TryAgainError
 
 from headway.sources.base import Unreadable
-from headway.sources.connecting import unreadable
-from headway.sources.redis.node import Command, Node, Word
+from headway.sources.redis.node import Command, Node, Word, failure
 
 MAP_S = 30
 """A new master is learnt of in this time, even if no key that we read has moved to it."""
 TRIES = 5
 _CURSOR_BITS = 64
-_KEY_AT = {"XINFO": 2, "EVAL": 3}
+_KEY_AT = {"XINFO": 2, "MEMORY": 2, "EVAL": 3}
 
 
 @dataclass
@@ -85,7 +87,7 @@ class Cluster:
     def _map_from(self, asked: Node) -> None:
         [ranges] = asked.exchange([("CLUSTER", "SLOTS")])
         if isinstance(ranges, Exception):
-            raise unreadable(asked.place, ranges, self._address.timeout)
+            raise failure(asked.place, ranges, self._address.timeout)
         owners, members = list[Node](), {self._seed}
         for first, last, *holders in sorted(ranges):
             nodes = [self._node((host or b"").decode(), port, asked) for host, port, *_ in holders]
@@ -165,7 +167,7 @@ def _round_trip(parcels: list[_Parcel]) -> None:
     for parcel in parcels:
         replies = received[parcel.node]
         if parcel.asking and isinstance(refusal := next(replies), Exception):
-            raise unreadable(parcel.node.place, refusal, parcel.node.address.timeout)
+            raise failure(parcel.node.place, refusal, parcel.node.address.timeout)
         parcel.reply = next(replies)
 
 

@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
+import redis
 from msgspec import Struct
 
 from headway.sources.base import SourceSettings
-from headway.sources.connecting import unreadable
+from headway.sources.load import Meter, current_meter
 from headway.sources.redis.address import Sentinels, parse
 from headway.sources.redis.direct import Direct
-from headway.sources.redis.node import Command, Servers, Word
+from headway.sources.redis.node import HELLO, Command, Servers, Word, failure
 from headway.sources.redis.sentinel import Sentinel
 
 SEARCH_STEP = 10_000
 SEARCH_STEPS = 20
 # What not every server or account offers, and a reading can do without.
-_OPTIONAL = ("CLIENT", "INFO", "LPOS", "PUBSUB", "XREVRANGE")
-_NOT_THERE = re.compile(r"WRONGTYPE|NOGROUP|no such key")
+_OPTIONAL = ("CLIENT", "HRANDFIELD", "INFO", "LPOS", "MEMORY", "PUBSUB", "XREVRANGE")
+# What a quick command costs Redis, in seconds. Most of it passes while we pack and parse.
+_TRIP_S, _COMMAND_S = 5e-5, 4e-6
 
 
 class RedisSettings(SourceSettings, frozen=True, kw_only=True):
@@ -63,6 +66,7 @@ class Link:
             self._servers = Direct(address)
         self.database: int = address.options.get("db", 0)
         self._timeout = timeout
+        self._meter: Meter | None = None
         self._commands: list[Command] = []
         self._replies: list[Reply] = []
 
@@ -73,20 +77,23 @@ class Link:
         self._replies.append(reply)
         return reply
 
-    def send(self) -> None:
-        """Raises Unreadable. The next call connects again."""
+    def send(self, transfer: bool = False) -> None:
+        """Raises Unreadable. The next call connects again.
+
+        The wait for a `transfer` of messages is the network's, and is not taken for Redis's work.
+        """
         commands, replies = self._commands, self._replies
         if not commands:
             return
         self._commands, self._replies = [], []
-        values = self._servers.exchange(commands)
+        values = self._exchange(commands, transfer)
         for command, reply, value in zip(commands, replies, values, strict=True):
             if not isinstance(value, Exception):
                 reply.value = reply.value if value is None else value
-            elif command[0] not in _OPTIONAL and not _NOT_THERE.search(str(value)):
+            elif not _can_do_without(command, value):
                 place = self._servers.place
                 self.close()
-                raise unreadable(place, value, self._timeout)
+                raise failure(place, value, self._timeout)
 
     def get(self, *command: Word) -> Any:
         reply = self.ask(*command)
@@ -105,6 +112,26 @@ class Link:
 
     def close(self) -> None:
         self._servers.close()
+
+    def _exchange(self, commands: list[Command], transfer: bool) -> list[Any]:
+        if not (meter := current_meter()):
+            return self._servers.exchange(commands)
+        if meter is not self._meter:
+            self._meter = meter
+            self._servers.exchange([HELLO])  # It may have to connect, or ask the Sentinels.
+            with meter.trip(idle=True):
+                self._servers.exchange([HELLO])
+        meter.known_s += _TRIP_S + len(commands) * _COMMAND_S
+        with nullcontext() if transfer else meter.trip():
+            return self._servers.exchange(commands)
+
+
+def _can_do_without(command: Command, refusal: Exception) -> bool:
+    if command[0] in _OPTIONAL or str(refusal).partition(" ")[0] in ("WRONGTYPE", "NOGROUP"):
+        return True
+    # These have no code of their own: XINFO of a missing key, and SCAN by type before Redis 6.
+    is_plain = type(refusal) is redis.ResponseError
+    return is_plain and (command[0] == "XINFO" or (command[0] == "SCAN" and "TYPE" in command))
 
 
 def text(value: bytes) -> str:

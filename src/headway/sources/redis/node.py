@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-import hiredis
 import redis
-from redis.connection import DefaultParser
-from redis.exceptions import AskError, MovedError, TryAgainError
+from redis.exceptions import AskError, MovedError, NoPermissionError, TryAgainError
 
-from headway.sources.connecting import unreadable, within
+from headway.sources.base import Hop, Unreadable
+from headway.sources.connecting import hop_by_type, unreadable, within
 from headway.sources.redis.address import Address
 
 Word = str | bytes | int | float
@@ -20,6 +19,14 @@ _REDIRECTS: dict[str, type[Exception]] = {
     "ASK": AskError,
     "MOVED": MovedError,
     "TRYAGAIN": TryAgainError,
+}
+_HOPS: dict[type[BaseException], Hop] = {
+    redis.AuthenticationError: "login refused",
+    redis.AuthenticationWrongNumberOfArgsError: "login refused",
+    NoPermissionError: "permission denied",
+    redis.TimeoutError: "timed out",
+    redis.BusyLoadingError: "failed",
+    redis.ConnectionError: "connection lost",
 }
 
 
@@ -48,25 +55,24 @@ class Node:
     def write(self, commands: Sequence[Command]) -> None:
         with self._talking():
             self._connection = self._connection or within(self.address.timeout, self._connect)
-            packed = map(hiredis.pack_command, commands)  # type: ignore[arg-type]
-            self._connection.send_packed_command([b"".join(packed)])
+            self._connection.send_packed_command(self._connection.pack_commands(commands))
 
     def read(self, count: int) -> list[Any]:
-        # Past redis-py, which spends several times as much on a reply as the parser itself.
-        reader = hiredis.Reader(redis.InvalidResponse, _refusal, notEnoughData=...)
-        replies: list[Any] = []
         with self._talking():
-            while len(replies) < count:
-                if not (data := self._connection._sock.recv(65536)):
-                    raise redis.ConnectionError("Connection closed by server.")
-                reader.feed(data)
-                replies += iter(reader.gets, ...)
-        return replies
+            return [self._reply() for _ in range(count)]
 
     def close(self) -> None:
         if self._connection:
             self._connection.disconnect()
         self._connection = None
+
+    def _reply(self) -> Any:
+        """Raises what no command would get past, such as LOADING or NOAUTH."""
+        try:
+            return self._connection.read_response()
+        except redis.ResponseError as refusal:
+            code, _, rest = str(refusal).partition(" ")
+            return _REDIRECTS[code](rest) if code in _REDIRECTS else refusal
 
     def _connect(self) -> Any:
         connection = self.address.connection()
@@ -79,18 +85,11 @@ class Node:
             yield
         except (redis.RedisError, OSError) as error:
             self.close()
-            raise unreadable(self.place, error, self.address.timeout) from None
+            raise failure(self.place, error, self.address.timeout) from None
 
 
-def _refusal(words: str) -> Exception:
-    """Raises what no command would get past, such as LOADING or NOAUTH."""
-    code, _, rest = words.partition(" ")
-    if code in _REDIRECTS:
-        return _REDIRECTS[code](rest)
-    error: Exception = DefaultParser.parse_error(words)  # type: ignore[no-untyped-call]
-    if not isinstance(error, redis.ResponseError):
-        raise error
-    return error
+def failure(place: str, error: BaseException, timeout: float) -> Unreadable:
+    return unreadable(place, hop_by_type(error, _HOPS), error, timeout)
 
 
 HELLO: Command = ("HELLO", 2)

@@ -13,9 +13,8 @@ from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from headway.sources.base import Unreadable
-from headway.sources.connecting import unreadable
 from headway.sources.redis.address import Address, Sentinels
-from headway.sources.redis.node import HELLO, Command, Node, fields
+from headway.sources.redis.node import HELLO, Command, Node, failure, fields
 
 TRUST_S = 0.5
 """How long the Sentinels' answer is good for: about one poll's round trips."""
@@ -88,7 +87,7 @@ class Sentinel:
         if answers:
             return max(answers)
         places = ", ".join(address.place for address in addresses)
-        silence = unreadable(f"Sentinel at {places}", TimeoutError(), timeout)
+        silence = failure(f"Sentinel at {places}", TimeoutError(), timeout)
         raise Unreadable("; ".join(sorted(map(str, errors or [silence]))))
 
 
@@ -109,5 +108,5 @@ def _ask(address: Address, name: str | None) -> Elected:
 def _get(node: Node, *words: str) -> Any:
     [reply] = node.exchange([("SENTINEL", *words)])
     if isinstance(reply, Exception):
-        raise unreadable(node.place, reply, node.address.timeout)
+        raise failure(node.place, reply, node.address.timeout)
     return reply

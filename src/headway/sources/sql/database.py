@@ -4,16 +4,22 @@ import os
 import socket
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from headway.model.databases import DRIVERS, MYSQL, SQLITE, driver_for
-from headway.sources.base import Unreadable
-from headway.sources.connecting import TIMED_OUT, failed_hop, unreadable, within
+from headway.sources.base import Hop, Unreadable
+from headway.sources.connecting import unreadable, within
+from headway.sources.load import current_meter
+from headway.sources.sql.errors import hop_of, hop_of_postgres_login
+
+PROBE_EVERY = 8
+"""After so many queries a poll times an idle round trip, since latency varies as it goes on."""
 
 
 class TooSlow(Unreadable):
@@ -56,6 +62,7 @@ class Database:
         self._connection: sa.Connection | None = None
         self._late = threading.Event()
         self._inode = 0
+        self._is_idle = False
 
     @property
     def connection(self) -> sa.Connection:
@@ -77,22 +84,32 @@ class Database:
             self._connection = self._connection or within(self._timeout, self._connect)
             with self._deadline():
                 for statement in beginning():
-                    self._run(statement)
+                    self._run_idle(statement)
                 begun = True
                 yield
-                self._run(ending)
+                self._run_idle(ending)
         except (sa.exc.SQLAlchemyError, OSError) as error:
             self.close()
-            cause = getattr(error, "orig", None) or error
-            problem = unreadable(self.place, cause, self._timeout)
-            slow = begun and failed_hop(cause) == TIMED_OUT
-            raise (TooSlow(*problem.args) if slow else problem) from None
+            hop = hop_of(error)
+            problem = unreadable(self.place, hop, getattr(error, "orig", error), self._timeout)
+            if begun:
+                self._settle_last_wait(hop)
+            raise (
+                TooSlow(str(problem), hop) if begun and hop == "timed out" else problem
+            ) from None
         except BaseException:
             self.close()
             raise
 
     def rows(self, query: sa.Select[Any]) -> Sequence[Any]:
-        return self.connection.execute(query).all()
+        meter, began = current_meter(), time.thread_time()
+        if meter and len(meter.waits) % PROBE_EVERY == PROBE_EVERY - 1:
+            self._run_idle("SELECT 1")
+        try:
+            return self.connection.execute(query).all()
+        finally:
+            if meter and self.backend == "sqlite":  # It does its work in this very thread.
+                meter.known_s += time.thread_time() - began
 
     def planned_rows(self, query: sa.Select[Any]) -> int | None:
         """How many rows the planner expects, where it can say."""
@@ -118,6 +135,30 @@ class Database:
         result = self.connection.exec_driver_sql(statement, parameters)
         return result.all() if result.returns_rows else ()
 
+    def _run_idle(self, statement: str) -> None:
+        """One that is no work for the server."""
+        self._is_idle = True
+        try:
+            self._run(statement)
+        finally:
+            self._is_idle = False
+
+    def _execute(self, cursor: Any, statement: str, parameters: Any, context: Any) -> bool:
+        """Stands in for the dialect's own, so that lookups in the catalogue are timed too."""
+        meter = current_meter()
+        with meter.trip(self._is_idle) if meter else nullcontext():
+            context.dialect.do_execute(cursor, statement, parameters, context)
+        return True
+
+    def _settle_last_wait(self, hop: Hop) -> None:
+        if not (meter := current_meter()) or not meter.waits:
+            return
+        if hop == "locked":  # As during a migration. The server did nothing for us meanwhile.
+            meter.waits.pop()
+        elif hop == "timed out":
+            # The server goes on with a query that we have left, perhaps as long as with another.
+            meter.waits[-1] = min(self._timeout, meter.waits[-1] + max(meter.waits))
+
     def _beginning(self) -> list[str]:
         millis = max(1, round(self._timeout * 1000))
         if self.backend == "sqlite":
@@ -126,14 +167,17 @@ class Database:
             # Local settings, since a pooler may hand the session to somebody else.
             return [
                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = ISO; "
-                f"SET LOCAL statement_timeout = {millis}; SET LOCAL TimeZone = 'UTC'"
+                f"SET LOCAL statement_timeout = {millis}; SET LOCAL TimeZone = 'UTC'; "
+                f"SET LOCAL lock_timeout = {max(1, millis * 3 // 4)}; "
+                # A query keeps to one core, so that the wait for it is all that it costs.
+                "SET LOCAL max_parallel_workers_per_gather = 0"
             ]
         mariadb = getattr(self.connection.dialect, "is_mariadb", False)
         limit = (
             f"max_statement_time = {millis / 1000}" if mariadb else f"max_execution_time = {millis}"
         )
         return [
-            f"SET time_zone = '+00:00', {limit}",
+            f"SET time_zone = '+00:00', {limit}, lock_wait_timeout = {max(1, millis * 3 // 4000)}",
             "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
             "START TRANSACTION READ ONLY",
         ]
@@ -162,7 +206,7 @@ class Database:
         try:
             yield
         except sa.exc.DBAPIError as error:
-            if late.is_set() and "locked" not in str(error.orig):
+            if late.is_set() and hop_of(error) != "locked":
                 raise TimeoutError from None
             raise
         finally:
@@ -194,8 +238,15 @@ class Database:
             isolation_level="AUTOCOMMIT",
             **options,
         )
+        if self.backend != "sqlite":
+            sa.event.listen(engine, "do_execute", self._execute)
         try:
             connection = engine.connect()
+        except sa.exc.OperationalError as error:
+            if self.backend != "postgresql":
+                raise
+            hop = hop_of_postgres_login(error, self._url, self._timeout)
+            raise unreadable(self.place, hop, error.orig or error, self._timeout) from None
         except (TypeError, ValueError) as error:
             raise Unreadable(f"{self.place}: the driver refuses the URL ({error})") from None
         if self.backend == "postgresql":

@@ -46,7 +46,7 @@ def find_tables(database: Database, url: str) -> list[SqlSettings]:
                     found.append(settings)
         except Unreadable as error:
             # An account that is made for watching may read nothing but the jobs.
-            if "permission denied" not in str(error):
+            if error.hop != "permission denied":
                 raise
             problem = error if named else problem
     if problem and not found:

@@ -40,7 +40,7 @@ class SqlSource(Source):
         self._queues: dict[str, SqlQueue] = {}
         self._table: Table | None = None
         self._last: float | None = None
-        self._advice = ""
+        self._indexes = ""
         self._recalled: set[object] = set()
 
     @classmethod
@@ -63,8 +63,8 @@ class SqlSource(Source):
                 self._fetch_more(table)
                 took = time.monotonic() - began
         except TooSlow as error:
-            advice = f". If the table is large, add: {self._advice}" if self._advice else ""
-            raise Unreadable(f"{error}{advice}") from None
+            advice = f". If the table is large, add: {self._indexes}" if self._indexes else ""
+            raise Unreadable(f"{error}{advice}", error.hop) from None
         if statuses and not any(value_key(status) in self._states for status in statuses):
             # To call such a table empty would hide every fault in it.
             values = ", ".join(f'"{str(status)[:40]}"' for status in statuses)
@@ -83,7 +83,10 @@ class SqlSource(Source):
 
     def _open_table(self) -> Table:
         table = self._table = self.table_type(self._database, self._settings, self.canary_rows)
-        self._advice = table.index_advice()
+        self._indexes = table.index_advice()
+        self.cost_advice = (
+            f"Reading the table is slow. Unless it has such indexes, add: {self._indexes}"
+        )
         self._done: dict[object, Newest] = {}
         self._added = Newest("id" if table.has_serial_id else "enqueued_at")
         return table
@@ -165,4 +168,4 @@ class SqlSource(Source):
             values = ", ".join(f'"{value}"' for value in unmapped)
             yield f"Rows with the status {values} are not counted. If they should be, set `states`."
         if took > self._slow_s:
-            yield f"Reading the table is slow. Unless it has such indexes, add: {self._advice}"
+            yield self.cost_advice

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from contextlib import closing
 
 from headway.model.readings import Reading
-from headway.sources.base import Source, Unreadable
+from headway.sources.base import Source
 from headway.sources.redis.link import Link, RedisSettings, literal, text
 from headway.sources.redis.steps import KeySearch, Steps, in_step
 from headway.sources.sampling import share
@@ -35,12 +35,7 @@ class StreamsSource(Source):
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
         with closing(Link(url, timeout)) as link:
-            try:
-                streams = KeySearch(link, "*", "TYPE", "stream").more()
-            except Unreadable as error:
-                if "syntax error" in str(error):
-                    return []  # Redis 5, which other sources can read.
-                raise
+            streams = KeySearch(link, "*", "TYPE", "stream").more()
             return [RedisSettings(kind="streams", url=url)] if _grouped(link, streams) else []
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
