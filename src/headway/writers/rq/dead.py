@@ -3,11 +3,14 @@
 import base64
 import re
 import zlib
+from typing import Any
 
 from headway.model.quarantine import QUARANTINED, DeadJob, Order
 from headway.sources.redis.link import Link, text
 from headway.sources.rq.jobs import exception_type, instant, number
+from headway.writers.base import Refused
 from headway.writers.redis import run
+from headway.writers.rq import scripts
 from headway.writers.rq.jobs import stamp
 
 KEPT_S = 365 * 86400
@@ -16,58 +19,24 @@ KEPT_S = 365 * 86400
 _FIELDS = ("status", "ended_at", "description", "headway_reason", "headway_attempts")
 _CALL = re.compile(rb"([\w.]{1,200})\(")
 
-# Whoever removes the id owns the job: a worker that has popped it leaves nothing to remove.
-# One that has not run since its release is not the job that was named.
-_QUARANTINE = """
-local job, list, scheduled, failed, results = unpack(KEYS)
-local status, started, ended = unpack(redis.call('HMGET', job, 'status', 'started_at', 'ended_at'))
-if (status ~= 'queued' and status ~= 'scheduled') or (started or '') .. (ended or '') == '' then
-    return 0
-end
-local was_failed = redis.call('ZSCORE', failed, ARGV[1])
-redis.call('ZADD', failed, ARGV[2], ARGV[1])
-local taken = status == 'queued' and redis.pcall('LREM', list, -1, ARGV[1])
-    or redis.pcall('ZREM', scheduled, ARGV[1])
-if taken ~= 1 then
-    if not was_failed then redis.call('ZREM', failed, ARGV[1]) end
-    return taken
-end
-redis.call('HSET', job, 'status', 'failed', 'ended_at', ARGV[3],
-    'headway_reason', ARGV[4], 'headway_attempts', ARGV[5])
-redis.call('PERSIST', job)
-redis.call('XADD', results, 'MAXLEN', 10, '*', 'type', 2, 'exc_string', ARGV[6])
-return 1
-"""
-# With a new `created_at`, neither the source nor the SDK adds its old attempts to the new.
-_RELEASE = """
-local job, list, failed = unpack(KEYS)
-local status, retries = unpack(redis.call('HMGET', job, 'status', 'headway_retries_left'))
-if not redis.call('ZSCORE', failed, ARGV[1]) or (status ~= 'failed' and status ~= 'stopped') then
-    return 0
-end
-redis.call('RPUSH', list, ARGV[1])
-redis.call('HSET', job, 'status', 'queued', 'created_at', ARGV[2], 'enqueued_at', ARGV[2])
-if retries then redis.call('HSET', job, 'retries_left', retries) end
-redis.call('HDEL', job, 'started_at', 'ended_at', 'worker_name', 'exc_info', 'number_of_retries',
-    'headway_reason', 'headway_attempts', 'headway_retries_left')
-redis.call('PERSIST', job)
-return redis.call('ZREM', failed, ARGV[1])
-"""
+_REFUSALS = {
+    b"webhook": "it has a webhook for its failure, which only a worker can send",
+    b"dependents": f"more than {scripts.MAX_DEPENDENTS:,} jobs depend on it",
+}
 
 
 class FailedJobs:
     def __init__(self, link: Link, namespace: str, queue: str) -> None:
         self._link, self._rq = link, namespace
-        self._list, self._scheduled, self._failed = (
-            f"{namespace}:{kind}:{queue}" for kind in ("queue", "scheduled", "failed")
-        )
+        self._queue, self._failed = queue, f"{namespace}:failed:{queue}"
 
     def add(self, order: Order, now: float) -> bool:
-        job, results = self._keys(order.id)
         traceback = base64.b64encode(zlib.compress(f"{QUARANTINED}: {order.reason}".encode()))
-        values = (int(now + KEPT_S), stamp(now), order.reason, order.attempts, traceback)
-        keys = [job, self._list, self._scheduled, self._failed, results]
-        return bool(run(self._link, _QUARANTINE, keys, order.id, *values))
+        values = (int(now + KEPT_S), order.reason, order.attempts, traceback)
+        outcome = self._move(scripts.QUARANTINE, order.id, now, *values)
+        if why := _REFUSALS.get(outcome):
+            raise Refused(f"{why}. A worker with the SDK moves it when it next takes it")
+        return bool(outcome)
 
     def latest(self, limit: int, job_id: str | None) -> list[DeadJob]:
         link = self._link
@@ -91,8 +60,11 @@ class FailedJobs:
         return text(found) if found else None
 
     def release(self, job_id: str, now: float) -> bool:
-        keys = [self._keys(job_id)[0], self._list, self._failed]
-        return bool(run(self._link, _RELEASE, keys, job_id, stamp(now)))
+        return bool(self._move(scripts.RELEASE, job_id, now))
+
+    def _move(self, script: str, job_id: str, now: float, *more: str | bytes | int) -> Any:
+        common = (self._rq, self._queue, job_id, repr(now), stamp(now))
+        return run(self._link, script, [self._keys(job_id)[0]], *common, *more)
 
     def _keys(self, job_id: str) -> tuple[str, str]:
         return f"{self._rq}:job:{job_id}", f"{self._rq}:results:{job_id}"
