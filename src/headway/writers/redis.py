@@ -9,6 +9,19 @@ from headway.writers.base import Refused
 SHORT = 1000
 """A list up to this long is searched whenever there is a reason to."""
 
+FRONT = """
+local function front(key, most)
+    local entries, bytes = {}, 0
+    while #entries < tonumber(most) and bytes < 8e6 do
+        local entry = redis.call('LINDEX', key, -1 - #entries)
+        if not entry then break end
+        entries[#entries + 1], bytes = entry, bytes + #entry
+    end
+    return entries
+end
+"""
+"""Lua for the right end of a list, up to 8 MB: Redis holds a copy of all that a script reads."""
+
 _CONTAINS = "return redis.call('LPOS', KEYS[1], ARGV[1]) and 1 or 0"
 
 
@@ -16,7 +29,7 @@ def run(link: Link, script: str, keys: list[str], *arguments: Word) -> Any:
     """Run a script, which must not return nil. Redis undoes nothing if it fails half way."""
     result = link.get("EVAL", script, len(keys), *keys, *arguments)
     if result == ():
-        raise Refused(f"one of the Redis keys {', '.join(keys)} is of another type")
+        raise Refused(f"a Redis key that goes with {', '.join(keys)} is of another type")
     return result
 
 

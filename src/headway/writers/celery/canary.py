@@ -17,7 +17,7 @@ from headway.sources.redis.link import Link
 from headway.writers.base import LIFETIME_S, LOST, Sighting
 from headway.writers.celery import envelopes
 from headway.writers.celery.envelopes import REPLY_KEY, Reply
-from headway.writers.redis import SHORT, Search, run
+from headway.writers.redis import FRONT, SHORT, Search, run
 
 ANSWER_S = 1.0
 """How long workers have to answer a roll call."""
@@ -36,12 +36,15 @@ if type(pushed) == 'table' then redis.call('DEL', KEYS[2], KEYS[3]) end
 return pushed
 """
 # A worker that shuts down writes the message anew, at the front of the list.
-_RETURNED = """
-for _, entry in ipairs(redis.call('LRANGE', KEYS[1], -ARGV[2], -1)) do
+_RETURNED = (
+    FRONT
+    + """
+for _, entry in ipairs(front(KEYS[1], ARGV[2])) do
     if string.find(entry, ARGV[1], 1, true) then return entry end
 end
 return ''
 """
+)
 
 
 class CeleryCanary:

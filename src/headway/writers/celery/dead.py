@@ -11,6 +11,8 @@ from headway.sources.redis.link import Link
 from headway.writers.redis import run
 
 PAGE = 200
+PAGE_BYTES = 4_000_000
+"""Redis holds a whole reply in memory, so large messages are read a few at a time."""
 
 # It is in the queue before it leaves the list, and every copy leaves.
 _RELEASE = """
@@ -57,10 +59,11 @@ class DeadList:
         return [raw for job, raw in self._entries() if job.id == job_id]
 
     def _entries(self) -> Iterator[tuple[DeadJob, bytes]]:
-        start = 0
-        while page := self._link.get("LRANGE", self._key, start, start + PAGE - 1):
+        start, size = 0, 1
+        while page := self._link.get("LRANGE", self._key, start, start + size - 1):
             yield from ((job, raw) for raw in page if (job := dead_job(raw)))
-            start += PAGE
+            start += size
+            size = max(1, min(2 * size, PAGE, PAGE_BYTES // (1 + max(map(len, page)))))
 
 
 def _afresh(message: dict[str, Any], now: float) -> dict[str, Any]:

@@ -11,16 +11,18 @@ from headway.writers.base import Sighting, Writer
 from headway.writers.celery import envelopes
 from headway.writers.celery.canary import CeleryCanary
 from headway.writers.celery.dead import DeadList
-from headway.writers.redis import run
+from headway.writers.redis import FRONT, run
 
 SEARCHED = 10_000
 
 # A retry is a new message, so a drill job is known by the id in it and not by its text.
-_REMOVE_DRILLS = """
+_REMOVE_DRILLS = (
+    FRONT
+    + """
 local ids = {}
 for place = 2, #ARGV do ids[ARGV[place]] = true end
 for _, key in ipairs(KEYS) do
-    for _, entry in ipairs(redis.call('LRANGE', key, -ARGV[1], -1)) do
+    for _, entry in ipairs(front(key, ARGV[1])) do
         if ids[string.match(entry, '"id": ?"([^"]+)"') or ''] then
             redis.call('LREM', key, -1, entry)
         end
@@ -28,6 +30,7 @@ for _, key in ipairs(KEYS) do
 end
 return 1
 """
+)
 
 
 class CeleryWriter(Writer):
