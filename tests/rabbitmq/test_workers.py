@@ -92,6 +92,7 @@ def test_one_canary_is_out_across_a_restart_until_it_is_lost(rabbit):
     with pytest.raises(Unreadable, match='say so with kind = "celery"'):
         open_writer(rabbit.settings(write_url=url), 20).send_canary("mail", time.time())
     rabbit.declare("mail.DQ")
+    rabbit.settle()
     with pytest.raises(Unreadable, match=r"permission denied.*see write_url"):
         open_writer(rabbit.settings(), 20).send_canary("mail", time.time())
     first, second = (open_writer(rabbit.settings(write_url=url), 20) for _ in range(2))

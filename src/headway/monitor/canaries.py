@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from headway.model.canary import Canary
 from headway.model.limits import Limits
 from headway.model.reports import Progress
-from headway.writers.base import LIFETIME_S, LOST, Sighting, Writer
+from headway.writers.base import LIFETIME_S, LOST, NoRoom, Sighting, Writer
 
 FIRST_LOOK_S = 0.1
 SHALLOW_RUNS = 5
@@ -56,7 +56,12 @@ class Round:
 
     def _send(self, now: float) -> None:
         self._is_clear = False  # A send that seems to fail may have got through.
-        self._writer.send_canary(self._queue, now)
+        try:
+            self._writer.send_canary(self._queue, now)
+        except NoRoom as error:
+            self.canary = replace(self.canary, stage="sending", error=str(error), due_at=None)
+            self._is_clear, self._send_at = True, now + self._limits.poll
+            return
         self._sent_at, self._taken_at = now, None
         self._follow(Sighting("", now, "waiting"), now)
 

@@ -21,6 +21,10 @@ class Refused(Unreadable):
     """The server was reached, and the write cannot be done."""
 
 
+class NoRoom(Refused):
+    """A canary could cost the queue a job just now. That is no fault of its workers."""
+
+
 class Sighting(Struct, frozen=True):
     """Where a queue's canary is. Instants other than `sent_at` come from a worker's clock."""
 

@@ -18,11 +18,12 @@ from headway.model.drills import DrillJob
 from headway.sources.base import Unreadable
 from headway.sources.rabbitmq.api import Api, Missing
 from headway.sources.rabbitmq.layout import CANARY, is_celerys
-from headway.sources.rabbitmq.listing import Row, list_queues
+from headway.sources.rabbitmq.listing import list_queues
 from headway.sources.rabbitmq.settings import RabbitSettings
-from headway.writers.base import LIFETIME_S, LOST, Refused, Sighting
+from headway.writers.base import LIFETIME_S, LOST, NoRoom, Refused, Sighting
 from headway.writers.canary_only import CanaryOnlyWriter
 from headway.writers.dramatiq.messages import NEEDS_SDK
+from headway.writers.rabbitmq.caps import SizedRow, check_room, is_capped
 from headway.writers.rabbitmq.systems import REPLY_EXCHANGE, SYSTEMS, Message
 
 HOLD_OFF_S = 600.0
@@ -48,11 +49,13 @@ class RabbitWriter(CanaryOnlyWriter):
         """The count of acknowledgements by which the canary must have had its turn."""
         self._answering: set[str] = set()
         self._held_off_until: dict[str, float] = {}
+        self._has_room_since: dict[str, float] = {}
 
     def send_canary(self, queue: str, now: float) -> None:
         if now < self._held_off_until.get(queue, 0):
             raise Refused(NEEDS_SDK)
         out = _Out(ID_PREFIX + uuid.uuid4().hex, now, self._system(queue))
+        self._check_room(queue, now)
         api, vhost, replies = self._api, self._vhost, CANARY + queue
         arguments = {"x-queue-type": "classic", "x-expires": LIFETIME_S * 1000, "headway": out}
         api.call("PUT", ["queues", vhost, replies], {"durable": True, "arguments": arguments})
@@ -94,7 +97,12 @@ class RabbitWriter(CanaryOnlyWriter):
                 self._api.call("DELETE", ["queues", self._vhost, CANARY + queue])
 
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
-        self._publish(queue, SYSTEMS[self._system(queue)].drill(job, queue, now))
+        system = SYSTEMS[self._system(queue)]
+        if is_capped(self._target(queue)):
+            raise Refused(
+                f'"{queue}" has a length cap, at which a drill\'s backlog would cost it jobs'
+            )
+        self._publish(queue, system.drill(job, queue, now))
         return job.id
 
     def remove_drills(self, queue: str, job_ids: Collection[str]) -> None:
@@ -120,6 +128,21 @@ class RabbitWriter(CanaryOnlyWriter):
             'one of them, say so with kind = "celery" or kind = "dramatiq"'
         )
 
+    def _check_room(self, queue: str, now: float) -> None:
+        since, row = self._has_room_since.pop(queue, now), self._target(queue)
+        if is_capped(row):
+            check_room(row)
+            self._has_room_since[queue] = since
+            # A first look may show the queue as it was before it filled.
+            if now - since < self._settings.lag:
+                raise NoRoom("held back until RabbitMQ confirms that the capped queue has room")
+
+    def _target(self, queue: str) -> SizedRow:
+        try:
+            return self._row(queue)
+        except Missing:
+            raise Refused(f'{self._api.place}: there is no queue "{queue}"') from None
+
     def _publish(self, queue: str, message: Message) -> None:
         body = {
             "routing_key": queue,
@@ -131,8 +154,8 @@ class RabbitWriter(CanaryOnlyWriter):
         if not self._api.call("POST", path, body)["routed"]:
             raise Refused(f'{self._api.place}: there is no queue "{queue}", or it is full')
 
-    def _row(self, queue: str) -> Row:
-        return msgspec.convert(self._api.call("GET", ["queues", self._vhost, queue]), Row)
+    def _row(self, queue: str) -> SizedRow:
+        return msgspec.convert(self._api.call("GET", ["queues", self._vhost, queue]), SizedRow)
 
     def _left_out(self, queue: str) -> _Out:
         """What is not ours passes for a canary that expired long ago, and so is cleared away."""
