@@ -16,7 +16,7 @@ from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
-from headway.diagnosis.verdict import diagnose
+from headway.engine.queue import QueueEngine
 from headway.model.figures import EMPTY, figure, histogram
 from headway.model.limits import Limits
 from headway.model.samples import Facts, Flow, Sample
@@ -65,7 +65,7 @@ def fill(stage):
         latest = {queue_id: kinds[number % len(kinds)] for number, queue_id in enumerate(ids)}
         history.add(latest)
     history.roll_up(time.time())
-    stage.show(*(diagnose(key, [each], Limits(), each.at) for key, each in latest.items()))
+    stage.show(*(QueueEngine(key, Limits()).judge(each) for key, each in latest.items()))
 
 
 def bare_server():

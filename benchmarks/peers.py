@@ -15,8 +15,10 @@ from benchmarks._gauges import cpu_seconds, memory_mib
 from benchmarks.poll_cost import Celery, Rq
 from headway.cli.group import GC_THRESHOLDS
 from headway.config.load import Config
-from headway.monitor.judge import Judge
-from headway.window.roster import Roster
+from headway.engine.engine import Inputs, SourceRead
+from headway.engine.observe.registry import ProcessRegistry
+from headway.monitor.watch import engine_for
+from headway.sources import kind_of
 from tests.support import servers
 from tests.support.monitor import Monitor
 from tests.support.processes import ROOT, Process, free_port, listening
@@ -125,15 +127,16 @@ def scrape_rq():
         program = installed("rq-exporter", "rq-exporter==3.1.0")
         command = [program, "--host", "127.0.0.1", "--port", port, "--redis-url", app.url]
         exporter = started(stack, folder, "exporter", command, port)
-        source, judge = app.watch().source, Judge(Config(), Roster((), time.time()))
-        judge.add_source("shop", "rq")
+        source, engine = app.watch().source, engine_for(Config(), ProcessRegistry((), time.time()))
+        engine.add_source("shop", kind_of("rq"))
         gc.set_threshold(*GC_THRESHOLDS)  # As the command does.
         before, ours = cpu_seconds(exporter.pid), []
         for _ in range(SCRAPES):
             with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
                 assert b'queue="queue199"' in reply.read()
             began, now = time.process_time(), time.time()
-            assert len(judge.read("shop", source.read(now), now).queues) == 200
+            out = engine.step(Inputs([SourceRead("shop", now, source.read(now))]), now)
+            assert len(out.verdicts[0].queues) == 200
             ours.append(time.process_time() - began)
         return (cpu_seconds(exporter.pid) - before) / SCRAPES * 1000, statistics.mean(ours) * 1000
 

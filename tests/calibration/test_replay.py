@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from headway.calibration.records import Phase
 from headway.calibration.replay import replay
 from headway.config.queues import LimitSettings, QueueSettings
-from headway.incidents.readings import of_queue
-from headway.incidents.rules import Case, advance
+from headway.incidents.rules import TargetState, advance
 from headway.model.canary import Canary
 from headway.model.figures import figure
 from headway.model.limits import Limit, Limits
 from headway.model.samples import merge
 from tests.calibration.made import polls
 from tests.calibration.week import Days, fault
-from tests.simulation.rig import Rig
-from tests.simulation.scenarios import SCENARIOS
+from tests.yardstick.faults import FAULTS
+from tests.yardstick.trial import Trial
+from tests.yardstick.views import VIEWS
 
 TIGHT = {"*": QueueSettings(wait=LimitSettings(warn=60, critical=600))}
 
@@ -27,34 +27,27 @@ def rolled_up(samples, step):
 
 
 def live_events(readings):
-    case, events = Case(), []
+    case, events = TargetState(), []
     for now, reading in readings:
         case, event = advance(case, reading, now)
         events += [pytest.approx(now, abs=1e-3)] if event in ("opened", "resolved") else []
     return events
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_polls_replay_as_they_ran_live_and_skipping_changes_nothing(name):
-    scenario = SCENARIOS[name]
-    for seed, view in enumerate(scenario.views):
-        rig = Rig(f"{name}/{seed}", view, slowest=1 / 60, **scenario.options)
-        limits = rig.limits
-        rig.watch(limits.wait.critical)
-        rig.watch_until(lambda rig=rig: rig.world.succeeded_at)
-        scenario.play(rig)
-        rig.watch(limits.wait.critical + 6 * limits.poll)
+@pytest.mark.slow
+@pytest.mark.parametrize("view", VIEWS)
+def test_polls_replay_as_they_ran_live(view):
+    trial = Trial("steady", view, 1)
+    trial.watch(10 * 60)
+    FAULTS["hanging_jobs"].lay(trial.world, 0)
+    trial.watch(20 * 60)
+    monitor = trial.monitor
+    [opened] = [message for message in monitor.messages if message.event == "opened"]
 
-        alerts = replay(rig._stored, limits).alerts
-        times = [at.timestamp() for a in alerts for at in (a.opened_at, a.resolved_at) if at]
-        assert times == live_events((now, of_queue(v, limits)) for now, v in rig.verdicts)
-        assert alerts or not scenario.causes
-        assert not any(alert.approximate for alert in alerts)
-
-        tight = Limit(limits.wait.warn / 5, limits.wait.warn)
-        for samples in (rig._stored, rolled_up(rig._stored, 12 * limits.poll)):
-            for other in (limits, replace(limits, wait=tight, run=tight, retry=tight)):
-                assert replay(samples, other) == replay(samples, other, skip=False)
+    [alert] = replay(monitor.samples, monitor.limits).alerts
+    assert alert.opened_at.timestamp() == pytest.approx(opened.opened_at, abs=1e-3)
+    assert (alert.status, alert.cause) == ("critical", monitor.messages[-1].cause)
+    assert alert.sent and not alert.approximate
 
 
 @pytest.mark.parametrize(
@@ -65,7 +58,7 @@ def test_polls_replay_as_they_ran_live_and_skipping_changes_nothing(name):
         ({"retrying": figure(1, 400)}, "late"),
     ],
 )
-def test_what_the_simulation_never_causes_is_not_skipped(state, cause):
+def test_what_the_simulation_never_causes_is_replayed_too(state, cause):
     samples = polls(30, step=5)
     samples[10:] = [replace(sample, **state) for sample in samples[10:]]
     (alert,) = replay(samples, Limits(retry=Limit(60, 300))).alerts

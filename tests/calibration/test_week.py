@@ -35,7 +35,7 @@ def assert_one_alert_each(alerts, faults):
 
 def test_on_default_limits_the_daily_peak_is_usual_and_only_the_faults_alert(store, tmp_path):
     faults = [fault("stall", 1, 15, 25), fault("dependency", 5, 10, 20)]
-    days = Days(7, faults, view="broker+sdk").record(store)
+    days = Days(7, faults, view="celery+sdk").record(store)
     peaks = [each for each in recorded(store, days) if each.opened_at.hour == 12]
     assert len(peaks) >= 7
 

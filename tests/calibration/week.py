@@ -9,18 +9,16 @@ from msgspec import msgpack
 from headway.config.load import Config
 from headway.config.queues import limits_for
 from headway.config.server import ServerSettings
-from headway.diagnosis.verdict import diagnose
-from headway.incidents.book import Book
-from headway.incidents.readings import of_queue
+from headway.incidents.assessments import of_queue
+from headway.incidents.open_incidents import OpenIncidents
 from headway.store.queues.history import History
 from headway.store.queues.tables import queues, samples
-from headway.window.roster import Roster
-from headway.window.tracker import Tracker
-from tests.simulation.world import QUEUE, START, Ending, World
+from tests.yardstick.monitor import ID, Monitor
+from tests.yardstick.traffic import MONDAY as MIDNIGHT
+from tests.yardstick.traffic import Arrivals, Even
+from tests.yardstick.views import View
+from tests.yardstick.world import DAY, HOUR, Task, Trouble, World
 
-ID = f"shop/{QUEUE}"
-HOUR, DAY = 3600, 86400
-MIDNIGHT = START - START % DAY + DAY
 CAPACITY = 0.5
 
 Fault = namedtuple("Fault", "kind since until")
@@ -38,45 +36,50 @@ class Days:
         self.config = Config(ServerSettings(poll=poll), queues=entries or {})
         self.limits = limits_for(ID, self.config.queues, poll)
         self.end = MIDNIGHT + days * DAY
-        self.samples, self._view = [], view
+        self.samples, draw = [], random.Random(seed)
+        self._view = View(view, draw)
+        self._task = Task("send_mail", 0, 4, dependency="mail-api")
         self.world = world = World(
-            random.Random(seed), rate=0, run_s=4, spread=0.5, workers=1, slots=2, backoff=60
+            draw, MIDNIGHT, [self._task], slots=2, prefetch=0, late_acks=False
         )
-        world.now = world.workers[0].reported_at = MIDNIGHT
+        world.traffic = Arrivals(world, Even())
+        world.start_worker()
         for day in range(math.ceil(days)):
             for minute, load in ((0, 0.04), (480, 0.2), (730, 1.5), (740, 0.2), (1200, 0.04)):
-                world.at(MIDNIGHT + day * DAY + 60 * minute, world.set_rate, load * CAPACITY)
+                world.after(day * DAY + 60 * minute, self._set_load, load)
         for each in faults:
-            world.at(each.since, getattr(self, f"_{each.kind}"), True)
-            world.at(each.until, getattr(self, f"_{each.kind}"), False)
+            world.after(each.since - MIDNIGHT, getattr(self, f"_{each.kind}"), True)
+            world.after(each.until - MIDNIGHT, getattr(self, f"_{each.kind}"), False)
+
+    def _set_load(self, load):
+        self._task.rate = load * CAPACITY
+        self.world.traffic.restart()
 
     def _stall(self, on):
-        self.world.workers[0].takes_jobs = not on
-        self.world.enqueue()
+        self.world.workers[0].frozen = on
+        self.world.enqueue(self._task)
 
     def _dependency(self, on):
-        refused = Ending(0.1, "ConnectionRefusedError", "mail-api")
-        self.world.ending = (lambda *_: refused) if on else self.world.success
+        how = {"dependency": "mail-api", "attempts": math.inf, "backoff": 60, "run_share": 0.025}
+        self._task.troubles = [Trouble(1, "ConnectionRefusedError", **how)] * on
 
     def _slowdown(self, on):
-        self.world.run_s = 40 if on else 4
+        self._task.run_s = 40 if on else 4
 
     def _burst(self, on):
-        for _ in range(60 * on):
-            self.world.enqueue()
+        if on:
+            self.world.enqueue(self._task, 60)
 
     def polls(self):
-        """Yield the reading of each poll, as the monitor would weigh it."""
-        world, limits = self.world, self.limits
-        roster, tracker = Roster((), world.now), Tracker(limits)
-        while (now := world.now + limits.poll) <= self.end:
+        """Yield the assessment of each poll, as the monitor would make it."""
+        world, view = self.world, self._view
+        monitor = Monitor(view.source.kind, self.config.queues, self.limits.poll, world.now)
+        while (now := world.now + self.limits.poll) <= self.end:
             world.advance(now)
-            if self._view.endswith("+sdk"):
-                roster.take(world.reports(), now)
-            crew = roster.crews(roster.addresses())[QUEUE]
-            reading = world.reading(is_table=self._view.startswith("table"))
-            self.samples.append(tracker.observe(reading, crew, now))
-            yield now, of_queue(diagnose(ID, tracker.window, limits, now), limits)
+            reports = view.reports(world)
+            verdict = monitor.poll(view.read(world), reports, now)
+            self.samples.append(monitor.samples[-1])
+            yield now, of_queue(verdict, self.limits)
 
     def record(self, store):
         """Watch in observe mode, and leave the samples and incidents that a monitor would."""
@@ -86,9 +89,9 @@ class Days:
             for now, reading in self.polls():
                 case = cases.get(ID)
                 if reading.problem or book is None or case.problem or case.troubled_since:
-                    book = Book(db, cases, lambda _: True, now)
+                    book = OpenIncidents(db, cases, lambda _: True, now)
                     book.take([reading])
-                    cases = book.cases
+                    cases = book.states
         save(store, ID, self.samples)
         History(store).roll_up(self.end + 1)
         return self

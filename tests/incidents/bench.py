@@ -4,10 +4,11 @@ import pytest
 
 from headway.config.load import load_config
 from headway.crons.supervisor import Supervisor
+from headway.engine.verdict import unknown_verdicts
 from headway.incidents.desk import Desk
-from headway.model.status import Finding, QueueStatus, SourceStatus, Verdicts
+from headway.model.causes import row_of
+from headway.model.status import Basis, Finding, QueueStatus, SourceStatus, Verdicts
 from headway.monitor.alerting import Alerting
-from headway.monitor.document import unknown_verdicts
 from headway.store.incidents.views import IncidentQuery
 
 on_both_stores = pytest.mark.parametrize("store", ["sqlite", "postgres"], indirect=True)
@@ -18,8 +19,12 @@ CALM = 12
 """Enough polls for any hold under LIMITS."""
 
 
-def finding(cause, status="critical", subject=None, **evidence):
-    return Finding(cause, status, f"It is {cause}.", "Mend it.", subject, evidence)
+def finding(cause, status="critical", subject=None, **basis):
+    if row_of(cause).family == "slowness":
+        basis.setdefault("limit", "wait")
+    if cause == "bad_worker":
+        basis.setdefault("worker", subject)
+    return Finding(cause, status, f"It is {cause}.", "Mend it.", subject, basis=Basis(**basis))
 
 
 def verdict(queue_id, *findings):
@@ -42,12 +47,21 @@ class Bench:
         self.start()
 
     def start(
-        self, more="", *, ops="", limits=LIMITS, source=SOURCE, urls=(), path="/ops", redis=None
+        self,
+        more="",
+        *,
+        ops="",
+        limits=LIMITS,
+        source=SOURCE,
+        urls=(),
+        path="/ops",
+        redis=None,
+        poll="1s",
     ):
         """Start the monitor afresh, with nothing but the store to go on."""
         file = self.folder / "headway.toml"
         file.write_text(
-            f'[server]\npoll = "1s"\n{source}\n{limits}\n{more}\n'
+            f'[server]\npoll = "{poll}"\n{source}\n{limits}\n{more}\n'
             f'[alerts.ops]\nkind = "webhook"\nurl = "{self.receiver.url}{path}"\n{ops}'
         )
         self.config = load_config(file, urls)

@@ -7,10 +7,12 @@ from alembic.migration import MigrationContext
 
 import headway.monitor.service  # noqa: F401  (it declares every table)
 from headway.crons.messages import Finish, Start
+from headway.engine.engine import Inputs, SourceRead
+from headway.engine.observe.registry import ProcessRegistry
 from headway.model.incidents import AckRequest, Counts, SilenceRequest
 from headway.model.readings import QueueReading, Reading
 from headway.model.status import SourceStatus, Verdicts
-from headway.monitor.judge import Judge
+from headway.monitor.watch import engine_for
 from headway.sources.rabbitmq.layout import Family
 from headway.sources.rabbitmq.listing import Row
 from headway.sources.rabbitmq.queue import RabbitQueue
@@ -18,7 +20,6 @@ from headway.store.database import metadata
 from headway.store.incidents import outbox as incident_outbox
 from headway.store.incidents import tables as incident_tables
 from headway.store.incidents.views import IncidentQuery
-from headway.window.roster import Roster
 from tests.incidents.bench import CALM, LIMITS, MAIL_API, STALLED, finding, on_both_stores, verdict
 from tests.support.processes import free_port
 
@@ -294,9 +295,13 @@ def test_a_name_with_a_nul_is_still_one_incident(bench):
 
 
 def test_a_queue_whose_rabbitmq_node_is_down_is_unknown_and_told(bench):
-    judge, rows = Judge(bench.config, Roster((), 0)), {"mail": Row("mail", state="down")}
+    engine, rows = (
+        engine_for(bench.config, ProcessRegistry((), 0)),
+        {"mail": Row("mail", state="down")},
+    )
     down = RabbitQueue("mail", 10).read(Family("mail"), rows, False, True, bench.now)
-    bench.feed(CALM, judge.read("shop", Reading((down, QueueReading("sms"))), bench.now))
+    read = SourceRead("shop", bench.now, Reading((down, QueueReading("sms"))))
+    bench.feed(CALM, *engine.step(Inputs([read]), bench.now).verdicts)
     assert bench.told() == ["opened shop/mail unknown unreadable"]
     bench.poll(CALM, mail=None)
     assert bench.events()[-1] == "resolved"

@@ -1,10 +1,9 @@
 import pytest
 
-from headway.incidents.readings import of_queue
-from headway.incidents.rules import Case, advance
+from headway.incidents.assessments import of_queue
+from headway.incidents.rules import TargetState, advance
 from headway.model.limits import Limit, Limits
 from tests.incidents.bench import finding, verdict
-from tests.simulation.rig import Rig
 
 LIMITS = Limits(poll=1, wait=Limit(4, 8))
 SIGNS = {
@@ -18,7 +17,7 @@ SIGNS = {
 
 
 def replay(verdicts, limits):
-    case = Case()
+    case = TargetState()
     for at, each in verdicts:
         case, event = advance(case, of_queue(each, limits), at)
         yield at, event, case.problem
@@ -77,17 +76,10 @@ def test_a_long_break_counts_towards_no_hold():
         (finding("stalled"), Limits(), False),
         (finding("late"), LIMITS, False),
         (finding("late"), Limits(run=Limit(1, 2)), True),
-        (finding("late", oldest_running_s=9), LIMITS, True),
-        (finding("late", oldest_running_s=9), Limits(run=Limit(1, 2)), False),
-        (finding("late", oldest_retrying_s=9), Limits(retry=Limit(1, 2)), False),
+        (finding("late", limit="run"), LIMITS, True),
+        (finding("late", limit="run"), Limits(run=Limit(1, 2)), False),
+        (finding("late", limit="retry"), Limits(retry=Limit(1, 2)), False),
     ],
 )
 def test_slowness_is_quiet_only_against_a_default_limit(found, limits, quiet):
     assert of_queue(verdict("a/b", found), limits).problem.quiet is quiet
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_healthy_simulated_queue_opens_nothing(seed):
-    rig = Rig(seed, "table", slowest=0.1)
-    rig.watch(40 * rig.limits.poll)
-    assert [event for _, event, _ in replay(rig.verdicts, rig.limits) if event] == []

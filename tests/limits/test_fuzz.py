@@ -10,14 +10,16 @@ import pytest
 
 from headway.config.load import Config
 from headway.crons.crontab import read_crontab
+from headway.engine.engine import Inputs, SourceRead
+from headway.engine.observe.registry import ProcessRegistry
 from headway.model.durations import LONGEST, parse_duration
 from headway.model.processes import Received
 from headway.model.readings import QueueReading, Reading
 from headway.model.reports import Envelope, Report
 from headway.model.samples import Sample
 from headway.model.status import Verdicts
-from headway.monitor.judge import Judge
-from headway.window.roster import Roster
+from headway.monitor.watch import engine_for
+from headway.sources import kind_of
 from tests.sources.conftest import app, rq_apps
 from tests.support.processes import ROOT
 
@@ -116,9 +118,8 @@ def test_any_report_that_is_accepted_gives_a_verdict_that_can_be_stored():
     chance, accepted = random.Random(1), 0
     for case in range(CASES):
         if case % 25 == 0:
-            roster = Roster((), 1e9)
-            judge = Judge(Config(), roster)
-            judge.add_source("shop", "celery")
+            engine = engine_for(Config(), ProcessRegistry((), 1e9))
+            engine.add_source("shop", kind_of("celery"))
         now, report = 1e9 + 20 * case, damaged(REPORT | {"seq": case}, chance)
         with suppress(ValueError):
             body = json.dumps({"sent_at": 1, "reports": [report]}).encode()
@@ -126,9 +127,9 @@ def test_any_report_that_is_accepted_gives_a_verdict_that_can_be_stored():
         if not isinstance(report, Report):
             continue
         accepted += 1
-        roster.take([Received(report, now, 1)], now)
-        verdicts = judge.read("shop", Reading((QueueReading("mail"),)), now)
-        for value, kind in ((verdicts, Verdicts), (judge.take_samples(), dict[str, Sample])):
+        read = SourceRead("shop", now, Reading((QueueReading("mail"),)))
+        out = engine.step(Inputs([read], [Received(report, now, 1)]), now)
+        for value, kind in ((out.verdicts, list[Verdicts]), (out.samples, dict[str, Sample])):
             msgspec.msgpack.decode(msgspec.msgpack.encode(value), type=kind)
     assert CASES / 10 < accepted < CASES / 2
 

@@ -7,14 +7,20 @@ from contextlib import closing
 import pytest
 
 from headway.config.load import Config
+from headway.engine.engine import Inputs, SourceRead
+from headway.engine.observe.registry import (
+    KEPT_GOODBYES,
+    MAX_ADDRESSES,
+    MAX_PROCESSES,
+    ProcessRegistry,
+)
 from headway.model.processes import Received
 from headway.model.readings import Job, Reading
 from headway.model.reports import Report, Tally
-from headway.monitor.judge import Judge
 from headway.monitor.pollers import SourcePoller
+from headway.monitor.watch import engine_for
 from headway.sources import Unreadable
 from headway.sources.sql.settings import SqlSettings
-from headway.window.roster import KEPT_GOODBYES, MAX_ADDRESSES, MAX_PROCESSES, Roster
 
 REPORT = {"process": "p", "seq": 0, "since": 0, "at": 1}
 
@@ -52,11 +58,15 @@ def test_one_too_many_is_dropped_and_noted(what):
             return Report(f"p{number}", 0, 0, 1)
         return Report("p", number, 0, 1, system="celery", queues={f"q{number}": Tally()})
 
-    limit, roster = MAX_PROCESSES if what == "processes" else MAX_ADDRESSES, Roster((), 0)
-    roster.take((Received(report(number), 1, 1) for number in range(limit)), 1)
-    assert roster.refused_at is None
-    assert roster.take([Received(report(limit), 1, 1)], 1) == []
-    notes = Judge(Config(), roster).read("shop", Reading(()), 2).source.notes
+    limit, registry = (
+        MAX_PROCESSES if what == "processes" else MAX_ADDRESSES,
+        ProcessRegistry((), 0),
+    )
+    registry.take((Received(report(number), 1, 1) for number in range(limit)), 1)
+    assert registry.refused_at is None
+    assert registry.take([Received(report(limit), 1, 1)], 1) == []
+    out = engine_for(Config(), registry).step(Inputs([SourceRead("shop", 2, Reading(()))]), 2)
+    notes = out.verdicts[0].source.notes
     assert "20,000 processes or 20,000 queues" in notes[0]
 
 
@@ -65,12 +75,12 @@ def test_workers_that_come_and_go_are_not_hoarded_and_their_repeats_do_not_count
         queues = {queue: Tally(started=1, succeeded=1)}
         return Received(Report(f"p{number}", 3, 0, number, end="goodbye", queues=queues), 0, 0)
 
-    roster = Roster((), 0)
+    registry = ProcessRegistry((), 0)
     reports = [goodbye(0, "sms"), *map(goodbye, range(1, 501))]
-    roster.take(reports, 500)
-    assert len(roster.forget(500)) == 500 - KEPT_GOODBYES
-    assert roster.take(reports, 501) == []
-    crews = roster.crews(roster.addresses())
+    registry.take(reports, 500)
+    assert len(registry.forget(500)) == 500 - KEPT_GOODBYES
+    assert registry.take(reports, 501) == []
+    crews = registry.by_queue(registry.addresses())
     assert (len(crews["mail"].counted), len(crews["sms"].processes)) == (500, 1)
     assert {p.report.at for p in crews["mail"].processes} == set(range(501 - KEPT_GOODBYES, 501))
 

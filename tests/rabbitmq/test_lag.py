@@ -7,7 +7,7 @@ from headway.sources.rabbitmq.layout import Family
 from headway.sources.rabbitmq.listing import Counters, Row
 from headway.sources.rabbitmq.queue import RabbitQueue
 from headway.sources.rabbitmq.settings import DEFAULT_LAG_S
-from tests.diagnosis.story import T0, Story, worker
+from tests.engine.story import T0, Story, worker
 
 SHORT = Limits(poll=0.5, wait=Limit(4, 600), run=Limit(4, 8))
 

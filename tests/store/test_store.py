@@ -8,6 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import headway.store
+from headway.engine.observe.registry import ProcessRegistry
 from headway.model.figures import EMPTY, figure, histogram
 from headway.model.reports import Envelope, Report, Tally
 from headway.model.samples import Facts, Flow, Sample
@@ -15,7 +16,6 @@ from headway.model.settings import UnusableInput
 from headway.store.database import Store, metadata
 from headway.store.queues.history import DAY, HOUR, History
 from headway.store.queues.inbox import Inbox
-from headway.window.roster import Roster
 
 T0 = 1_800_000_000.0
 
@@ -107,14 +107,14 @@ def test_a_resent_report_is_counted_once_even_across_a_restart(store):
         waiting = inbox.waiting()
         with store.write() as db:
             inbox.settle(db, waiting, roster.take(waiting, T0), [])
-        return len(roster.crews(roster.addresses())["mail"].counted)
+        return len(roster.by_queue(roster.addresses())["mail"].counted)
 
-    roster = Roster((), T0)
+    roster = ProcessRegistry((), T0)
     send(0, 1)
     send(1, 0)
     assert count(roster) == 2
     send(1, 2)
     assert count(roster) == 1
     send(2, 3)
-    assert count(Roster(inbox.processes(), T0)) == 1
+    assert count(ProcessRegistry(inbox.processes(), T0)) == 1
     assert inbox.waiting() == []

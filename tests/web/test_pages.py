@@ -6,7 +6,7 @@ import pytest
 
 from headway.crons.settings import CronSettings
 from headway.demo.table import JobsTable
-from headway.diagnosis.verdict import unreadable
+from headway.engine.verdict import unreadable
 from headway.model.canary import CanaryStatus
 from headway.model.figures import UNKNOWN, figure
 from headway.model.readings import Job

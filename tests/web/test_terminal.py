@@ -11,7 +11,7 @@ import pytest
 
 from headway.cli.report import sentence_lines, table_lines
 from headway.cli.top import screen
-from headway.diagnosis.verdict import unreadable
+from headway.engine.verdict import unreadable
 from headway.model.cron_status import CronStatus
 from headway.model.status import Verdicts
 from headway.monitor.document import status_document

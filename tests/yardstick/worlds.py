@@ -196,7 +196,7 @@ class _Heaps(routines.Routine):
 
 @world
 def too_many_requests(plan):
-    """Several times a day the service answers most calls with 429, for up to a minute and a half."""
+    """Several times a day the service answers most calls with 429, for up to 90 s."""
     how = {"attempts": 10, "backoff": plan.draw.uniform(20, 60), "sticks": False, "run_share": 0.1}
     trouble = Trouble(0, "TooManyRequests", "mail.py:30", "mail-api", **how)
     plan.troubles.append(trouble)

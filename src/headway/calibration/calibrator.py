@@ -22,14 +22,15 @@ from headway.calibration.report import (
 from headway.calibration.rollups import is_rolled_up
 from headway.calibration.snippet import snippet
 from headway.calibration.suggest import cautions, suggest
-from headway.config.load import SDK_SOURCE, Config
+from headway.config.load import Config
 from headway.config.queues import QueueSettings, limits_for
 from headway.config.tables import nearest
 from headway.crons.settings import CronSettings
-from headway.model.durations import parse_duration
+from headway.model.durations import DAY_S, parse_duration
 from headway.model.limits import Limit, Limits
-from headway.model.samples import DAY_S, Sample
+from headway.model.samples import Sample
 from headway.model.settings import UnusableInput
+from headway.model.targets import SDK_SOURCE
 from headway.store.crons import records as cron_records
 from headway.store.crons import survey as cron_survey
 from headway.store.database import Store

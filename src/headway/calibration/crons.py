@@ -11,8 +11,7 @@ from headway.crons.schedule import slots_after
 from headway.crons.settings import CronSettings
 from headway.crons.slots import EARLY
 from headway.model.cron_runs import Run
-from headway.model.durations import say_duration
-from headway.model.samples import DAY_S
+from headway.model.durations import DAY_S, say_duration
 from headway.model.wording import counted
 
 ENOUGH_RUNS = 5

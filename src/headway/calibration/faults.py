@@ -11,9 +11,13 @@ from statistics import median
 
 from headway.calibration.records import Phase
 from headway.calibration.report import Reason
-from headway.diagnosis.situation import UNUSUAL, Situation
+from headway.engine.features import Features
+from headway.engine.observe.streaks import is_wide
+from headway.engine.policy import STUCK_RUN_RATIO
+from headway.model.causes import row_of
+from headway.model.durations import DAY_S
 from headway.model.limits import Limits
-from headway.model.samples import DAY_S, Sample
+from headway.model.samples import Sample
 
 FLOOR_POLLS = 4
 """An age of fewer polls than this cannot be told from a moment's delay."""
@@ -22,18 +26,6 @@ ONE_OFF = 3
 ROUTINE_DAYS, ROUTINE_TIMES = 3, 10
 """A standstill is routine once it has been seen on so many days, or so many times."""
 WHOLE_DAY_S = 20 * 3600
-
-_FAILURES = ("failing", "no_result")
-# A long job or a worker that runs on a timer raises these too, if the limits are tight.
-_STANDSTILLS = (
-    "dependency",
-    "bad_worker",
-    "paused",
-    "no_consumer",
-    "hung",
-    "stalled",
-    "scheduler_stalled",
-)
 
 
 def wait_age(sample: Sample) -> float:
@@ -55,9 +47,10 @@ def reasons_to_leave_out(
     """For each sample, why it is not usual; None if it is."""
     sieve = _Sieve(samples, FLOOR_POLLS * poll)
     sieve.leave_out(sieve.during(phase for phase in phases if phase.drill), "drill")
-    failing = sieve.during(phase for phase in phases if phase.cause in _FAILURES)
+    failing = sieve.during(each for each in phases if row_of(each.cause).family == "failures")
     sieve.leave_out(failing | sieve.where(_is_failing), "failures")
-    recorded = sieve.during(phase for phase in phases if phase.cause in _STANDSTILLS)
+    # A long job or a worker that runs on a timer raises these too, if the limits are tight.
+    recorded = sieve.during(each for each in phases if row_of(each.cause).family == "standstill")
     limits = Limits(poll=poll)
     unusual = sieve.not_routine(recorded | sieve.where(lambda each: _stands_still(each, limits)))
     sieve.leave_out(unusual & recorded, "incident")
@@ -68,17 +61,17 @@ def reasons_to_leave_out(
 
 def _is_failing(sample: Sample) -> bool:
     return any(
-        streak.scope == "queue" and streak.is_wide and streak.failed_at >= sample.at - sample.span
+        streak.scope == "queue" and is_wide(streak) and streak.failed_at >= sample.at - sample.span
         for streak in sample.facts.streaks
     )
 
 
 def _stands_still(sample: Sample, limits: Limits) -> bool:
     """Work waits, and nothing has moved for longer than a job or a poll explains."""
-    long_s = max(FLOOR_POLLS * limits.poll, UNUSUAL * (sample.facts.usual_run_s or 0))
+    long_s = max(FLOOR_POLLS * limits.poll, STUCK_RUN_RATIO * (sample.facts.usual_run_s or 0))
     if (sample.pending.oldest_s or 0) < long_s:
         return False
-    return Situation([sample], limits, sample.at).quiet_s >= long_s
+    return Features([sample], limits).quiet_s >= long_s
 
 
 def _stretches(indexes: Iterable[int]) -> Iterator[range]:

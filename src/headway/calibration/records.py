@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import get_args
 
 import sqlalchemy as sa
 from msgspec import Struct
 
+from headway.model.causes import CAUSES, Cause
 from headway.model.settings import UnusableInput
-from headway.model.status import Cause
 from headway.store.database import MIGRATIONS, Store, StoreError
 from headway.store.incidents.records import storable
 from headway.store.incidents.tables import entries, incidents
@@ -70,7 +69,7 @@ def phases(store: Store, queue_id: str, since: float, now: float) -> list[Phase]
         sa.select(incidents.c.id, incidents.c.drill, end, entries.c.at, entries.c.cause)
         .join(entries, entries.c.incident == incidents.c.id)
         .where(incidents.c.target == storable(queue_id), end > since)
-        .where(entries.c.kind.in_(["opened", "changed"]), entries.c.cause.in_(get_args(Cause)))
+        .where(entries.c.kind.in_(["opened", "changed"]), entries.c.cause.in_(CAUSES))
         .order_by(incidents.c.id, entries.c.id)
     )
     with store.read() as db:

@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headway.model.causes import Cause
 from headway.model.incidents import Level
 from headway.model.limits import Limit
-from headway.model.status import Cause
 
 Reason = Literal["drill", "failures", "incident", "standstill", "one_off"]
 """Why a stretch is not usual. Where several hold, the earliest is given."""

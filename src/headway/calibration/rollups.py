@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from headway.calibration.faults import run_age, wait_age
-from headway.diagnosis.trend import rate
+from headway.engine.trend import rate
 from headway.model.figures import Figure
 from headway.model.limits import Limits
 from headway.model.samples import Sample

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from headway.calibration.faults import FLOOR_POLLS
 from headway.calibration.report import Ranges, Suggestion
 from headway.config.queues import QueueSettings, entries_for, limits_for
-from headway.model.durations import say_duration
+from headway.model.durations import DAY_S, say_duration
 from headway.model.limits import Limit
-from headway.model.samples import DAY_S
 
 MARGIN = 1.2
 """How far above the highest usual age `warn` lies, before rounding."""

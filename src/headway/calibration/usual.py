@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from headway.calibration.faults import run_age, wait_age
 from headway.calibration.report import Range, Ranges, Shortfall
-from headway.model.durations import say_duration
+from headway.model.durations import DAY_S, say_duration
 from headway.model.figures import Histogram, bucket_seconds
-from headway.model.samples import DAY_S, Sample, add_counts
+from headway.model.samples import Sample, add_counts
 from headway.model.wording import counted
 
 HOUR_S = 3600

@@ -18,12 +18,12 @@ from headway.config.server import ServerSettings
 from headway.config.tables import Checker, S, join_key, nearest
 from headway.crons.settings import CronSettings, cron_problems
 from headway.model.settings import UnusableInput
+from headway.model.targets import SDK_SOURCE
 from headway.sources.base import SourceSettings
 
 DEFAULT_FILE = Path("headway.toml")
 MAX_BYTES = 5_000_000
-SDK_SOURCE = "sdk"
-"""The source of the queues that only SDK reports name."""
+
 
 _SECTIONS = ("server", "sources", "queues", "crons", "alerts", "drill")
 _RESERVED = (SDK_SOURCE, "cron")
@@ -105,7 +105,7 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
     for pattern in raw.get("queues", {}):
         _check_pattern(join_key("queues", pattern), pattern, source_names, check)
     for pattern, entry in config.queues.items():
-        if pattern.startswith("cron/") and entry != QueueSettings(mode=entry.mode):
+        if pattern.startswith("cron/") and entry.written().keys() - {"mode"}:
             check.fault(join_key("queues", pattern), "only mode applies to crons; see [crons]")
         elif entry.canary_url and not limits_for(pattern, config.queues, 1).canary:
             check.fault(join_key("queues", pattern), 'canary_url needs canary, such as "1m"')

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Meta
+from msgspec import defstruct, structs
 
 from headway.alerts.channel import url_problems
 from headway.incidents.settings import RestartSettings
 from headway.model.durations import Duration, parse_duration, write_duration
 from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT, Limit, Limits
 from headway.model.settings import Settings
+from headway.model.targets import Target
 
 _PROMISE = re.compile(
     r"(?<![a-z])within[_-]([1-9][0-9]{0,2})[_-]?"
@@ -28,23 +29,40 @@ class LimitSettings(Settings, frozen=True, kw_only=True):
             yield "warn", f"must not be longer than critical ({write_duration(self.critical)})"
 
 
-class QueueSettings(Settings, frozen=True, kw_only=True):
-    """A key that is left out comes from a less specific entry, or from the defaults."""
+class _QueueKeys(Settings, frozen=True, kw_only=True):
+    """The keys that are written otherwise than `Limits` holds them, or that may hold a secret."""
 
     wait: LimitSettings | None = None
     run: LimitSettings | None = None
     retry: LimitSettings | None = None
-    max_attempts: Annotated[int, Meta(ge=1)] | None = None
-    completion: Literal["return", "explicit"] | None = None
-    mode: Literal["alert", "observe"] | None = None
-    canary: Duration | None = None
     canary_url: str | None = None
-    quarantine: bool | None = None
     restart: RestartSettings | None = None
+
+    def written(self) -> dict[str, Any]:
+        return {key: value for key, value in structs.asdict(self).items() if value is not None}
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if self.canary_url is not None:
             yield from url_problems("canary_url", self.canary_url)
+
+
+_PLAIN = {
+    field.name: field.type
+    for field in structs.fields(Limits)
+    if field.name not in ("poll", *_QueueKeys.__struct_fields__)
+}
+
+# A [queues] table. A key that is left out comes from a less specific entry, or from the defaults.
+if TYPE_CHECKING:
+    QueueSettings = _QueueKeys
+else:
+    QueueSettings = defstruct(
+        "QueueSettings",
+        [(name, kind | None, None) for name, kind in _PLAIN.items()],
+        bases=(_QueueKeys,),
+        module=__name__,
+        kw_only=True,
+    )
 
 
 def is_glob(pattern: str) -> bool:
@@ -69,15 +87,14 @@ def limits_for(queue_id: str, entries: Mapping[str, QueueSettings], poll: float)
         return [value for entry in matching if (value := getattr(entry, key)) is not None]
 
     waits = chosen("wait")
-    if promise := _PROMISE.search(queue_id.partition("/")[2].lower()):
+    if promise := _PROMISE.search(Target.parse(queue_id).name.lower()):
         waits.append(LimitSettings(critical=parse_duration(promise[1] + promise[2][0])))
-    plain = ("max_attempts", "completion", "mode", "canary", "quarantine")
     return Limits(
         poll=poll,
         wait=_limit(waits, DEFAULT_WAIT.critical) or DEFAULT_WAIT,
         run=_limit(chosen("run"), DEFAULT_RUN.critical) or DEFAULT_RUN,
         retry=_limit(chosen("retry"), 0),
-        **{key: values[0] for key in plain if (values := chosen(key))},
+        **{key: values[0] for key in _PLAIN if (values := chosen(key))},
     )
 
 

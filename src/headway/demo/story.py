@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from headway.demo.shop import TRAFFIC, Shop
-from headway.model.status import Cause, QueueStatus, StatusDocument
+from headway.model.causes import Cause
+from headway.model.status import QueueStatus, StatusDocument
 
 QUEUE = "shop/mail"
 PATIENCE_S = 25.0

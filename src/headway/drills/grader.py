@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from headway.drills.scorecard import Check, Score
 from headway.drills.stage import Stage, View
+from headway.engine.policy import spans_of
 from headway.model.durations import say_duration
 from headway.model.incidents import Incident
 
@@ -62,7 +63,12 @@ class Grader:
     def recovers(self) -> None:
         """Wait until the incident has resolved too, so that the next drill gets its own."""
         stage, well_at = self._stage, None
-        patience = stage.limits.horizon + 2 * stage.limits.recent + 2 * stage.lag + 20
+        patience = (
+            spans_of(stage.limits).horizon
+            + 2 * spans_of(stage.limits).sustained
+            + 2 * stage.lag
+            + 20
+        )
         for view in stage.watch(patience, "recovering"):
             well_at = (well_at or view.seconds) if view.queue.status == "ok" else None
             if view.is_calm:

@@ -13,6 +13,7 @@ from headway.drills.monitor import Monitor
 from headway.drills.scorecard import Check, Score, Scorecard
 from headway.drills.scripts import SCRIPTS
 from headway.drills.stage import Stage
+from headway.engine.policy import spans_of
 from headway.model.drills import DrillTerms
 from headway.model.settings import UnusableInput
 from headway.sources import SourceSettings, Unreadable, open_source
@@ -102,7 +103,7 @@ def _warm_up(stage: Stage) -> None:
     terms = stage.monitor.renew()
     _check_workers(terms, None, may_be_unseen=False)
     stage.slots = terms.slots
-    for view in stage.watch(2 * stage.limits.horizon, "waiting for calm"):
+    for view in stage.watch(2 * spans_of(stage.limits).horizon, "waiting for calm"):
         if view.is_calm:
             return
     raise UnusableInput(f"the queue does not calm down: {view.queue.summary}")

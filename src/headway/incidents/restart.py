@@ -6,7 +6,10 @@ import time
 import zlib
 from collections.abc import Sequence
 
+from headway.engine.policy import spans_of
 from headway.incidents.settings import RestartSettings
+from headway.model.causes import row_of
+from headway.model.durations import DAY_S
 from headway.model.incidents import OpenIncident
 from headway.model.limits import Limits
 from headway.model.status import Finding
@@ -17,13 +20,10 @@ from headway.store.incidents import records, restarts
 
 log = logging.getLogger("headway")
 
-CAUSES = ("stalled", "hung", "bad_worker")
-DAY_S = 86400
-
 
 def objection(incident: OpenIncident, finding: Finding, others: Sequence[Finding]) -> str | None:
     """Why a restart would do harm just now, if it would."""
-    if other := finding.evidence.get("busy_with"):
+    if other := finding.basis.busy_with:
         return f"Not restarted: the workers are busy with the queue {other}."
     for each in others:
         if each.cause == "dependency":
@@ -53,7 +53,7 @@ class Restarter:
     ) -> None:
         """`finding` leads the queue's latest verdict, of which `others` are all the findings."""
         running = self._running.get(incident.target)
-        is_due = finding.cause in CAUSES and finding.cause == incident.problem.cause
+        is_due = row_of(finding.cause).restart_helps and finding.cause == incident.problem.cause
         if not is_due or (running and running.is_alive()):
             return
         command = zlib.crc32(settings.command.encode())
@@ -89,7 +89,7 @@ def _must_wait(past: restarts.Past, settings: RestartSettings, limits: Limits, n
     if past.times and now - past.times[0] < settings.cooldown:
         return True
     # Queues with the same command may well share the workers that it has just restarted.
-    respite = min(settings.cooldown, limits.recent)
+    respite = min(settings.cooldown, spans_of(limits).sustained)
     return past.shared_at is not None and now - past.shared_at < respite
 
 
@@ -100,13 +100,12 @@ def _capped(past: restarts.Past, settings: RestartSettings, now: float) -> str |
 
 
 def _details(incident: OpenIncident, finding: Finding) -> dict[str, str]:
-    worker = finding.subject if finding.cause == "bad_worker" else finding.evidence.get("worker")
     details = {
         "HEADWAY_QUEUE": incident.target,
         "HEADWAY_INCIDENT": incident.id,
         "HEADWAY_CAUSE": finding.cause,
         "HEADWAY_SUBJECT": finding.subject,
-        "HEADWAY_WORKER": worker,
+        "HEADWAY_WORKER": finding.basis.worker,
         "HEADWAY_SUMMARY": finding.summary,
     }
     return {name: records.storable(str(value or "")) for name, value in details.items()}

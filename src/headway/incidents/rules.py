@@ -3,7 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headway.model.incidents import Event, Problem
+from headway.model.causes import row_of
+from headway.model.incidents import Event, OpenIncident, Problem
 
 
 class Holds(Struct, frozen=True):
@@ -14,12 +15,12 @@ class Holds(Struct, frozen=True):
     better: float = 0.0
     """A recovery, a lower level, or the return of an earlier cause."""
     settle: float = 0.0
-    """After a restart or a break in the readings, verdicts are too kind for this long."""
+    """After a restart or a break in the assessments, verdicts are too kind for this long."""
     gap: float = float("inf")
-    """Readings that are further apart have a break between them."""
+    """Assessments that are further apart have a break between them."""
 
 
-class Reading(Struct, frozen=True):
+class Assessment(Struct, frozen=True):
     """One look at a target."""
 
     target: str
@@ -30,10 +31,10 @@ class Reading(Struct, frozen=True):
     critical_after: float | None = None
     """A problem that lasts this long is for the channels of critical level too."""
     ending: str = "It is well again."
-    """What to say if this reading resolves an incident."""
+    """What to say if this assessment resolves an incident."""
 
 
-class Case(Struct, frozen=True):
+class TargetState(Struct, frozen=True):
     """What the rules remember of a target. `problem` is that of its open incident."""
 
     problem: Problem | None = None
@@ -50,29 +51,42 @@ class Case(Struct, frozen=True):
     """Since when the incident's own problem has not been seen."""
 
 
-def advance(case: Case, reading: Reading, now: float) -> tuple[Case, Event | None]:
-    if not reading.known:
-        return replace(case, seen_at=None), None
-    case = _heard(case, reading.holds, now)
-    if reading.problem is None:
-        return _well(case, reading.holds, now)
-    case = replace(case, well_since=None, troubled_since=_first(case.troubled_since, now))
-    problem, old = _aged(case, reading.problem, reading.critical_after, now), case.problem
-    if old and _is_same(old, problem, case.acknowledged):
-        return replace(case, problem=problem, other_since=None, absent_since=None), None
-    case = replace(
-        case, other_since=_first(case.other_since, now), absent_since=_first(case.absent_since, now)
+def advance(
+    state: TargetState, assessment: Assessment, now: float
+) -> tuple[TargetState, Event | None]:
+    if not assessment.known:
+        return replace(state, seen_at=None), None
+    state = _heard(state, assessment.holds, now)
+    if assessment.problem is None:
+        return _well(state, assessment.holds, now)
+    state = replace(state, well_since=None, troubled_since=_first(state.troubled_since, now))
+    problem, old = _aged(state, assessment.problem, assessment.critical_after, now), state.problem
+    if old and _is_same(old, problem, state.acknowledged):
+        return replace(state, problem=problem, other_since=None, absent_since=None), None
+    state = replace(
+        state,
+        other_since=_first(state.other_since, now),
+        absent_since=_first(state.absent_since, now),
     )
-    if not _is_believed(case, problem, reading.holds, now):
-        return case, None
+    if not _is_believed(state, problem, assessment.holds, now):
+        return state, None
     return replace(
-        case,
+        state,
         problem=problem,
-        acknowledged=case.acknowledged and old is not None and _is_easing(old, problem),
-        topics=case.topics | {each.topic for each in (old, problem) if each},
+        acknowledged=state.acknowledged and old is not None and _is_easing(old, problem),
+        topics=state.topics | {each.topic for each in (old, problem) if each},
         other_since=None,
         absent_since=None,
     ), "changed" if old else "opened"
+
+
+def resumed(state: TargetState, incident: OpenIncident | None) -> TargetState:
+    """The store has the last word on what is open, and a state only holds the clocks."""
+    if incident is None:
+        return state if state.problem is None else TargetState()
+    if state.problem is None:
+        state = TargetState(troubled_since=incident.opened_at)
+    return replace(state, problem=incident.problem, acknowledged=incident.acknowledged)
 
 
 def gravity(problem: Problem) -> tuple[bool, bool]:
@@ -83,12 +97,12 @@ def _first(since: float | None, now: float) -> float:
     return now if since is None else since
 
 
-def _heard(case: Case, holds: Holds, now: float) -> Case:
+def _heard(state: TargetState, holds: Holds, now: float) -> TargetState:
     """Time in which nothing was seen counts towards no hold."""
-    if case.seen_at is not None and 0 <= now - case.seen_at <= holds.gap:
-        return replace(case, seen_at=now)
+    if state.seen_at is not None and 0 <= now - state.seen_at <= holds.gap:
+        return replace(state, seen_at=now)
     return replace(
-        case,
+        state,
         seen_at=now,
         trusted_from=now + holds.settle,
         well_since=None,
@@ -97,35 +111,37 @@ def _heard(case: Case, holds: Holds, now: float) -> Case:
     )
 
 
-def _has_lasted(case: Case, since: float | None, holds: Holds, now: float) -> bool:
-    return now - max(_first(since, now), case.trusted_from) >= holds.better
+def _has_lasted(state: TargetState, since: float | None, holds: Holds, now: float) -> bool:
+    return now - max(_first(since, now), state.trusted_from) >= holds.better
 
 
-def _well(case: Case, holds: Holds, now: float) -> tuple[Case, Event | None]:
-    clean = Case(seen_at=now, trusted_from=case.trusted_from)
-    if case.problem is None:
+def _well(state: TargetState, holds: Holds, now: float) -> tuple[TargetState, Event | None]:
+    clean = TargetState(seen_at=now, trusted_from=state.trusted_from)
+    if state.problem is None:
         return clean, None
-    reviewed = case.acknowledged and case.problem.cause == "dead_jobs"
-    if reviewed or _has_lasted(case, case.well_since, holds, now):
+    reviewed = state.acknowledged and row_of(state.problem.cause).needs_review
+    if reviewed or _has_lasted(state, state.well_since, holds, now):
         return clean, "resolved"
     return replace(
-        case,
-        well_since=_first(case.well_since, now),
-        absent_since=_first(case.absent_since, now),
+        state,
+        well_since=_first(state.well_since, now),
+        absent_since=_first(state.absent_since, now),
         other_since=None,
     ), None
 
 
-def _aged(case: Case, problem: Problem, critical_after: float | None, now: float) -> Problem:
+def _aged(
+    state: TargetState, problem: Problem, critical_after: float | None, now: float
+) -> Problem:
     if critical_after is None:
         return problem
-    was_critical = case.problem is not None and case.problem.level == "critical"
-    is_old = now - _first(case.troubled_since, now) >= critical_after
+    was_critical = state.problem is not None and state.problem.level == "critical"
+    is_old = now - _first(state.troubled_since, now) >= critical_after
     return replace(problem, level="critical") if was_critical or is_old else problem
 
 
 def _is_same(old: Problem, new: Problem, acknowledged: bool) -> bool:
-    if acknowledged and old.cause == "dead_jobs" and old.subject != new.subject:
+    if acknowledged and row_of(old.cause).needs_review and old.subject != new.subject:
         return False
     return old.topic == new.topic and gravity(old) == gravity(new)
 
@@ -134,16 +150,17 @@ def _is_easing(old: Problem, new: Problem) -> bool:
     return new.quiet or (old.topic == new.topic and gravity(new) < gravity(old))
 
 
-def _is_believed(case: Case, new: Problem, holds: Holds, now: float) -> bool:
-    old = case.problem
+def _is_believed(state: TargetState, new: Problem, holds: Holds, now: float) -> bool:
+    old = state.problem
     if old and not old.quiet and gravity(new) > gravity(old):
         return True
-    if now - _first(case.other_since, now) < holds.worse:
+    if now - _first(state.other_since, now) < holds.worse:
         return False
     if old is None or gravity(new) > gravity(old):
         return True
     # Quick to rise and slow to fall, so that what flips back and forth is told once.
-    is_news = new.topic not in case.topics or new.cause == old.cause == "dead_jobs"
+    is_again = new.cause == old.cause and row_of(new.cause).needs_review
+    is_news = is_again or new.topic not in state.topics
     if gravity(new) == gravity(old) and is_news:
         return True
-    return _has_lasted(case, case.absent_since, holds, now)
+    return _has_lasted(state, state.absent_since, holds, now)

@@ -6,6 +6,8 @@ from typing import Annotated
 Duration = Annotated[float, "duration"]
 """Marks a setting that is written like "90s" and held in seconds."""
 
+MINUTE_S, HOUR_S, DAY_S = 60.0, 3600.0, 86400.0
+
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _PART = r"([0-9]{1,12}(?:\.[0-9]{0,9})?|\.[0-9]{1,9}) ?(ms|s|m|h|d) ?"
 LONGEST = 3660 * _UNITS["d"]

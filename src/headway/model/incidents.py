@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from headway.model.causes import Cause
 from headway.model.cron_status import CronCause
 from headway.model.levels import Status
-from headway.model.status import Cause, Evidence
+from headway.model.status import Evidence
 
 Event = Literal["opened", "changed", "resolved"]
 Level = Literal["warning", "critical"]

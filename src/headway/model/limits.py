@@ -1,10 +1,13 @@
-"""A queue's limits, and the spans of time that follow from them."""
+"""A queue's limits and other settings, once all the entries of the config have been applied."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from headway.model.durations import Duration
 from headway.model.levels import Status
+
+LimitName = Literal["wait", "run", "retry"]
 
 
 class Limit(Struct, frozen=True, rename={"warn": "warn_s", "critical": "critical_s"}):
@@ -24,33 +27,19 @@ DEFAULT_RUN = Limit(300, 1800, default=True)
 
 
 class Limits(Struct, frozen=True):
+    """Each field after `retry` is also a key of the [queues] tables, with that type and default."""
+
     poll: float = 5.0
     wait: Limit = DEFAULT_WAIT
     run: Limit = DEFAULT_RUN
     retry: Limit | None = None
-    max_attempts: int = 5
+    max_attempts: Annotated[int, Meta(ge=1)] = 5
     completion: Literal["return", "explicit"] = "return"
     mode: Literal["alert", "observe"] = "alert"
-    canary: float | None = None
+    canary: Duration | None = None
     """The time between canaries."""
     quarantine: bool = False
 
-    @property
-    def horizon(self) -> float:
-        """How far back the window reaches, and how long a past event stays a finding."""
-        return max(2 * self.wait.critical, 5 * self.wait.warn, 24 * self.poll)
-
-    @property
-    def recent(self) -> float:
-        """The span of the rates, and the least that counts as a sustained trend."""
-        return max(1.25 * self.wait.warn, 4 * self.poll)
-
-    @property
-    def canary_patience(self) -> float:
-        """Short enough that one canary can be lost, and the next succeed, before any warning."""
-        return max(self.wait.warn / 4, 1.0)
-
-    @property
-    def silence(self) -> float:
-        """How long a worker, which reports every second, may go unheard before it is gone."""
-        return min(max(min(self.wait.warn, self.wait.critical / 2), 3.5), 60.0)
+    def named(self, name: LimitName) -> Limit:
+        limit: Limit = getattr(self, name)
+        return limit

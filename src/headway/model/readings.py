@@ -1,6 +1,6 @@
 """What one read of a source says about its queues. Instants are epoch seconds."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -107,6 +107,17 @@ class QueueReading(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         redact_fields(self, "error")
+
+
+class SourceKind(NamedTuple):
+    """What the engine needs to know of a kind of source."""
+
+    name: str
+    systems: tuple[str, ...]
+    """The systems whose reports may be about its queues."""
+    is_table: bool = False
+    has_hook: bool = False
+    """The SDK has a hook for its workers, so they have no need of `headway.job`."""
 
 
 class Reading(Struct, frozen=True):

@@ -13,11 +13,9 @@ K = TypeVar("K")
 
 Scope = Literal["queue", "task", "dependency", "worker"]
 
-DAY_S = 86400.0
-"""How long a fact is carried with nothing to renew it: long enough for an hourly queue."""
-
 NO_RESULT = "no result"
 """The error of a job that returned without calling done(), where that is required."""
+UNKNOWN_ERROR = "an unknown error"
 
 
 class Flow(Struct, frozen=True, omit_defaults=True):
@@ -57,25 +55,6 @@ class Streak(Struct, frozen=True, omit_defaults=True):
     where: str | None = None
     others_passed: int = 0
     others_failed: int = 0
-
-    @property
-    def error(self) -> str:
-        return max(self.errors, key=self.errors.__getitem__)
-
-    @property
-    def dependency(self) -> str | None:
-        """The service that most of the failures have in common."""
-        half = sum(self.errors.values()) / 2
-        return next((name for name, weight in self.dependencies.items() if weight > half), None)
-
-    @property
-    def is_wide(self) -> bool:
-        """So many jobs fail that no single one is to blame."""
-        shared = self.scope != "worker" and (self.dependency or self.error == NO_RESULT)
-        return self.jobs >= (2 if shared else 3)
-
-    def covers(self, job: Job) -> bool:
-        return self.scope == "queue" or getattr(job, self.scope) == self.name
 
 
 class Suspect(Struct, frozen=True, omit_defaults=True):

@@ -6,36 +6,29 @@ from typing import Literal
 from msgspec import Struct
 
 from headway.model.canary import CanaryStatus
+from headway.model.causes import Cause
 from headway.model.cron_status import CronStatus
 from headway.model.figures import UNKNOWN, Figure, Quality
 from headway.model.levels import Status
-from headway.model.limits import Limit
+from headway.model.limits import Limit, LimitName
 from headway.model.readings import Job
 
-Cause = Literal[
-    "dependency",
-    "bad_worker",
-    "failing",
-    "no_result",
-    "poison",
-    "orphaned",
-    "paused",
-    "no_consumer",
-    "hung",
-    "stalled",
-    "scheduler_stalled",
-    "overloaded",
-    "dead_jobs",
-    "canary_failing",
-    "late",
-    "unreadable",
-    "draining",
-    "flowing",
-    "idle",
-]
-"""From the deepest to the shallowest: at equal status the earlier one leads."""
-
 Evidence = dict[str, int | float | str | list[str] | None]
+
+
+class Basis(Struct, frozen=True, omit_defaults=True):
+    """What incidents and remedies go by. `evidence` is only for people to read."""
+
+    limit: LimitName | None = None
+    """The limit that slowness is measured against."""
+    worker: str | None = None
+    """The worker that is at fault, or runs the job that is."""
+    busy_with: str | None = None
+    """Another queue that keeps the workers from this one."""
+    dependency: str | None = None
+    """For a poison job, the service that it fails in."""
+    attempts: int = 0
+    kills: int = 0
 
 
 class Finding(Struct, frozen=True):
@@ -45,6 +38,7 @@ class Finding(Struct, frozen=True):
     advice: str
     subject: str | None = None
     evidence: Evidence = {}
+    basis: Basis = Basis()
 
 
 class Percentiles(Struct, frozen=True):
@@ -86,6 +80,8 @@ class QueueStatus(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     watched_s: float = 0.0
     """How much history the verdict rests on."""
+    reported: bool = False
+    """The SDK speaks for the queue's workers."""
 
 
 class SourceStatus(Struct, frozen=True):
@@ -103,6 +99,8 @@ class Verdicts(Struct, frozen=True):
     queues: tuple[QueueStatus, ...]
     good_until: float
     """After this instant the verdicts are stale, and must be shown as unknown."""
+    interval_s: float = 0.0
+    """The time between reads, where the source is read less often than `poll`."""
 
 
 class StatusDocument(Struct, frozen=True):

@@ -4,19 +4,24 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from headway.alerts.outbox import OutboxWriter
 from headway.alerts.sender import Sender
-from headway.config.load import SDK_SOURCE, Config
+from headway.config.load import Config
 from headway.config.queues import is_glob, limits_for, restart_for
 from headway.crons.supervisor import Supervisor
-from headway.incidents import readings
-from headway.incidents.book import Book
+from headway.engine import policy
+from headway.engine.arbitrate import leading
+from headway.incidents import assessments
 from headway.incidents.lapses import lapses
+from headway.incidents.open_incidents import OpenIncidents
 from headway.incidents.restart import Restarter
-from headway.incidents.rules import Case, Reading
+from headway.incidents.rules import Assessment, TargetState
 from headway.model.cron_runs import Run
 from headway.model.limits import Limits
 from headway.model.status import Verdicts
+from headway.model.targets import CRON_SOURCE, SDK_SOURCE, Target
 from headway.store.database import Store
 from headway.store.incidents import cron_runs as incident_runs
 from headway.store.incidents.records import storable
@@ -37,7 +42,7 @@ class Alerting:
             for name, channel in config.alerts.items()
         }
         self._limits: dict[str, Limits] = {}
-        self._cases: dict[str, Case] = {}
+        self._states: dict[str, TargetState] = {}
         self._latest: dict[str, Verdicts] = {}
         self._resumed = False
         self._crons_at = 0.0
@@ -69,22 +74,22 @@ class Alerting:
             sources = self._sources
         known = self._latest | {each.source.name: each for each in fresh}
         self._latest = {name: known[name] for name in sources or () if name in known}
-        bad_runs, past, present = self._cron_readings(now)
-        present += [reading for verdicts in fresh for reading in self._readings(verdicts)]
+        bad_runs, past, present = self._cron_assessments(now)
+        present += [assessment for verdicts in fresh for assessment in self._assessments(verdicts)]
         if not present:  # Crons are read once a poll, so silences and reminders wait no longer.
             return
         written: set[str] = set()
         with self._store.write() as db:
-            book = Book(db, self._cases, self._observes, now)
-            present += self._unwatched(book.open, sources)
+            incidents = OpenIncidents(db, self._states, self._observes, now)
+            present += self._unwatched(incidents.open, sources)
             # In two rounds, so that a failure which is over is told before its end.
             for each in [past, present] if past else [present]:
-                endings = book.take(each)
-                written |= self._outbox.write(db, list(book.open.values()), endings, now)
+                endings = incidents.take(each)
+                written |= self._outbox.write(db, list(incidents.open.values()), endings, now)
             incident_runs.mark_weighed(self._store, db, bad_runs)
-        self._cases = book.cases
+        self._states = incidents.states
         self._wake(written)
-        self._restart(book, fresh, now)
+        self._restart(incidents, fresh, now)
 
     def _wake(self, channels: Iterable[str]) -> None:
         for name in channels:
@@ -100,68 +105,75 @@ class Alerting:
         ids = [id for id in self._config.queues if id.startswith(f"{source}/") and not is_glob(id)]
         if verdicts := self._latest.get(source):
             ids += [queue.id for queue in verdicts.queues]
-        return [self._limits_of(each) for each in ids or [f"{source}/*"]]
+        return [self._limits_of(each) for each in ids or [str(Target(source))]]
 
     def _observes(self, target: str) -> bool:
-        source, _, name = target.partition("/")
-        limits = self._limits_under(source) if name == "*" else [self._limits_of(target)]
+        parsed = Target.parse(target)
+        is_source = parsed.kind == "source"
+        limits = self._limits_under(parsed.source) if is_source else [self._limits_of(target)]
         return all(each.mode == "observe" for each in limits)
 
-    def _readings(self, verdicts: Verdicts) -> Iterator[Reading]:
+    def _assessments(self, verdicts: Verdicts) -> Iterator[Assessment]:
         source = verdicts.source
-        queues = [queue for queue in verdicts.queues if queue.id != f"{source.name}/*"]
+        queues = [queue for queue in verdicts.queues if queue.id != str(Target(source.name))]
         urgent = min(self._limits_under(source.name), key=lambda limits: limits.wait.critical)
-        yield readings.of_source(source, urgent, len(queues))
+        yield assessments.of_source(source, urgent, len(queues))
         for queue in queues:
             is_alone = queue.status == "unknown" and source.status == "ok"
-            of_queue = readings.of_unread_queue if is_alone else readings.of_queue
-            yield of_queue(queue, self._limits_of(queue.id))
+            of_queue = assessments.of_unread_queue if is_alone else assessments.of_queue
+            limits = self._limits_of(queue.id)
+            if verdicts.interval_s > limits.poll:
+                limits = replace(limits, poll=verdicts.interval_s)
+            yield of_queue(queue, limits)
 
-    def _cron_readings(self, now: float) -> tuple[list[Run], list[Reading], list[Reading]]:
+    def _cron_assessments(self, now: float) -> tuple[list[Run], list[Assessment], list[Assessment]]:
         """The new bad runs, the failures that are over already, and the present."""
         # First, so that a run which fails in between is found by the next look.
         with self._store.read() as db:
             bad = incident_runs.unweighed(db)
             # Only bad news cannot wait for a poll.
-            if not bad and 0 <= now - self._crons_at < 0.9 * self._config.server.poll:
+            if (
+                not bad
+                and 0 <= now - self._crons_at < policy.NEARLY_A_POLL * self._config.server.poll
+            ):
                 return [], [], []
             names = incident_runs.crons_in_question(db, now) | {run.cron for run in bad}
         # At first all are judged, as the config may have changed.
         crons = self._crons.statuses(now, names if self._crons_at else None)
-        past = [readings.of_cron(cron) for cron in lapses(self._crons.ledger, bad, crons, now)]
-        heartbeats = readings.of_heartbeats(crons, self._limits_of(readings.ALL_CRONS))
-        present = [*map(readings.of_cron, crons), heartbeats]
-        self._crons_at, self._cron_targets = now, {reading.target for reading in present}
+        past = [assessments.of_cron(cron) for cron in lapses(self._crons.ledger, bad, crons, now)]
+        heartbeats = assessments.of_heartbeats(crons, self._limits_of(assessments.ALL_CRONS))
+        present = [*map(assessments.of_cron, crons), heartbeats]
+        self._crons_at, self._cron_targets = now, {assessment.target for assessment in present}
         return bad, past, present
 
-    def _unwatched(self, targets: Iterable[str], sources: Sequence[str] | None) -> list[Reading]:
-        """Readings for the targets of open incidents that no verdict speaks of any more."""
+    def _unwatched(self, targets: Iterable[str], sources: Sequence[str] | None) -> list[Assessment]:
+        """Assessments for the targets of open incidents that no verdict speaks of any more."""
         watched = set(self._cron_targets)
         for name, verdicts in self._latest.items():
-            watched |= {f"{name}/*", *(storable(queue.id) for queue in verdicts.queues)}
+            watched |= {str(Target(name)), *(storable(queue.id) for queue in verdicts.queues)}
         readable = {name for name, each in self._latest.items() if each.source.status == "ok"}
         found = []
         for target in set(targets) - watched:
-            source = target.partition("/")[0]
+            source = Target.parse(target).source
             # These sources have a name only once something has been found.
             is_found = source == SDK_SOURCE or bool(self._config.urls)
-            if source == "cron" or not (is_found or source in self._config.sources):
-                found.append(readings.of_unwatched(target, None))
+            if source == CRON_SOURCE or not (is_found or source in self._config.sources):
+                found.append(assessments.of_unwatched(target, None))
                 continue
             is_named = source in self._config.sources or source in readable - {SDK_SOURCE}
             needed = [source] if is_named else sources
             if needed is not None and readable.issuperset(needed):
-                found.append(readings.of_unwatched(target, self._limits_of(target)))
+                found.append(assessments.of_unwatched(target, self._limits_of(target)))
             else:
-                found.append(Reading(target, known=False))
+                found.append(Assessment(target, known=False))
         return found
 
-    def _restart(self, book: Book, fresh: Iterable[Verdicts], now: float) -> None:
+    def _restart(self, incidents: OpenIncidents, fresh: Iterable[Verdicts], now: float) -> None:
         for queue in (queue for verdicts in fresh for queue in verdicts.queues):
-            incident, limits = book.open.get(queue.id), self._limits_of(queue.id)
-            finding = readings.leading(queue.findings, limits)
+            incident, limits = incidents.open.get(queue.id), self._limits_of(queue.id)
+            finding = leading(queue.findings, limits)
             # Until the verdicts have settled, a failing dependency may not show yet.
-            if not (incident and finding) or now < book.cases[queue.id].trusted_from:
+            if not (incident and finding) or now < incidents.states[queue.id].trusted_from:
                 continue
             if settings := restart_for(queue.id, self._config.queues):
                 self._restarter.consider(incident, finding, queue.findings, settings, limits, now)

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from headway.engine.policy import spans_of
 from headway.model.canary import Canary
 from headway.model.limits import Limits
 from headway.model.reports import Progress
@@ -19,7 +20,7 @@ class Round:
         assert limits.canary
         self._writer, self._queue, self._limits = writer, queue, limits
         self._interval = limits.canary
-        self._patience = limits.canary_patience
+        self._patience = spans_of(limits).canary_patience
         self.canary = Canary("sending")
         self.next_at = self._send_at = now
         self._sent_at: float | None = None

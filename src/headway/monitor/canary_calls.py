@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from headway.alerts.channel import Undelivered, scrub, url_secrets
 from headway.alerts.http import request
+from headway.engine.policy import spans_of
 from headway.model.canary import Canary
 from headway.model.limits import Limits
 
@@ -32,14 +33,16 @@ class Caller(threading.Thread):
         while not self._stopping.wait(pause):
             began, interval = time.monotonic(), self._limits.canary
             if not self._call():
-                interval = min(interval, self._limits.canary_patience)
+                interval = min(interval, spans_of(self._limits).canary_patience)
             pause = max(0.0, began + interval - time.monotonic())
 
     def _call(self) -> bool:
         before, sent_at = self.canary, time.time()
         self.canary = replace(before, stage="calling", due_at=before.due_at or sent_at)
         try:
-            if N8N_EARLY in request("GET", self._url, self._limits.horizon, read=200, direct=True):
+            if N8N_EARLY in request(
+                "GET", self._url, spans_of(self._limits).horizon, read=200, direct=True
+            ):
                 raise Undelivered('the webhook must respond "When Last Node Finishes"')
         except Undelivered as error:
             self.canary = replace(self.canary, error=scrub(str(error), url_secrets(self._url)))

@@ -3,18 +3,10 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from headway.diagnosis.verdict import unreadable
+from headway.engine.verdict import unknown_verdicts
 from headway.model.cron_status import CronStatus
 from headway.model.levels import RANK, worst
-from headway.model.status import SourceStatus, StatusDocument, Verdicts
-
-
-def unknown_verdicts(
-    name: str, kind: str, queue_ids: Iterable[str], error: str, good_until: float
-) -> Verdicts:
-    """With no queue known yet, "source/*" stands in for them, so that the fault is seen."""
-    queues = tuple(unreadable(queue_id, error) for queue_id in list(queue_ids) or [f"{name}/*"])
-    return Verdicts(SourceStatus(name, kind, "unknown", error), queues, good_until)
+from headway.model.status import StatusDocument, Verdicts
 
 
 def current(verdicts: Verdicts, now: float) -> Verdicts:

@@ -10,7 +10,7 @@ from headway.crons.supervisor import Supervisor
 from headway.crons.sweep import Sweeper
 from headway.incidents.desk import Desk
 from headway.monitor.alerting import Alerting
-from headway.monitor.recorder import Recorder
+from headway.monitor.queues import QueueMonitor
 from headway.plumbing.loop import Loop, join_all, problems_of
 from headway.store.database import Store
 from headway.store.queues.history import History
@@ -34,10 +34,10 @@ class Leader:
         store = store.fenced(term)
         history, desk = History(store), Desk(store)
         self._alerting = Alerting(config, store, crons)
-        self._recorder = Recorder(config, store, history, self._alerting.hand)
+        self._queues = QueueMonitor(config, store, history, self._alerting.hand)
         self._sweeper = Sweeper(crons, store, config.server.sweep)
         self._loops = [
-            Loop("polling", self._recorder.step, patience=config.server.poll + 30),
+            Loop("polling", self._queues.step, patience=config.server.poll + 30),
             Loop("history", lambda: history.roll_up(time.time()), pause=60, patience=900),
             Loop("incidents", self._alerting.step, patience=60),
             Loop("pruning", lambda: desk.prune(time.time()), pause=3600, patience=900),
@@ -51,7 +51,7 @@ class Leader:
             self._senders.append(Loop("heartbeat", beat.step, pause=pause, patience=math.inf))
 
     def start(self) -> None:
-        self._recorder.start(FIRST_POLL_S)
+        self._queues.start(FIRST_POLL_S)
         # Last to start and first to stop: it takes itself to be hearing beats while it runs.
         self._sweeper.start()
         for loop in (*self._loops, *self._senders):
@@ -62,7 +62,7 @@ class Leader:
         self._sweeper.stop()
         for loop in (*self._loops, *self._senders):
             loop.stop()
-        self._recorder.stop(take_back=not deposed)
+        self._queues.stop(take_back=not deposed)
         for sender in self._alerting.senders.values():
             sender.wake()
         if not deposed:

@@ -2,23 +2,36 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 
-from headway.config.load import SDK_SOURCE, Config
-from headway.model.samples import Sample
+from msgspec.structs import replace
+
+from headway import sources
+from headway.config.load import Config
+from headway.config.queues import is_glob, limits_for
+from headway.engine.engine import Engine, FailedRead, Inputs, Outputs, Recall, SourceRead
+from headway.engine.observe.registry import ProcessRegistry
 from headway.model.status import Verdicts
-from headway.monitor.judge import Judge
-from headway.monitor.pollers import Poll, Poller, SourcePoller, UrlPoller, suffixes
+from headway.model.targets import SDK_SOURCE, Target
+from headway.monitor.pollers import Poll, Poller, SourcePoller, UrlPoller, suffixes, timeout_for
 from headway.monitor.writing import Writing
 from headway.sources.base import SourceSettings, Unreadable
 
 
+def engine_for(config: Config, registry: ProcessRegistry, recall: Recall | None = None) -> Engine:
+    poll = config.server.poll
+    limits_of = partial(limits_for, entries=config.queues, poll=poll)
+    return Engine(limits_of, poll, timeout_for(poll), registry, recall)
+
+
 class Watch:
-    def __init__(self, config: Config, judge: Judge, writing: Writing | None = None) -> None:
+    def __init__(self, config: Config, engine: Engine, writing: Writing | None = None) -> None:
         """Without `writing` it only reads."""
         self._writing = writing
         self._poll = config.server.poll
-        self._judge = judge
+        self.engine = engine
+        self._configured = [Target.parse(each) for each in config.queues if not is_glob(each)]
         self._polls: SimpleQueue[Poll | None] = SimpleQueue()
         self._sources: dict[str, SourcePoller] = {}
         self._urls = [
@@ -26,7 +39,6 @@ class Watch:
             for url, suffix in suffixes(config.urls).items()
         ]
         self._judged: set[str] = set()
-        self._sdk_due = 0.0
         for name, settings in config.sources.items():
             self._add(name, settings)
 
@@ -42,12 +54,12 @@ class Watch:
     def names(self) -> list[str]:
         """The sources that have verdicts to show."""
         names = [poller.name for poller in self._pollers()]
-        return [*names, SDK_SOURCE] if self._judge.has_sdk_queues() else names
+        return [*names, SDK_SOURCE] if self.engine.has_sdk_queues else names
 
     def awaited(self) -> list[Verdicts]:
         """Unknown verdicts for the sources that have not answered yet."""
         return [
-            self._judge.unreadable(poller.name, poller.kind, "no answer yet", time.time())
+            self.engine.unknown(FailedRead(poller.name, poller.kind, "no answer yet"), time.time())
             for poller in self._pollers()
             if poller.name not in self._judged
         ]
@@ -63,9 +75,10 @@ class Watch:
         # Of two polls of one source only the later counts: the earlier is stale.
         return list({poll.poller: poll for poll in [*polls, *hung] if poll}.values())
 
-    def judge(self, polls: list[Poll]) -> tuple[list[Verdicts], dict[str, Sample]]:
-        """The new verdicts, and the new sample of each queue."""
-        verdicts = []
+    def step(self, polls: list[Poll], inputs: Inputs) -> Outputs:
+        """Hand the polls to the engine, with whatever else has come in."""
+        reads: list[SourceRead | FailedRead] = []
+        moved: dict[str, dict[str, float]] = {}
         for poll in polls:
             poller, result = poll.poller, poll.result
             if isinstance(result, dict):
@@ -74,16 +87,18 @@ class Watch:
             elif not isinstance(result, Unreadable):
                 if self._writing:
                     result = self._writing.amend(poller.name, result, poll.at)
-                verdicts.append(self._judge.read(poller.name, result, poll.at))
+                    moved |= self._writing.moved(poller.name, result, poll.at)
+                reads.append(SourceRead(poller.name, poll.at, result))
             elif poller in self._pollers():
-                now = time.time()
-                verdicts.append(self._judge.unreadable(poller.name, poller.kind, str(result), now))
-        self._judged.update(each.source.name for each in verdicts)
-        if time.monotonic() >= self._sdk_due:
-            self._sdk_due = time.monotonic() + 0.9 * self._poll
-            verdicts += self._judge.read_sdk_queues(time.time())
-        self._direct_pollers()
-        return verdicts, self._judge.take_samples()
+                reads.append(FailedRead(poller.name, poller.kind, str(result)))
+        outputs = self.engine.step(replace(inputs, reads=reads, moved=moved), time.time())
+        self._judged.update(read.source for read in reads)
+        for name, poller in self._sources.items():
+            if extra := outputs.look_for.get(name, set()).difference(poller.named):
+                poller.named = {*poller.named, *extra}
+        for url in self._urls:
+            url.hurry = outputs.has_unknown_systems
+        return outputs
 
     def _pollers(self) -> list[Poller]:
         """A bare URL is shown as a source of its own only until something is found there."""
@@ -91,7 +106,8 @@ class Watch:
 
     def _add(self, name: str, settings: SourceSettings) -> SourcePoller:
         poller = self._sources[name] = SourcePoller(name, settings, self._poll, self._polls.put)
-        poller.named = self._judge.add_source(name, settings.kind)
+        poller.named = {queue.name for queue in self._configured if queue.source == name}
+        self.engine.add_source(name, sources.kind_of(settings.kind))
         if self._writing:
             poller.leave_out(self._writing.add_source(name, settings))
         return poller
@@ -102,11 +118,3 @@ class Watch:
             name += url.suffix
             self._add(f"{name}-url" if name in self._sources else name, settings).start()
             url.found.add(settings.kind)
-
-    def _direct_pollers(self) -> None:
-        named, missing_kinds = self._judge.named_by_reports()
-        for name, poller in self._sources.items():
-            if extra := named.get(name, set()).difference(poller.named):
-                poller.named = {*poller.named, *extra}
-        for url in self._urls:
-            url.hurry = missing_kinds

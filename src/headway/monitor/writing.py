@@ -15,7 +15,7 @@ from headway.model.quarantine import QUARANTINED
 from headway.model.readings import QueueReading, Reading
 from headway.model.status import Verdicts
 from headway.monitor.canary_calls import Caller
-from headway.monitor.quarantine import Warden
+from headway.monitor.quarantine import Quarantiner
 from headway.monitor.writer_thread import WriterThread
 from headway.sources.base import SourceSettings
 from headway.store.database import Store
@@ -36,7 +36,7 @@ class Writing:
         self._left_out = stored_rows(store)
         self._sources: dict[str, tuple[SourceSettings, CanaryRows]] = {}
         self._threads: dict[str, WriterThread] = {}
-        self._warden = Warden(Desk(store), self._limits_of, time.time())
+        self._quarantiner = Quarantiner(Desk(store), self._limits_of, time.time())
         self._book = OrderBook(store)
         self._without_orders: set[str] = set()
         self._refusals: dict[str, str] = {}
@@ -76,12 +76,17 @@ class Writing:
         if thread := self._threads.get(source):
             self._take_moves(source, thread, now)
             notes += [_cannot_move(f"{source}/{q}", why) for q, why in thread.refusals.items()]
-        return Reading(tuple(self._amend(source, q, now) for q in reading.queues), tuple(notes))
+        queues = tuple(self._amend(source, queue, now) for queue in reading.queues)
+        return replace(reading, queues=queues, notes=tuple(notes))
+
+    def moved(self, source: str, reading: Reading, now: float) -> dict[str, dict[str, float]]:
+        ids = (f"{source}/{queue.name}" for queue in reading.queues)
+        return self._quarantiner.take_moved(ids, now)
 
     def act(self, verdicts: Iterable[Verdicts], now: float) -> None:
         for each in verdicts:
             name, kind = each.source.name, each.source.kind
-            orders = self._warden.orders(each, now)
+            orders = self._quarantiner.orders(each, now)
             can_move = name in self._sources and moves_jobs(self._sources[name][0])
             if not can_move or (not orders and name in self._without_orders):
                 continue
@@ -91,7 +96,7 @@ class Writing:
             told = orders if thread and thread.writer.workers_quarantine else []
             self._book.put(name, kind, told, each.good_until)
             (self._without_orders.discard if orders else self._without_orders.add)(name)
-        self._warden.write_timeline(now)
+        self._quarantiner.write_timeline(now)
 
     def stop(self, *, take_back: bool) -> None:
         self._stopping = True
@@ -114,23 +119,25 @@ class Writing:
             queue = replace(queue, canary=self._callers[queue_id].canary)
         elif limits.canary and self._sources[source][0].kind in WRITERS:
             queue = replace(queue, canary=self._thread(source).canary(queue.name, limits, now))
-        return self._warden.amend(queue_id, queue, now)
+        return queue
 
     def _take_moves(self, source: str, thread: WriterThread, now: float) -> None:
         while not thread.moved.empty():
             order = thread.moved.get()
-            self._warden.moved(f"{source}/{order.queue}", order.id, now)
+            self._quarantiner.moved(f"{source}/{order.queue}", order.id, now)
         for queue, why in thread.refusals.items():
             if self._refusals.get(queue_id := f"{source}/{queue}") != why:
                 self._refusals[queue_id] = why
-                self._warden.tell(queue_id, _cannot_move(queue_id, why), now)
+                self._quarantiner.tell(queue_id, _cannot_move(queue_id, why), now)
 
     def _worker_moved(self, system: str, queue: str, job_id: str, now: float) -> None:
         ids = [f"{name}/{queue}" for name, (s, _) in self._sources.items() if s.kind == system]
         ids = [queue_id for queue_id in ids if self._limits_of(queue_id).quarantine]
         # After a restart no order is remembered.
-        for queue_id in [each for each in ids if self._warden.is_named(each, job_id)] or ids[:1]:
-            self._warden.moved(queue_id, job_id, now)
+        for queue_id in [each for each in ids if self._quarantiner.is_named(each, job_id)] or ids[
+            :1
+        ]:
+            self._quarantiner.moved(queue_id, job_id, now)
 
     def _thread(self, source: str) -> WriterThread:
         """A source that is never written to has no thread and no second connection."""

@@ -4,11 +4,11 @@ from headway.sources.base import Source, SourceSettings, Unreadable
 from headway.sources.registry import (
     KINDS,
     discover,
+    kind_of,
     kinds_at,
     open_source,
     reader_of,
     source_type,
-    systems_of,
     url_problem,
 )
 
@@ -18,10 +18,10 @@ __all__ = [
     "SourceSettings",
     "Unreadable",
     "discover",
+    "kind_of",
     "kinds_at",
     "open_source",
     "reader_of",
     "source_type",
-    "systems_of",
     "url_problem",
 ]

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from headway.model.databases import DRIVERS, POSTGRES, scheme_of
+from headway.model.readings import SourceKind
 from headway.sources.base import Source, SourceSettings, Unreadable
 
 REDIS_SCHEMES = ("redis", "rediss", "unix", "sentinel", "sentinels")
@@ -17,16 +18,19 @@ class Kind(NamedTuple):
     schemes: tuple[str, ...]
     carries: tuple[str, ...] = ()
     """The systems that may run on it. It takes their reports, and their `kind` with its URLs."""
+    has_hook: bool = False
 
 
 KINDS = {
-    "celery": Kind("headway.sources.celery.source:CelerySource", REDIS_SCHEMES),
-    "rq": Kind("headway.sources.rq.source:RqSource", REDIS_SCHEMES),
+    "celery": Kind("headway.sources.celery.source:CelerySource", REDIS_SCHEMES, has_hook=True),
+    "rq": Kind("headway.sources.rq.source:RqSource", REDIS_SCHEMES, has_hook=True),
     "sql": Kind("headway.sources.sql.source:SqlSource", SQL_SCHEMES),
     "rabbitmq": Kind(
         "headway.sources.rabbitmq.source:RabbitSource", RABBITMQ_SCHEMES, ("celery", "dramatiq")
     ),
-    "dramatiq": Kind("headway.sources.dramatiq.source:DramatiqSource", REDIS_SCHEMES),
+    "dramatiq": Kind(
+        "headway.sources.dramatiq.source:DramatiqSource", REDIS_SCHEMES, has_hook=True
+    ),
     "bullmq": Kind("headway.sources.bull.source:BullMqSource", REDIS_SCHEMES),
     "bull": Kind("headway.sources.bull.source:BullSource", REDIS_SCHEMES),
     "sidekiq": Kind("headway.sources.sidekiq.source:SidekiqSource", REDIS_SCHEMES),
@@ -42,9 +46,10 @@ def reader_of(kind: str, url: str) -> str:
     return next((name for name in kinds_at(url) if kind in KINDS[name].carries), kind)
 
 
-def systems_of(kind: str) -> tuple[str, ...]:
-    """The systems whose SDK reports may be about its queues. "" is that of `headway.job`."""
-    return ("", kind, *(KINDS[kind].carries if kind in KINDS else ()))
+def kind_of(name: str) -> SourceKind:
+    kind = KINDS.get(name, Kind("", ()))
+    is_table = not set(SQL_SCHEMES).isdisjoint(kind.schemes)
+    return SourceKind(name, (name, *kind.carries), is_table, kind.has_hook)
 
 
 def source_type(kind: str, url: str = "") -> type[Source]:

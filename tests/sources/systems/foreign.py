@@ -6,10 +6,9 @@ import subprocess
 import time
 from functools import cache
 
-from headway.diagnosis.verdict import diagnose
+from headway.engine.observe.registry import QueueReports
+from headway.engine.queue import QueueEngine
 from headway.model.limits import Limit, Limits
-from headway.window.roster import Crew
-from headway.window.tracker import Tracker
 from tests.sources.drivers import RedisDriver
 from tests.support.processes import environment
 
@@ -39,18 +38,19 @@ class OnRedis(RedisDriver):
 
 
 class Judged:
-    """Real diagnosis of the queue "mail". Each poll takes 5 s of a clock that is passed in."""
+    """The real engine on the queue "mail". Each poll takes 5 s of a clock that is passed in."""
 
     def __init__(self, app, **options):
-        self.watch, self.tracker, self.later = app.watch(**options), Tracker(LIMITS), 0
+        self.watch, self.later = app.watch(**options), 0
+        self.queue = QueueEngine("app/mail", LIMITS)
         self.alarms = set()
 
     def polls(self, count, between=lambda: None):
         for _ in range(count):
             between()
             now = time.time() + self.later
-            self.tracker.observe(self.watch(later=self.later), Crew(), now)
-            self.last = diagnose("app/mail", self.tracker.window, LIMITS, now)
+            sample = self.queue.observe(self.watch(later=self.later), QueueReports(), now)
+            self.last = self.queue.judge(sample)
             self.alarms |= {finding.cause for finding in self.last.findings}
             self.later += LIMITS.poll
         return self.last.status, self.last.cause

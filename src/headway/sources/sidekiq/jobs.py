@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from headway.model.error_text import service_named_in
 from headway.model.readings import Job
-from headway.window.outcomes import service_named_in
 
 
 class Record(msgspec.Struct):

@@ -1,8 +1,8 @@
 """Follows one queue's list from read to read, and takes its share of what all queues share."""
 
+from headway.model.durations import DAY_S
 from headway.model.figures import EMPTY, Figure, Quality, combine
 from headway.model.readings import Job, QueueReading
-from headway.model.samples import DAY_S
 from headway.sources.redis.link import Link, Reply
 from headway.sources.redis.steps import Steps
 from headway.sources.sampling import Latest, aged, ahead, listed

@@ -5,6 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec import msgpack
 
+from headway.model.causes import row_of
 from headway.model.incidents import EntryKind, OpenIncident, Problem, Withheld
 from headway.store.incidents.tables import entries, incidents
 
@@ -80,7 +81,7 @@ def acknowledge(
     if (body := db.scalar(query.with_for_update())) is None:
         return False
     _change(db, incident_id, acknowledged_at=now, acknowledged_until=until, acknowledged_by=by)
-    if decode_problem(body).cause == "dead_jobs":
+    if row_of(decode_problem(body).cause).needs_review:
         _change(db, incident_id, reviewed_at=now)
     return True
 

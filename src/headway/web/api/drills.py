@@ -9,9 +9,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from headway.config.queues import limits_for
+from headway.engine.policy import spans_of
 from headway.model.drills import LEASE_S, Drill, DrillRequest, DrillRound, DrillTerms, DrillWorker
+from headway.monitor.queue_workers import queue_workers
 from headway.monitor.service import Service
-from headway.monitor.staff import staff_of
 from headway.store.incidents import drills
 from headway.store.queues.verdicts import published
 from headway.web.replies import Refusal, json_reply, read_json
@@ -27,7 +28,7 @@ def routes(service: Service) -> list[Route]:
         if not (verdicts := published(store, source)):
             raise Refusal(404, f'the monitor has no source "{source[:100]}"')
         limits = limits_for(wanted.queue, config.queues, config.server.poll)
-        live = staff_of(
+        live = queue_workers(
             service.inbox.processes(), verdicts[0].source, wanted.queue, limits, now
         ).live
         shared = {f"{source}/{name}" for process in live for name in process.queues}
@@ -37,7 +38,7 @@ def routes(service: Service) -> list[Route]:
                     shared.update(other.queues)  # Its workers may have been stopped since.
                 elif wanted.queue in other.queues and _round(other, now):
                     raise Refusal(409, "another drill is running on this queue's workers")
-            until = now + LEASE_S + 2 * limits.recent
+            until = now + LEASE_S + 2 * spans_of(limits).sustained
             queues = tuple({wanted.queue, *shared})
             drills.put(db, Drill(drill_id, queues, wanted.notify, wanted.round, now, until), now)
         reports = (process.report for process in live)

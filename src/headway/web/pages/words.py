@@ -6,26 +6,20 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
+from headway.model.causes import row_of
 from headway.model.durations import say_duration
+from headway.model.targets import Target
 from headway.model.wording import counted, say_count, say_marked_rate, say_oldest, say_relative
-
-_CAUSES = {
-    "dependency": "dependency failing",
-    "failing": "jobs failing",
-    "poison": "poison job",
-    "orphaned": "orphaned job",
-    "no_consumer": "no worker",
-    "hung": "jobs hung",
-    "unreadable": "cannot be read",
-}
 
 
 def link_to(target: str) -> str:
     """The page of a target. Names go in the query: in a path, proxies would alter some."""
-    source, _, name = target.partition("/")
-    if name == "*":
-        return f"?q={quote(source)}/"
-    return f"cron?name={quote(name)}" if source == "cron" else f"queue?id={quote(target)}"
+    parsed = Target.parse(target)
+    if parsed.kind == "source":
+        return f"?q={quote(parsed.source)}/"
+    return (
+        f"cron?name={quote(parsed.name)}" if parsed.kind == "cron" else f"queue?id={quote(target)}"
+    )
 
 
 def words(name: str) -> str:
@@ -33,7 +27,7 @@ def words(name: str) -> str:
 
 
 def cause(name: str) -> str:
-    return _CAUSES.get(name) or words(name)
+    return row_of(name).label
 
 
 def clock(moment: datetime | float) -> Markup:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from headway.model.limits import Limits
 from headway.model.processes import Process
 from headway.model.status import SourceStatus
-from headway.monitor.staff import staff_of
+from headway.monitor.queue_workers import queue_workers
 
 DEPARTED = 10
 
@@ -24,7 +24,7 @@ def workers_of(
     processes: list[Process], source: SourceStatus, queue_id: str, limits: Limits, now: float
 ) -> list[WorkerRow]:
     """The live ones by name, and then the last to leave."""
-    workers = staff_of(processes, source, queue_id, limits, now)
+    workers = queue_workers(processes, source, queue_id, limits, now)
 
     def row(process: Process, state: State) -> WorkerRow:
         report = process.report

@@ -1,1 +1,0 @@
-"""Pure rules that turn a window and limits into a verdict."""

@@ -1,0 +1,202 @@
+"""The engine's one entrance: what has been read and heard goes in, and verdicts come out."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headway.engine import policy
+from headway.engine.observe import routing
+from headway.engine.observe.moves import with_moved
+from headway.engine.observe.registry import MAX_ADDRESSES, MAX_PROCESSES, ProcessRegistry
+from headway.engine.queue import QueueEngine
+from headway.engine.verdict import unknown_verdicts, unreadable
+from headway.model.limits import Limits
+from headway.model.processes import Address, Process, Received
+from headway.model.readings import QueueReading, Reading, SourceKind
+from headway.model.samples import Sample
+from headway.model.status import SourceStatus, Verdicts
+from headway.model.targets import SDK_SOURCE, Target
+
+Recall = Callable[[str, float, float], list[Sample]]
+"""Gives a queue's stored samples between two instants."""
+
+
+class SourceRead(Struct, frozen=True):
+    source: str
+    at: float
+    reading: Reading
+
+
+class FailedRead(Struct, frozen=True):
+    source: str
+    kind: str
+    error: str
+
+
+class Inputs(Struct, frozen=True):
+    reads: Sequence[SourceRead | FailedRead] = ()
+    reports: Sequence[Received] = ()
+    more_reports_wait: bool = False
+    """Then a worker's silence proves nothing."""
+    reviews: Mapping[str, float] = {}
+    """For each queue, when its dead jobs were last acknowledged."""
+    moved: Mapping[str, Mapping[str, float]] = {}
+    """For each queue, the jobs that have just been quarantined, and when."""
+
+
+class Outputs(Struct):
+    verdicts: list[Verdicts] = []
+    samples: dict[str, Sample] = {}
+    changed: list[Process] = []
+    forgotten: list[str] = []
+    """The ids of processes that are no longer remembered."""
+    look_for: dict[str, set[str]] = {}
+    """For each source, the queues that reports name."""
+    has_unknown_systems: bool = False
+    """Some reports are of a system that no source reads."""
+
+
+class Engine:
+    def __init__(
+        self,
+        limits_of: Callable[[str], Limits],
+        poll: float,
+        timeout: float,
+        registry: ProcessRegistry,
+        recall: Recall | None = None,
+    ) -> None:
+        """`timeout` is how long a read may take."""
+        self.registry = registry
+        self._limits_of, self._recall = limits_of, recall
+        self._poll, self._timeout = poll, timeout
+        self._kinds: dict[str, SourceKind] = {}
+        self._queues: dict[str, dict[str, QueueEngine]] = {SDK_SOURCE: {}}
+        self._read_at: dict[str, float] = {}
+        self._earlier_ids: dict[str, list[str]] = {}
+        self._homeless_since: dict[Address, float] = {}
+        self._stepped_at, self._sdk_read_at = registry.hearing_since, -math.inf
+
+    def add_source(self, name: str, kind: SourceKind) -> None:
+        self._kinds[name] = kind
+
+    def remember(self, earlier: Iterable[Verdicts]) -> None:
+        """Learn the queues of before a restart, to list them if their source is down."""
+        self._earlier_ids = {each.source.name: [q.id for q in each.queues] for each in earlier}
+
+    @property
+    def has_sdk_queues(self) -> bool:
+        return bool(self._queues[SDK_SOURCE])
+
+    def step(self, inputs: Inputs, now: float) -> Outputs:
+        # While the store was away or this process stood still, no worker could be heard.
+        was_away = not 0 <= now - self._stepped_at <= self._poll + policy.DEAF_SLACK_S
+        if was_away or inputs.more_reports_wait:
+            self.registry.hear_from(now)
+        self._stepped_at = now
+        out = Outputs(changed=self.registry.take(inputs.reports, now))
+        out.forgotten = self.registry.forget(now)
+        for read in inputs.reads:
+            if isinstance(read, SourceRead):
+                out.verdicts.append(self._judge(read, inputs, out.samples))
+            else:
+                out.verdicts.append(self.unknown(read, now))
+        if not 0 <= now - self._sdk_read_at < policy.NEARLY_A_POLL * self._poll:
+            self._sdk_read_at = now
+            if names := self._sdk_queue_names(now):
+                read = SourceRead(SDK_SOURCE, now, Reading(tuple(map(QueueReading, names))))
+                out.verdicts.append(self._judge(read, inputs, out.samples))
+            else:
+                self._queues[SDK_SOURCE] = {}
+        self._direct_sources(out)
+        return out
+
+    def unknown(self, read: FailedRead, now: float) -> Verdicts:
+        queues = self._queues.get(read.source, {}).values()
+        for queue in queues:
+            queue.observer.interrupt()
+        ids = [queue.id for queue in queues] or self._earlier_ids.get(read.source, [])
+        good_until = now + policy.fresh_verdict_s(self._poll, self._timeout)
+        return unknown_verdicts(read.source, read.kind, ids, read.error, good_until)
+
+    def _judge(self, read: SourceRead, inputs: Inputs, samples: dict[str, Sample]) -> Verdicts:
+        source, reading, now = read.source, read.reading, read.at
+        known, self._read_at[source] = self._queues.get(source, {}), now
+        self._queues[source] = queues = {
+            each.name: known.get(each.name) or self._new_queue(Target(source, each.name), now)
+            for each in reading.queues
+        }
+        addresses, notes = self._addresses_at(source, now)
+        if not reading.queues:
+            notes.append("No queues have been found here yet.")
+        reports = self.registry.by_queue(addresses)
+        poll = max(self._poll, reading.interval_s)
+        statuses = []
+        for each in reading.queues:
+            queue = queues[each.name]
+            if queue.limits.poll != poll:
+                queue.limits = replace(queue.limits, poll=poll)
+            if each.error:
+                queue.observer.interrupt()
+                statuses.append(unreadable(queue.id, each.error))
+                continue
+            if moved := inputs.moved.get(queue.id):
+                each = with_moved(each, moved)
+            sample = samples[queue.id] = queue.observe(each, reports[each.name], now)
+            statuses.append(queue.judge(sample, inputs.reviews.get(queue.id, 0.0)))
+        kind = self._kinds[source].name if source in self._kinds else source
+        status = SourceStatus(source, kind, "ok", notes=(*reading.notes, *notes))
+        good_until = now + policy.fresh_verdict_s(poll, self._timeout)
+        return Verdicts(status, tuple(statuses), good_until, reading.interval_s)
+
+    def _new_queue(self, target: Target, now: float) -> QueueEngine:
+        limits = self._limits_of(queue_id := str(target))
+        since = now - policy.spans_of(limits).recall
+        return QueueEngine(
+            queue_id, limits, self._recall(queue_id, since, now) if self._recall else ()
+        )
+
+    def _addresses_at(self, source: str, now: float) -> tuple[list[Address], list[str]]:
+        """The reported queues that are this source's, and notes on reports that go unused."""
+        addresses, notes = [], []
+        for address in self.registry.addresses():
+            homes = routing.homes(address, self._kinds, self._queues)
+            if homes == [source]:
+                addresses.append(address)
+            elif source in homes:
+                notes.append(
+                    f'Reports on the queue "{address.queue}" fit the sources {" and ".join(homes)}'
+                    ", and are not used. Set HEADWAY_SOURCE in the workers."
+                )
+        if now - (self.registry.refused_at or -math.inf) < policy.REMEMBERED_S:
+            notes.append(
+                f"Some reports are dropped: they name more than {MAX_PROCESSES:,} processes or "
+                f"{MAX_ADDRESSES:,} queues, which are the limits."
+            )
+        return addresses, notes
+
+    def _sdk_queue_names(self, now: float) -> list[str]:
+        """The queues that reports name and that no source has, to be judged on reports alone."""
+        self._homeless_since = {
+            address: self._homeless_since.get(address, now)
+            for address in self.registry.addresses()
+            if routing.homes(address, self._kinds, self._queues) in ([], [SDK_SOURCE])
+        }
+        names = set()
+        for address, since in self._homeless_since.items():
+            # A source that has not been read since may yet turn out to have it.
+            read_at = (self._read_at.get(s, 0) for s in routing.candidates(address, self._kinds))
+            has_waited = now - since >= policy.PLACING_POLLS * self._poll
+            if has_waited and min(read_at, default=math.inf) > since + self._poll:
+                names.add(address.queue)
+        return sorted(names)
+
+    def _direct_sources(self, out: Outputs) -> None:
+        for address in self.registry.addresses():
+            sources = routing.candidates(address, self._kinds)
+            # A loop that uses headway.job may be fed from anywhere, so its word is not enough.
+            if len(sources) == 1 and (address.system or address.source):
+                out.look_for.setdefault(sources[0], set()).add(address.queue)
+            if not sources and address.queue not in self._queues[SDK_SOURCE]:
+                out.has_unknown_systems = True

@@ -1,0 +1,98 @@
+"""The few numbers and plain facts that the rules start from."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from headway.engine import policy
+from headway.engine.observe.streaks import is_wide
+from headway.engine.observe.visibility import visibility_of
+from headway.engine.trend import Trend
+from headway.model.figures import mean, percentile
+from headway.model.limits import Limits
+from headway.model.readings import Job
+from headway.model.samples import Sample, add_counts
+
+
+class Features:
+    def __init__(self, window: Sequence[Sample], limits: Limits, reviewed_at: float = 0.0) -> None:
+        self.window = window
+        self.limits = limits
+        self.spans = policy.spans_of(limits)
+        self.reviewed_at = reviewed_at
+        """The jobs that died before this instant have been acknowledged."""
+        self.latest = window[-1]
+        self.now = self.latest.at
+        self.facts = self.latest.facts
+        self.sees = visibility_of(self.latest)
+        self.wait_s = self.latest.ready_s or 0.0
+        """The age of the oldest job that waits for nothing but a worker."""
+        self.wait_level = limits.wait.level(self.wait_s)
+        unlisted_s = 0.0 if self.facts.orphans else self.latest.running.oldest_s or 0.0
+        self.run_s = max(map(self.age, self.facts.running), default=unlisted_s)
+        """The age of the oldest running job that still has its worker."""
+        self.run_level = limits.run.level(self.run_s)
+        self.is_blocked = self.wait_level != "ok" and self.quiet_s >= limits.wait.warn
+        """Work has waited past the limit, and in all that time nothing has moved."""
+
+    @cached_property
+    def trend(self) -> Trend:
+        return Trend(self.window, self.spans, self.limits.poll)
+
+    def age(self, job: Job) -> float:
+        return max(0.0, self.now - (self.now if job.since is None else job.since))
+
+    @property
+    def is_settling(self) -> bool:
+        """The watch has only just begun or resumed, and has yet to see the queue move."""
+        needed = self.spans.settling + (policy.REPORT_LAG_S if self.sees.reports else 0)
+        return self.now - self.facts.watched_since < needed
+
+    def silent_since(self, instant: float) -> float:
+        """The time since an instant, less a break in which news may have been missed."""
+        missed = self.now - self.facts.watched_since + self.facts.gap_s
+        unheard = missed if self.is_settling and self.facts.gap_s else 0.0
+        return max(0.0, self.now - instant - unheard)
+
+    @cached_property
+    def quiet_s(self) -> float:
+        """For how long no job has started or succeeded. Idle time before the work is left out."""
+        marks = [at for at in (self.facts.started_at, self.facts.succeeded_at) if at is not None]
+        if not marks and self.is_settling and not self.facts.gap_s and self.latest.consumers != 0:
+            return 0.0
+        waiting = self.latest.pending.oldest_s if self.latest.ready_s is None else self.wait_s
+        # Figures that lag may hide the latest progress. The age has had the lag taken off already.
+        lag_s = self.latest.lag_s
+        silent_s = self.silent_since(max([*marks, self.now - (waiting or 0.0) - lag_s]))
+        return max(0.0, silent_s - lag_s)
+
+    def succeeded_within(self, seconds: float) -> bool:
+        at = self.facts.succeeded_at
+        lag_s = 0.0 if self.sees.reports else self.latest.lag_s
+        return at is not None and self.silent_since(at) < seconds + lag_s
+
+    @property
+    def is_failing_widely(self) -> bool:
+        """Most of the queue's jobs are failing just now."""
+        return any(
+            streak.scope == "queue"
+            and is_wide(streak)
+            and self.now - streak.failed_at < self.limits.wait.warn
+            and not self.succeeded_within(self.now - streak.since)
+            for streak in self.facts.streaks
+        )
+
+    @property
+    def is_draining(self) -> bool:
+        """A backlog that shrinks because its jobs fail is no good news, and does not count."""
+        trend = self.trend
+        if not trend.backlog or self.is_blocked or self.is_failing_widely:
+            return False
+        return not trend.is_growing and (trend.is_shrinking or trend.is_fresh_burst)
+
+    @cached_property
+    def mean_run_s(self) -> float | None:
+        return mean(add_counts(sample.flow.runs for sample in self.trend.recent))
+
+    @cached_property
+    def median_run_s(self) -> float | None:
+        return percentile(add_counts(sample.flow.runs for sample in self.trend.recent), 0.5)

@@ -1,0 +1,1 @@
+"""The only place that joins what a source reads with what workers report."""

@@ -1,0 +1,37 @@
+"""Follows the jobs that have lately run out of attempts."""
+
+from msgspec import structs
+
+from headway.engine.observe.view import PollView
+from headway.model.readings import Job
+
+MAX_DEAD = 5
+
+
+def follow_deaths(view: PollView) -> tuple[tuple[Job, ...], int]:
+    """The latest dead jobs within the horizon, and how many died since the last poll."""
+    reading, since = view.reading, view.now - view.spans.horizon
+    if not (view.old.dead or view.listed or view.reports.counted):
+        return (), 0
+    source_knows = reading.dead.count is not None and not _named_only_by_workers(view)
+    new = [
+        structs.replace(failed.job, since=failed.at)
+        for failed in (view.by_source if source_knows else view.outcomes).failed
+        if failed.job.state == "dead" and failed.at > since
+    ]
+    deaths = len(new) if source_knows else sum(each.tally.dead for each in view.reports.counted)
+    jobs = {job.id: job for job in (*view.old.dead, *new) if (job.since or 0) > since}
+    listed = {job.id for job in reading.jobs if job.state == "dead"}
+    if source_knows and reading.dead.count == len(listed):
+        # One that has been deleted or put back has been reviewed.
+        jobs = {key: job for key, job in jobs.items() if key in listed}
+    jobs = {key: job for key, job in jobs.items() if key not in view.outcomes.recovered}
+    latest = sorted(jobs.values(), key=lambda job: job.since or 0, reverse=True)
+    return tuple(latest[:MAX_DEAD]), deaths
+
+
+def _named_only_by_workers(view: PollView) -> bool:
+    """A source that lags only counts the dead, and later than the workers name them."""
+    jobs = (*view.old.dead, *(failed.job for failed in view.outcomes.failed))
+    named = any(job.state == "dead" and not job.id.startswith("~") for job in jobs)
+    return view.reading.keeps_only_quarantined or (named and view.reading.lag_s > 0)

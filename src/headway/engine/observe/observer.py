@@ -1,0 +1,102 @@
+"""Turns each poll of one queue into a sample."""
+
+from headway.engine import policy
+from headway.engine.observe import facts, states
+from headway.engine.observe.deaths import follow_deaths
+from headway.engine.observe.flow import FlowCounter, backlog_of
+from headway.engine.observe.orphans import follow_orphans
+from headway.engine.observe.registry import QueueReports
+from headway.engine.observe.streaks import follow_streaks
+from headway.engine.observe.suspects import follow_suspects
+from headway.engine.observe.view import PollView
+from headway.model.limits import Limits
+from headway.model.readings import Job, QueueReading
+from headway.model.samples import Facts, Sample
+
+MAX_UNFOLLOWED = 3
+
+
+class QueueObserver:
+    def __init__(self) -> None:
+        self._unbroken = False
+        self._listed: dict[str, Job] | None = None
+        self._flow = FlowCounter()
+
+    def interrupt(self) -> None:
+        """The source could not be read, so the next sample begins a new series."""
+        self._unbroken = False
+
+    def observe(
+        self,
+        reading: QueueReading,
+        reports: QueueReports,
+        limits: Limits,
+        previous: Sample | None,
+        now: float,
+    ) -> Sample:
+        if previous and not 0 < now - previous.at < policy.spans_of(limits).unbroken:
+            self._unbroken = False
+        view = PollView(reading, reports, limits, previous, self._unbroken, self._listed, now)
+        self._unbroken, self._listed = True, view.listed
+        return self._sample(view)
+
+    def _sample(self, view: PollView) -> Sample:
+        reading, workers, now = view.reading, view.workers, view.now
+        orphans, killers = follow_orphans(view)
+        orphaned = {orphan.job.id for orphan in orphans}
+        pending = states.pending_with(reading, view.held, now)
+        running = states.running_jobs(reading, workers, orphaned)
+        consumers = states.consumers_of(view, pending)
+        dead, deaths = follow_deaths(view)
+        flow = self._flow.count(view, pending, deaths)
+        streaks = follow_streaks(view)
+        suspects = follow_suspects(view, streaks, killers)
+        usual_run_s, usual_of = facts.usual_run(view, flow, pending)
+        young_s = view.spans.young
+        notable = tuple(job for job in running if now - (job.since or 0) >= young_s)
+        waits = (pending.oldest_s or 0) >= min(young_s, policy.FRESH_S)
+        carried = Facts(
+            watched_since=view.watched_since,
+            gap_s=view.gap_s,
+            instrumented=view.sees.reports,
+            unfollowed=dict(sorted(workers.unfollowed.items())[:MAX_UNFOLLOWED]),
+            started_at=facts.started_at(view, pending),
+            succeeded_at=facts.succeeded_at(view),
+            usual_run_s=usual_run_s,
+            usual_of=usual_of,
+            outage_at=facts.outage_at(view, streaks),
+            dependency_passed_at=facts.dependency_passed_at(view),
+            running=notable,
+            calls=workers.calls(),
+            streaks=streaks,
+            suspects=suspects,
+            orphans=orphans,
+            dead=dead,
+            stuck=tuple(workers.stuck()) if waits or notable else (),
+            vanished=facts.vanished(view, consumers),
+            busy_with=workers.busy_with() if waits else None,
+        )
+        return Sample(
+            at=now,
+            span=round(now - view.last.at, 3) if view.last else 0.0,
+            pending=pending,
+            running=states.running_figure(view, running),
+            retrying=reading.retrying,
+            scheduled=reading.scheduled,
+            dead=states.dead_figure(reading, dead, now),
+            overdue_s=states.overdue_age(reading),
+            ready_s=states.ready_age(reading, [j for j in view.held if j.id not in orphaned], now),
+            backlog=backlog_of(pending, flow, view.last),
+            flow=flow,
+            consumers=consumers,
+            unacked=reading.unacked,
+            lag_s=reading.lag_s,
+            slots=workers.slots,
+            max_attempts=states.max_attempts(view, suspects),
+            paused=reading.paused,
+            throttled=reading.throttled,
+            canary=facts.canary(view),
+            malformed=reading.malformed,
+            ahead_s=reading.ahead_s,
+            facts=carried,
+        )

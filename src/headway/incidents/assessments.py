@@ -1,0 +1,139 @@
+"""Turns verdicts into assessments, with the holds that their limits call for. Pure."""
+
+from collections.abc import Sequence
+
+from headway.engine import policy
+from headway.engine.arbitrate import is_quiet, leading
+from headway.engine.verdict import CHECK_THE_HOP
+from headway.incidents.rules import Assessment, Holds
+from headway.model.cron_status import CronStatus
+from headway.model.durations import say_duration
+from headway.model.incidents import Level, Problem
+from headway.model.levels import Status
+from headway.model.limits import Limits
+from headway.model.status import Finding, QueueStatus, SourceStatus
+from headway.model.targets import CRON_SOURCE, Target
+from headway.model.wording import counted
+
+ALL_CRONS = str(Target(CRON_SOURCE))
+_UNWATCHED = "Headway no longer watches it: it has left the config or its source."
+
+
+def of_queue(queue: QueueStatus, limits: Limits) -> Assessment:
+    if queue.status == "unknown":
+        return Assessment(queue.id, known=False)
+    reported, finding = queue.reported, leading(queue.findings, limits)
+    if finding is None:
+        return Assessment(queue.id, None, _holds(limits, 0, reported), ending=queue.summary)
+    problem = Problem(
+        status=finding.status,
+        level=_level(finding.status),
+        cause=finding.cause,
+        summary=finding.summary,
+        advice=finding.advice,
+        subject=finding.subject,
+        evidence=finding.evidence,
+        quiet=is_quiet(finding, limits),
+    )
+    return Assessment(queue.id, problem, _holds(limits, _confirming(finding, limits), reported))
+
+
+def of_source(source: SourceStatus, limits: Limits, queues: int) -> Assessment:
+    """`limits` are those of its most urgent queue."""
+    target = str(Target(source.name))
+    holds = _unread_holds(limits)
+    if source.status == "ok":
+        return Assessment(target, None, holds, ending="The source can be read again.")
+    error = (source.error or "no answer").rstrip(".")
+    problem = Problem(
+        status="unknown",
+        level="warning",
+        cause="unreadable",
+        summary=f"Headway cannot read the source {source.name}: {error}"
+        + ("" if error.endswith("?") else "."),
+        advice=CHECK_THE_HOP,
+        subject=source.name,
+        evidence={"queues": queues} if queues else {},
+    )
+    return Assessment(target, problem, holds, critical_after=limits.wait.critical)
+
+
+def of_unread_queue(queue: QueueStatus, limits: Limits) -> Assessment:
+    """For a queue that cannot be read although its source can, so that nothing else would tell."""
+    [finding] = queue.findings
+    problem = Problem(
+        status="unknown",
+        level="warning",
+        cause="unreadable",
+        summary=finding.summary,
+        advice=finding.advice,
+    )
+    return Assessment(queue.id, problem, _unread_holds(limits), critical_after=limits.wait.critical)
+
+
+def _unread_holds(limits: Limits) -> Holds:
+    worse = max(policy.spans_of(limits).settling, policy.graze_s(limits.wait))
+    return _holds(limits, worse, False)
+
+
+def of_cron(cron: CronStatus) -> Assessment:
+    """A run's end is a fact and not a level that wavers, so nothing is held."""
+    target = str(Target.cron(cron.name))
+    if cron.cause is None:
+        return Assessment(target, ending=cron.summary)
+    if cron.status == "unknown":
+        return Assessment(target, known=False)
+    problem = Problem(
+        status=cron.status,
+        level=_level(cron.status),
+        cause=cron.cause,
+        summary=cron.summary,
+        advice=cron.advice or "",
+    )
+    return Assessment(target, problem)
+
+
+def of_heartbeats(crons: Sequence[CronStatus], limits: Limits) -> Assessment:
+    """One assessment for all the crons whose heartbeats cannot be read."""
+    holds = _holds(limits, 0, False)
+    unheard = [cron for cron in crons if cron.status == "unknown"]
+    if not unheard:
+        return Assessment(ALL_CRONS, None, holds, ending="No run is waiting to be heard any more.")
+    problem = Problem(
+        status="unknown",
+        level="warning",
+        cause="unreadable",
+        summary=f"The heartbeats of {counted(len(unheard), 'running cron')} cannot be read.",
+        advice=unheard[0].advice or "",
+        evidence={"crons": [cron.name for cron in unheard[:20]]},
+    )
+    return Assessment(ALL_CRONS, problem, holds, critical_after=limits.wait.critical)
+
+
+def of_unwatched(target: str, limits: Limits | None) -> Assessment:
+    """With `limits` it is held like a recovery, as the target may yet be found again."""
+    return Assessment(
+        target, None, _holds(limits, 0, True) if limits else Holds(), ending=_UNWATCHED
+    )
+
+
+def say_ending(assessment: Assessment, lasted: float) -> str:
+    return f"Resolved after {say_duration(max(0.0, lasted))}. {assessment.ending}"
+
+
+def _level(status: Status) -> Level:
+    return "critical" if status == "critical" else "warning"
+
+
+def _confirming(finding: Finding, limits: Limits) -> float:
+    spans = policy.spans_of(limits)
+    if finding.status == "critical":
+        return spans.confirm_critical
+    name = finding.basis.limit
+    return max(spans.confirm_warning, policy.graze_s(limits.named(name)) if name else 0.0)
+
+
+def _holds(limits: Limits, worse: float, reported: bool) -> Holds:
+    spans = policy.spans_of(limits)
+    settle = spans.settling + (policy.SDK_RETURN_S if reported else 0.0)
+    return Holds(worse, spans.recovery, settle, spans.verdict_gap)

@@ -1,0 +1,100 @@
+"""Runs the watch against the store: reports in, samples and verdicts out."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from headway.config.load import Config
+from headway.engine.engine import Inputs, Outputs
+from headway.engine.observe.registry import ProcessRegistry
+from headway.model.levels import Status
+from headway.model.processes import Received
+from headway.model.status import Verdicts
+from headway.monitor.watch import Watch, engine_for
+from headway.monitor.writing import Writing
+from headway.store.database import Store, StoreError
+from headway.store.incidents.records import reviews
+from headway.store.queues.history import History
+from headway.store.queues.inbox import MAX_WAITING, Inbox
+from headway.store.queues.verdicts import publish, published
+
+log = logging.getLogger("headway")
+
+
+class QueueMonitor:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        history: History,
+        hand: Callable[[list[Verdicts], list[str]], None],
+    ) -> None:
+        """`hand` is given each step's verdicts, and the names of all the sources."""
+        self._hand = hand
+        self._store = store
+        self._inbox = inbox = Inbox(store)
+        self._history = history
+        self._unused = inbox.unused()
+        registry = ProcessRegistry(inbox.processes(), time.time(), self._unused)
+        engine = engine_for(config, registry, history.read)
+        engine.remember(published(store))
+        # Not yet saved.
+        self._taken: list[Received] = []
+        self._unsaved = Outputs()
+        self._writing = Writing(config, store)
+        self._watch = Watch(config, engine, self._writing)
+        self._logged: dict[str, tuple[Status, str]] = {}
+
+    def start(self, seconds: float) -> None:
+        """Begin to poll, and wait that long at most for every source's first verdicts."""
+        self._watch.start()
+        deadline = time.monotonic() + seconds
+        with suppress(StoreError):
+            while self._watch.awaited() and time.monotonic() < deadline:
+                self.step(deadline - time.monotonic())
+            publish(self._store, self._watch.awaited(), self._watch.names())
+        self._watch.engine.registry.hear_from(time.time())
+
+    def stop(self, *, take_back: bool) -> None:
+        self._watch.stop()
+        self._writing.stop(take_back=take_back)
+
+    def step(self, seconds: float | None = None) -> None:
+        self._save()  # What the store refused last time.
+        polls = self._watch.collect(seconds)
+        with self._store.read() as db:
+            reviewed = reviews(db)
+        taken, registry = self._inbox.waiting(), self._watch.engine.registry
+        new = [each for each in taken if registry.is_new(each.report)]
+        self._writing.hear(new, time.time())
+        inputs = Inputs(reports=new, more_reports_wait=len(taken) == MAX_WAITING, reviews=reviewed)
+        self._taken, self._unsaved = taken, self._watch.step(polls, inputs)
+        verdicts = self._unsaved.verdicts
+        self._save()
+        publish(self._store, verdicts, self._watch.names())
+        self._hand(verdicts, self._watch.names())
+        self._writing.act(verdicts, time.time())
+        for each in verdicts:
+            self._log_changes(each)
+
+    def _save(self) -> None:
+        """In one transaction, so that a report leaves the store only as what it said enters it."""
+        out = self._unsaved
+        if not (self._taken or out.forgotten or out.samples):
+            return
+        rows = self._history.rows(out.samples)
+        unused = self._watch.engine.registry.unused_failures()
+        with self._store.write(durable=False) as db:
+            self._inbox.settle(db, self._taken, out.changed, out.forgotten)
+            self._history.add_rows(db, rows)
+            if unused != self._unused:
+                self._inbox.keep_unused(db, unused)
+        self._taken, self._unsaved, self._unused = [], Outputs(), unused
+
+    def _log_changes(self, verdicts: Verdicts) -> None:
+        for queue in verdicts.queues:
+            state = (queue.status, "" if queue.status == "ok" else queue.cause)
+            if state != self._logged.get(queue.id, ("ok", "")):
+                self._logged[queue.id] = state
+                log.info("%r is %s (%s): %r", queue.id, queue.status, queue.cause, queue.summary)

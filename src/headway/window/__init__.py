@@ -1,1 +1,0 @@
-"""Turns readings and SDK reports into a window of samples for each queue."""

@@ -1,0 +1,104 @@
+import ast
+from pathlib import Path
+
+import pytest
+from msgspec import structs
+
+import headway.engine
+from headway.config.load import Config, load_config
+from headway.config.queues import limits_for
+from headway.engine.engine import Inputs, SourceRead
+from headway.engine.observe.registry import ProcessRegistry
+from headway.model.figures import EMPTY, figure
+from headway.model.limits import Limits
+from headway.model.processes import Received
+from headway.model.readings import QueueReading, Reading
+from headway.model.reports import Report, Tally
+from headway.monitor.watch import engine_for
+from headway.sources import kind_of
+
+T0 = 1_800_000_000.0
+ENGINE = Path(headway.engine.__file__).parent
+
+
+def sources_that_get_a_plain_loops_reports(*kinds):
+    engine = engine_for(Config(), ProcessRegistry((), T0))
+    for kind in kinds:
+        engine.add_source(kind, kind_of(kind))
+    for seq in range(3):
+        now = T0 + 5 * seq
+        tallies = {"mail": Tally(started=1, succeeded=1)}
+        reports = [Received(Report("p", seq, now, now, worker="w", queues=tallies), now, now)]
+        reads = [SourceRead(kind, now, Reading((QueueReading("mail", EMPTY),))) for kind in kinds]
+        verdicts = engine.step(Inputs(reads, reports * bool(seq)), now).verdicts
+    notes = [note for each in verdicts for note in each.source.notes]
+    return [each.source.name for each in verdicts if each.queues[0].reported], notes
+
+
+@pytest.mark.parametrize(
+    ("kinds", "home"),
+    [
+        (("celery", "sql"), "sql"),
+        (("celery", "procrastinate"), "procrastinate"),
+        (("django-tasks", "rq"), "django-tasks"),
+        (("bullmq", "pg-boss"), "pg-boss"),
+        (("streams", "dramatiq"), "streams"),
+    ],
+)
+def test_a_plain_loop_serves_the_source_whose_workers_have_no_hook(kinds, home):
+    assert sources_that_get_a_plain_loops_reports(*kinds) == ([home], [])
+
+
+def test_a_plain_loop_is_not_guessed_to_serve_one_of_two_tables():
+    homes, notes = sources_that_get_a_plain_loops_reports("sql", "procrastinate")
+    assert homes == []
+    assert "Set HEADWAY_SOURCE" in notes[0]
+
+
+def test_a_source_that_is_read_rarely_stays_fresh_and_unbroken():
+    engine = engine_for(Config(), ProcessRegistry((), T0))
+    for read in range(4):
+        now = T0 + 120 * read
+        queue = QueueReading("mail", figure(3, 120 * read), started_at=T0, completions=0)
+        out = engine.step(Inputs([SourceRead("shop", now, Reading((queue,), interval_s=120))]), now)
+        assert out.verdicts[0].good_until > now + 2 * 120
+    assert out.samples["shop/mail"].span == 120
+    assert out.verdicts[0].queues[0].cause == "stalled"
+
+
+def test_every_plain_field_of_the_limits_is_a_setting(tmp_path):
+    written = {
+        "max_attempts": ("9", 9),
+        "completion": ('"explicit"', "explicit"),
+        "mode": ('"observe"', "observe"),
+        "canary": ('"1m"', 60),
+        "quarantine": ("true", True),
+    }
+    assert written.keys() == {*Limits.__struct_fields__} - {"poll", "wait", "run", "retry"}
+    lines = [f"{key} = {text}" for key, (text, _) in written.items()]
+    (tmp_path / "headway.toml").write_text("\n".join(['[queues."*"]', *lines]))
+    limits = limits_for("shop/mail", load_config(tmp_path / "headway.toml").queues, 5)
+    assert limits == structs.replace(Limits(), **{key: v for key, (_, v) in written.items()})
+
+
+def inline_numbers(tree):
+    """The numbers in comparisons and arithmetic, other than 0 and 1."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare | ast.BinOp):
+            for part in ast.iter_child_nodes(node):
+                value = part.value if isinstance(part, ast.Constant) else None
+                is_halving = isinstance(getattr(node, "op", None), ast.FloorDiv | ast.Pow)
+                if type(value) in (int, float) and value not in (0, 1) and not is_halving:
+                    yield part.lineno
+
+
+def test_every_threshold_is_in_the_policy():
+    files = [*ENGINE.rglob("*.py"), *(ENGINE.parent / "incidents").glob("*.py")]
+    found = [
+        f"{file.name}:{line}"
+        for file in files
+        if file.name != "policy.py"
+        for line in inline_numbers(ast.parse(file.read_text()))
+    ]
+    assert len(files) > 20
+    assert found == []
