@@ -45,7 +45,7 @@ def test_polls_replay_as_they_ran_live(view):
     [opened] = [message for message in monitor.messages if message.event == "opened"]
 
     [alert] = replay(monitor.samples, monitor.limits).alerts
-    assert alert.opened_at.timestamp() == pytest.approx(opened.opened_at, abs=1e-3)
+    assert alert.opened_at.timestamp() == pytest.approx(opened.at, abs=1e-3)
     assert (alert.status, alert.cause) == ("critical", monitor.messages[-1].cause)
     assert alert.sent and not alert.approximate
 

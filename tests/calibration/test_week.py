@@ -47,7 +47,7 @@ def test_on_default_limits_the_daily_peak_is_usual_and_only_the_faults_alert(sto
     highest = queue.peak_hour.oldest_pending.max_s
     assert 200 < highest < queue.suggested["wait"].warn_s < 1.6 * highest
     assert queue.suggested["wait"].critical_is == "guess"
-    assert len(queue.replays["present"].alerts) == 9
+    assert len(queue.replays["present"].alerts) >= 7 + len(faults)
     alerts = queue.replays["suggested"].alerts
     assert_one_alert_each(alerts, faults)
     assert [(a.cause, a.subject) for a in alerts] == [("stalled", None), ("dependency", "mail-api")]

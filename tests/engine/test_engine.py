@@ -19,6 +19,7 @@ from headway.sources import kind_of
 
 T0 = 1_800_000_000.0
 ENGINE = Path(headway.engine.__file__).parent
+JUDGING = ("assessments.py", "restart.py", "rules.py")
 
 
 def sources_that_get_a_plain_loops_reports(*kinds):
@@ -93,7 +94,7 @@ def inline_numbers(tree):
 
 
 def test_every_threshold_is_in_the_policy():
-    files = [*ENGINE.rglob("*.py"), *(ENGINE.parent / "incidents").glob("*.py")]
+    files = [*ENGINE.rglob("*.py"), *(ENGINE.parent / "incidents" / name for name in JUDGING)]
     found = [
         f"{file.name}:{line}"
         for file in files

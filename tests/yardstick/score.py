@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from tests.yardstick.faults import FAULTS
-from tests.yardstick.trial import Trial
+from tests.yardstick.trial import AGE_RULE, Trial
 from tests.yardstick.world import DAY, HOUR
-
-AGE_RULE = "wait over 5 min"
 
 
 @dataclass(frozen=True)

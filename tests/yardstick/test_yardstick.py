@@ -5,9 +5,9 @@ import pytest
 from headway.model.status import SourceStatus, Verdicts
 from tests.incidents.bench import Bench
 from tests.yardstick.faults import FAULTS
-from tests.yardstick.score import AGE_RULE, Run, Score, play
+from tests.yardstick.score import Run, Score, play
 from tests.yardstick.traffic import MONDAY, Trace
-from tests.yardstick.trial import POLL_S, Trial
+from tests.yardstick.trial import AGE_RULE, POLL_S, Trial
 from tests.yardstick.views import VIEWS
 from tests.yardstick.world import DAY, HOUR, MINUTE
 
@@ -44,7 +44,10 @@ def test_a_run_is_the_same_each_time_and_a_fault_leaves_its_world_alone(view):
     assert score.days == pytest.approx(10 * MINUTE / DAY, rel=0.02)
 
 
-@pytest.mark.parametrize("fault", [name for name in FAULTS if FAULTS[name].has_deadline])
+@pytest.mark.parametrize(
+    "fault",
+    ["frozen_pool", "hanging_jobs", "workers_stopped", "bad_deploy", "poison_job", "overload"],
+)
 def test_set_limits_keep_their_deadline(fault):
     views = list(FAULTS[fault].causes)
     graded = []

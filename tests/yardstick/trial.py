@@ -13,6 +13,7 @@ from tests.yardstick.views import View
 from tests.yardstick.world import HOUR, MINUTE
 from tests.yardstick.worlds import plan_of
 
+AGE_RULE = "wait over 5 min"
 POLL_S = 5.0
 HISTORY_POLL_S = 30.0
 """The days before the graded ones are polled less often, which makes weeks affordable."""
@@ -85,7 +86,7 @@ class Trial:
         self._poll_s = POLL_S
         self.monitor = Monitor(self.view.source.kind, entries, POLL_S, self.world.now)
         self.rules = {
-            "wait over 5 min": PlainRule("oldest_s", 5 * MINUTE, 0),
+            AGE_RULE: PlainRule("oldest_s", 5 * MINUTE, 0),
             "over 100 for 5 min": PlainRule("count", 100, 5 * MINUTE),
         }
         self._restart_at = self._next_restart()
@@ -153,8 +154,10 @@ class Trial:
         def news():
             return [message for message in messages[before:] if message.event != "resolved"]
 
-        # The plain rules get two minutes more, to show by how much they are later.
-        while world.now < (evident_at + 2 * MINUTE if news() else evident_at + PATIENCE_S):
+        def plain_rule_is_due():
+            return world.oldest_wait_s > 5 * MINUTE and not self.rules[AGE_RULE].is_firing
+
+        while world.now < evident_at + PATIENCE_S and (not news() or plain_rule_is_due()):
             self.poll()
         first, causes = next(iter(news()), None), fault.causes.get(self.view.name, ())
         return Detection(

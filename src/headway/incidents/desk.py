@@ -2,7 +2,7 @@
 
 import glob
 
-from headway.model.durations import parse_duration, say_duration
+from headway.model.durations import DAY_S, parse_duration, say_duration
 from headway.model.incidents import (
     AckRequest,
     Counts,
@@ -20,7 +20,7 @@ from headway.store.incidents import views as incident_views
 from headway.store.incidents.views import IncidentQuery
 
 MAX_SILENCES = 1000
-FURTHEST_START_S = 366 * 86400
+FURTHEST_START_S = 366 * DAY_S
 
 
 class Desk:
