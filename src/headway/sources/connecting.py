@@ -1,16 +1,11 @@
-"""Connects within a time limit, and says which hop failed."""
+"""Says which hop failed on the way to a server."""
 
 import socket
 import ssl
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
 
 from headway.model.redaction import redact
 from headway.sources.base import Hop, Unreadable
-
-T = TypeVar("T")
 
 # The first that fits wins.
 _SOCKET_HOPS: dict[type[BaseException], Hop] = {
@@ -22,20 +17,6 @@ _SOCKET_HOPS: dict[type[BaseException], Hop] = {
     ConnectionError: "connection lost",
     PermissionError: "permission denied",
 }
-
-
-def within(timeout: float, connect: Callable[[], T]) -> T:
-    """Raises TimeoutError. No driver's own timeout covers the name lookup, so use a thread."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(connect())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="headway-connect", daemon=True).start()
-    return outcome.result(timeout)
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -13,8 +13,9 @@ import msgspec
 import urllib3
 from msgspec import Struct
 
+from headway.plumbing.deadline import within
 from headway.sources.base import Hop, Unreadable
-from headway.sources.connecting import causes, hop_by_type, unreadable, within
+from headway.sources.connecting import causes, hop_by_type, unreadable
 from headway.sources.load import Meter, current_meter
 from headway.sources.rabbitmq.settings import RabbitSettings, address
 

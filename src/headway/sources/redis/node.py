@@ -7,8 +7,9 @@ from typing import Any, Protocol
 import redis
 from redis.exceptions import AskError, MovedError, NoPermissionError, TryAgainError
 
+from headway.plumbing.deadline import within
 from headway.sources.base import Hop, Unreadable
-from headway.sources.connecting import hop_by_type, unreadable, within
+from headway.sources.connecting import hop_by_type, unreadable
 from headway.sources.redis.address import Address
 
 Word = str | bytes | int | float

@@ -13,8 +13,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from headway.model.databases import DRIVERS, MYSQL, SQLITE, driver_for
+from headway.plumbing.deadline import within
 from headway.sources.base import Hop, Unreadable
-from headway.sources.connecting import unreadable, within
+from headway.sources.connecting import unreadable
 from headway.sources.load import current_meter
 from headway.sources.sql.errors import hop_of, hop_of_postgres_login
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from headway.model.canary import CanaryRow, CanaryRows
 from headway.model.drills import DrillJob
 from headway.model.quarantine import DeadJob, Order
-from headway.sources.connecting import within
+from headway.plumbing.deadline import within
 from headway.sources.sql.settings import SqlSettings, value_key
 from headway.sources.sql.table import Condition, Row, Table, untyped
 from headway.writers.base import Refused, Sighting, Writer
