@@ -7,16 +7,17 @@ TYPE_CHECKING = False  # Type checkers honour the name, and `typing` is slow to 
 if TYPE_CHECKING:
     from headway.sdk.blocks import dependency, done, job
     from headway.sdk.canary import canary_check
-    from headway.sdk.cron import Skipped, cron
+    from headway.sdk.cron.block import cron
+    from headway.sdk.cron.run import Skipped
     from headway.sdk.drill import drill
     from headway.sdk.frameworks import instrument
 
 __all__ = ["Skipped", "canary_check", "cron", "dependency", "done", "drill", "instrument", "job"]
 
 _MODULES = {
-    "Skipped": "cron",
+    "Skipped": "cron.run",
     "canary_check": "canary",
-    "cron": "cron",
+    "cron": "cron.block",
     "dependency": "blocks",
     "done": "blocks",
     "drill": "drill",

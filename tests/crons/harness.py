@@ -17,6 +17,12 @@ from tests.support.waiting import until
 
 BEAT, DEAD_AFTER = 0.25, 2.0
 FAST = f'beat = "{BEAT}s"\ndead_after = "{DEAD_AFTER}s"\n'
+PATCHES = {
+    "plain": "",
+    "gevent": "import gevent.monkey; gevent.monkey.patch_all()",
+    "eventlet": "import warnings; warnings.simplefilter('ignore'); import eventlet; "
+    "eventlet.monkey_patch()",
+}
 
 
 def at(text):

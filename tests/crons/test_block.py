@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import headway
-from tests.crons.harness import FAST
+from tests.crons.harness import DEAD_AFTER, FAST, PATCHES, at
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -108,13 +108,81 @@ def test_a_frozen_block_is_stopped_on_waking_even_in_a_long_sleep(site):
         "    print('begun'); time.sleep(300); print('worked')"
     )
     until(lambda: "begun" in old.output(), what=old.output)
-    old.signal_all(signal.SIGSTOP)
+    old.signal_all(signal.SIGSTOP)  # Which its stand-in does not get.
     site.reaches("killed")
     site.run()
     old.signal_all(signal.SIGCONT)
     assert old.popen.wait(20) == 1
     assert "Stopped: job: it had been given up for dead" in old.output()
     assert site.states() == ["killed", "succeeded"]
+
+
+@pytest.mark.parametrize("patch", PATCHES)
+def test_a_block_that_holds_the_gil_is_alive_until_it_is_killed(site, patch):
+    site = site(f"[crons.job]\n{FAST}")
+    holding = site.python(
+        f"{PATCHES[patch]}\nimport ctypes, headway\nwith headway.cron('job'):\n"
+        "    ctypes.PyDLL(None).sleep(300)"
+    )
+
+    def beaten_for():
+        return [at(run["last_beat_at"]) - at(run["started_at"]) for run in site.runs()]
+
+    until(lambda: max(beaten_for(), default=0) > DEAD_AFTER, 30, holding.output, every=0.2)
+    assert site.states() == ["running"]
+    holding.stop(signal.SIGKILL)
+    site.reaches("killed")
+
+
+GREENLETS = """
+import headway, threading, time
+
+def job(name, work):
+    try:
+        with headway.cron(name):
+            work()
+        print(name, "finished")
+    except headway.cron.Stopped:
+        print(name, "stopped")
+
+def spin():
+    while True:
+        pass
+
+def nap():
+    while others[0].is_alive() or others[1].is_alive():
+        time.sleep(0.05)
+
+others = [threading.Thread(target=job, args=each) for each in (
+    ("waits", lambda: time.sleep(300)), ("spins", spin)
+)]
+for other in others:
+    other.start()
+job("bystander", nap)
+job("waits", lambda: time.sleep(300))
+"""
+
+
+@pytest.mark.parametrize("patch", ["gevent", "eventlet"])
+def test_a_timeout_stops_its_own_greenlet_and_no_other(site, patch):
+    site = site("".join(f'[crons.{name}]\nmax_runtime = "0.5s"\n' for name in ("waits", "spins")))
+    process = site.python(PATCHES[patch] + GREENLETS)
+    assert process.popen.wait(60) == 0, process.output()
+    told = ["bystander finished", "spins stopped", "waits stopped", "waits stopped"]
+    assert sorted(process.output().splitlines()) == told
+
+
+def test_a_task_that_is_cancelled_while_it_waits_for_its_turn_gives_up(here):
+    site = here()
+    site.post("job/runs", {"id": "silent"})
+
+    async def impatient():
+        async with asyncio.timeout(0.5), headway.cron("job"):
+            raise AssertionError("it must not run")
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(impatient())
+    assert site.states() == ["running"]
 
 
 def test_mistakes_show_before_anything_runs():

@@ -55,22 +55,38 @@ def test_a_frozen_run_that_wakes_after_a_newer_one_began_is_stopped(full):
     full.reaches("killed", "succeeded")
 
 
-def test_a_frozen_run_with_no_successor_may_finish(site):
+def test_a_frozen_run_with_no_successor_holds_its_cron_again_and_may_finish(site):
     site = site(CRONS)
     run = site.hold("only")
     run.signal_all(signal.SIGSTOP)
     site.reaches("killed")
     run.signal_all(signal.SIGCONT)
-    throughout(lambda: still_going(run), 1)
+    until(lambda: site.cron()["running"])
+    assert "skipped" in site.run("touch doubled", env=site.env(host="b")).stderr
+    assert alive(run.child) and not (site.folder / "doubled").exists()
     site.release("only")
     assert run.popen.wait(20) == 0
-    assert [(r["state"], r["late_result"]["state"]) for r in site.runs()] == [
-        ("killed", "succeeded")
-    ]
+    assert site.states() == ["killed", "skipped"]
+    assert site.runs()[0]["late_result"]["state"] == "succeeded"
 
 
-def still_going(run):
-    assert alive(run.child), run.output()
+def test_a_retry_from_another_host_does_the_work_of_a_run_killed_with_9(site):
+    site = site('[crons.job]\nbeat = "1s"\ndead_after = "4s"\n')
+    site.hold("first").kill()
+    retry = site.run("echo worked", env=site.env(host="b"))
+    assert (retry.returncode, retry.stdout, retry.stderr) == (0, "worked\n", "")
+    assert (site.states(), site.cron()["status"]) == (["killed", "succeeded"], "ok")
+
+
+def test_an_overlap_from_a_host_that_is_cut_off_is_recorded_afterwards(site):
+    site = site(CRONS, env={"HEADWAY_TOKEN": "right"})
+    holder = site.hold("first", env=site.env(HEADWAY_TOKEN="right"))
+    assert site.run("sleep 0.5; echo ran", env=site.env("b", HEADWAY_TOKEN="wrong")).stdout
+    site.release("first")
+    assert holder.popen.wait(20) == 0
+    site.run(name="other", env=site.env("b", HEADWAY_TOKEN="right"))
+    history = site.headway("cron", "history", "job", env=site.env(HEADWAY_TOKEN="right"))
+    assert history.stdout.count("overlapped another run") == 2
 
 
 def outlast_dead_after(check=lambda: None):
@@ -139,12 +155,12 @@ def test_of_twenty_simultaneous_starts_on_two_servers_one_runs(full, site, redis
 
 def test_of_twenty_simultaneous_wrappers_one_runs(full):
     script = "echo ran >> ran; until [ -e over ]; do sleep 0.1; done"
-    wrappers = [full.begin(script, "new") for _ in range(20)]
+    wrappers = [full.begin(script) for _ in range(20)]
     until(lambda: sum(wrapper.popen.poll() == 0 for wrapper in wrappers) == 19, 60)
     (full.folder / "over").touch()
     assert [wrapper.popen.wait(20) for wrapper in wrappers] == [0] * 20
     assert (full.folder / "ran").read_text() == "ran\n"
-    until(lambda: sorted(full.states("new")) == ["skipped"] * 19 + ["succeeded"])
+    until(lambda: sorted(full.states()) == ["skipped"] * 19 + ["succeeded"])
 
 
 def test_while_headway_is_down_jobs_run_and_report_later(full):
@@ -152,8 +168,8 @@ def test_while_headway_is_down_jobs_run_and_report_later(full):
     full.monitor.kill()
     full.release("before")
     assert before.popen.wait(20) == 0
-    failed = full.run("echo oops; exit 7")
-    assert (failed.returncode, failed.stdout) == (7, "oops\n")
+    failed = full.run("echo oops >&2; exit 7")
+    assert failed.returncode == 7
     assert "cannot be reached" in failed.stderr
     going = full.hold("going")
     assert "another run is going on this host" in full.run("touch doubled").stderr
@@ -207,4 +223,8 @@ def test_any_language_can_beat_through_the_documented_key(site, redis_server):
         until(beat, every=0.2)
         outlast_dead_after(beat)
         assert int(client.hget("headway:cron:fences", "job")) == terms["fence"]
-    assert site.states() == ["running"]
+        assert site.states() == ["running"]
+
+        site.reaches("killed")
+        beat()
+        assert site.post("job/runs", {"id": "next"})[1]["state"] == "skipped"

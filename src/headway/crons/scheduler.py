@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 from headway.crons.settings import CronSettings
 from headway.crons.slots import launch_after
+from headway.sdk.cron import inheritance
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +23,8 @@ class Scheduler:
 
     def __init__(self, crons: Mapping[str, CronSettings], env: Mapping[str, str]) -> None:
         self._crons = crons
-        self._env = {**env, **os.environ}
+        self._env = {os.fsencode(key): os.fsencode(value) for key, value in env.items()}
+        self._env |= inheritance.environment()
         self._runs: list[subprocess.Popen[bytes]] = []
         self._signals = 0
 
@@ -48,7 +51,8 @@ class Scheduler:
         self._signals += 1
         if self._signals > 1:
             for run in self._runs:
-                run.terminate()
+                with suppress(ProcessLookupError):
+                    os.killpg(run.pid, signal.SIGTERM)
 
     def _reap(self) -> bool:
         self._runs = [run for run in self._runs if run.poll() is None]

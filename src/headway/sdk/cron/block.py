@@ -1,14 +1,22 @@
 """`headway.cron`: a block or a function as a supervised run."""
 
 import functools
+import logging
 import os
+import subprocess
+import sys
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
-from headway.sdk.cron import interrupts
+from headway.sdk import guard, native
+from headway.sdk.cron import interrupts, local, stand_in
 from headway.sdk.cron.protocol import NAME_RULE, TAIL, is_name
 from headway.sdk.cron.run import Run
+from headway.sdk.descriptors import Descriptor
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,9 +28,53 @@ class Stopped(Exception):
 
 
 def _warn(message: str) -> None:
-    import logging  # `headway run` loads this module too, and has no use for it.
+    guard.tell(logging.WARNING, "%s", message)
 
-    logging.getLogger("headway").warning("%s", message)
+
+class _StandIn:
+    """The block's end of `stand_in`."""
+
+    def __init__(self, run: Run) -> None:
+        ends: list[int] = []
+        self._pid = 0
+        self._write = native.unpatched("os", "write")
+        try:
+            # The reading end stays open here too, so that a write can never raise SIGPIPE.
+            ends = [*os.pipe()]
+            os.set_blocking(ends[1], False)
+            script = Path(stand_in.__file__)
+            folders = [script.parents[3], *(Path(each).absolute() for each in sys.path if each)]
+            facts = [run.name, run.id, os.getpid(), run.beat_s, *folders]
+            started = subprocess.run(
+                [local.python(), "-S", "-P", script, *map(str, facts)],
+                cwd="/",
+                stdin=ends[0],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            self._pid = int(started.stdout)
+        except (OSError, TypeError, ValueError) as error:  # gevent has no subprocess in a thread.
+            guard.log.info("%s: heartbeats stop while the GIL is held (%s)", run.name, error)
+        # Not sooner: gevent starts a process by `os.fork`, after which a Descriptor closes.
+        self._ends = [Descriptor(end) for end in ends]
+
+    def reassure(self) -> None:
+        self._send(stand_in.BEATING)
+
+    def dismiss(self) -> None:
+        self._send(stand_in.OVER)
+        for end in self._ends:
+            end.close()
+        # A container's first process has inherited it, and would collect zombies.
+        if self._pid and os.getpid() == 1:
+            with suppress(ChildProcessError):
+                os.waitpid(self._pid, 0)
+
+    def _send(self, news: bytes) -> None:
+        if self._pid and self._ends[1].is_ours():
+            with suppress(OSError):
+                self._write(self._ends[1].number, news)
 
 
 class RunningCron:
@@ -33,9 +85,10 @@ class RunningCron:
         self._pid = os.getpid()
         self._inside = True
         self._outer = _current.get()
+        self._stand_in = _StandIn(run)
         self._interrupter = interrupts.arm()
         _current.set(self)
-        run.watch(lambda _: self._interrupter.fire())
+        run.watch(self._interrupter.fire, on_beat=self._stand_in.reassure)
 
     @property
     def id(self) -> str:
@@ -63,11 +116,11 @@ class RunningCron:
     def _report(self, error: BaseException | None) -> None:
         if os.getpid() != self._pid:
             return  # A forked child is on its way out; the run is its parent's.
+        self._stand_in.dismiss()
+        guard.tell_untold()
         if error is None or (isinstance(error, SystemExit) and not error.code):
             self._run.finish("succeeded")
         else:
-            import traceback
-
             code = error.code if isinstance(error, SystemExit) else None
             self._run.finish(
                 "failed",
@@ -116,7 +169,11 @@ class cron:
         import asyncio
 
         run = Run(self._name, _warn, unreachable=self._unreachable)
-        await asyncio.to_thread(run.begin)
+        try:
+            await asyncio.to_thread(run.begin)
+        except asyncio.CancelledError:
+            run.abandon()
+            raise
         self._open.append(running := RunningCron(run))
         return running
 

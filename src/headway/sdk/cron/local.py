@@ -8,11 +8,13 @@ import fcntl
 import json
 import os
 import stat
+import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from headway.sdk.descriptors import Descriptor
 from headway.sdk.host import server_url
 
 
@@ -29,18 +31,35 @@ def folder() -> Path:
 
 def server_folder() -> Path:
     path = folder() / f"server-{zlib.crc32(os.fsencode(server_url())):08x}"
-    path.mkdir(exist_ok=True)
+    path.mkdir(0o700, exist_ok=True)
     return path
+
+
+def open_private(path: Path) -> IO[bytes]:
+    """For appending."""
+    return open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def write_json(path: Path, value: object) -> None:
     """Readers see all of it or none, also after a power cut."""
     draft = path.with_name(f"{os.urandom(8).hex()}.draft")
-    with draft.open("w") as file:
-        json.dump(value, file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with open_private(draft) as file:
+            file.write(json.dumps(value).encode())
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def python() -> str:
+    """This interpreter, for a process of our own. Raises OSError."""
+    # Under uWSGI or in a frozen program, it would start the application again.
+    is_python = Path(sys.executable or "").name.lower().startswith(("python", "pypy"))
+    if not is_python or hasattr(sys, "frozen"):
+        raise FileNotFoundError("this program has no Python interpreter to start")
+    return sys.executable
 
 
 def recall_terms(name: str) -> dict[str, Any]:
@@ -73,20 +92,20 @@ class HostLock:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._file: IO[bytes] | None = None
+        self._held: Descriptor | None = None
 
     def take(self, *, alone: bool) -> bool:
         """With `alone`, refuse if another run holds a share. Raises OSError."""
-        self._file = (folder() / f"{self._name}.lock").open("ab")
-        if alone and not try_lock(self._file):
-            self.release()
-            return False
-        try_lock(self._file, fcntl.LOCK_SH)
+        with open_private(folder() / f"{self._name}.lock") as file:
+            if alone and not try_lock(file):
+                return False
+            try_lock(file, fcntl.LOCK_SH)
+            self._held = Descriptor(os.dup(file.fileno()))
         return True
 
     def release(self) -> None:
-        file, self._file = self._file, None
-        if file:
-            # Closing is not enough if the job has forked.
-            with file, suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_UN)
+        held, self._held = self._held, None
+        if held and held.is_ours():
+            with suppress(OSError):  # Closing is not enough if C code has forked.
+                fcntl.flock(held.number, fcntl.LOCK_UN)
+            held.close()

@@ -1,79 +1,167 @@
-"""Passes a command's output on unchanged, and keeps its tail."""
+"""Keeps the tail of a command's output, and changes as little as it can about where that goes."""
 
+import fcntl
 import os
 import select
+import signal
+import stat
 import subprocess
-import threading
-import time
 from contextlib import suppress
+from pathlib import Path
 
+from headway.sdk import native
 from headway.sdk.cron.protocol import TAIL
 
 _CHUNK = 1 << 20
-"""No pipe holds more, so one read empties it."""
+"""No pipe holds more."""
 
 
 class Output:
-    """Give `stdout` and `stderr` to the command, then call `start`."""
+    """Give `streams` to the command in place of those descriptors, and then call `started`."""
 
-    def __init__(self) -> None:
-        self._tail = b""
-        self._keeping = threading.Lock()
-        self._released, self._release = os.pipe()
-        # After `2>&1` the two must share a pipe, or their lines would change order.
-        targets = [1] if os.path.sameopenfile(1, 2) else [1, 2]
-        pipes = [os.pipe() for _ in targets]
-        self.stdout, self.stderr = pipes[0][1], pipes[-1][1]
-        self._threads = [
-            threading.Thread(target=self._copy, args=[source, target], daemon=True)
-            for (source, _), target in zip(pipes, targets, strict=True)
-        ]
+    def __init__(self, setting: str) -> None:
+        self.streams: dict[int, int] = {}
+        self._relays: list[_Relay] = []
+        self._kept: list[_FileTail | _Relay] = []
+        for numbers in _to_keep(setting):
+            # Without descriptors or threads to spare, the job still runs.
+            with suppress(OSError, RuntimeError):
+                self._keep(numbers)
 
-    def start(self) -> None:
-        for end in {self.stdout, self.stderr}:
-            os.close(end)
-        for thread in self._threads:
-            thread.start()
+    def _keep(self, numbers: list[int]) -> None:
+        target = numbers[0]
+        if not os.get_inheritable(target):
+            return  # It was closed.
+        found = os.fstat(target)
+        if stat.S_ISREG(found.st_mode):
+            with suppress(OSError):  # We may be allowed to write it, but not to read it.
+                self._kept.append(_FileTail(target))
+                return
+        elif _is_device(found) and not os.isatty(target):
+            return  # Only the device itself can give the job its errors.
+        relay = _Relay(target)
+        self._kept.append(relay)
+        self._relays.append(relay)
+        self.streams |= dict.fromkeys(numbers, relay.inlet)
 
-    def release(self) -> None:
-        """The command has ended: take what is left, but wait for nothing that it left running."""
-        os.close(self._release)
-
-    def wait(self, seconds: float | None = None) -> None:
-        """Until all is passed on and, before `release`, until the last writer is gone."""
-        deadline = None if seconds is None else time.monotonic() + seconds
-        for thread in self._threads:
-            thread.join(deadline and deadline - time.monotonic())
+    def started(self) -> None:
+        for relay in self._relays:
+            os.close(relay.inlet)
 
     def tail(self) -> str:
-        return self._tail.decode(errors="replace")
+        """The command has ended: take what is left, but wait for nothing that it left running."""
+        for relay in self._relays:
+            relay.release()
+        self.wait(0.5)
+        return b"".join(kept.tail() for kept in self._kept)[-TAIL:].decode(errors="replace")
 
-    def _copy(self, source: int, target: int) -> None:
+    def wait(self, seconds: float | None = None) -> None:
+        """After `tail`, until all is passed on."""
+        for relay in self._relays:
+            relay.thread.join(seconds)
+
+
+def _to_keep(setting: str) -> list[list[int]]:
+    """The descriptors, by where they go."""
+    if setting == "none":
+        return []
+    # After `2>&1` the two must stay one, or their lines would change order.
+    if os.path.sameopenfile(1, 2):
+        return [[1, 2]]
+    return [[1], [2]] if setting == "all" else [[2]]
+
+
+def _is_device(found: os.stat_result) -> bool:
+    is_null = found.st_rdev == Path(os.devnull).stat().st_rdev
+    return stat.S_IFMT(found.st_mode) in (stat.S_IFCHR, stat.S_IFBLK) and not is_null
+
+
+class _FileTail:
+    """The job writes to the file itself, and so meets a full disk just as it would without us."""
+
+    def __init__(self, target: int) -> None:
+        self._file = os.open(f"/dev/fd/{target}", os.O_RDONLY)
+        appends = fcntl.fcntl(target, fcntl.F_GETFL) & os.O_APPEND
+        self._start = os.fstat(target).st_size if appends else os.lseek(target, 0, os.SEEK_CUR)
+
+    def tail(self) -> bytes:
+        try:
+            size = os.fstat(self._file).st_size
+            start = self._start if self._start <= size else 0  # It may have been rotated.
+            return os.pread(self._file, TAIL, max(start, size - TAIL))
+        except OSError:
+            return b""
+
+
+class _Relay:
+    """Passes on to the target what is written to `inlet`."""
+
+    def __init__(self, target: int) -> None:
+        self._target, self._tail = target, b""
+        self._released, self._release = os.pipe()
+        self._outlet, self.inlet = _terminal_like(target) if os.isatty(target) else os.pipe()
+        with suppress(OSError):  # For a job that changes user, and then opens /dev/stderr.
+            found = os.fstat(target)
+            os.fchmod(self.inlet, stat.S_IMODE(found.st_mode))
+            os.fchown(self.inlet, found.st_uid, found.st_gid)
+        self.thread = native.Thread(self._copy)
+        self.thread.start()
+
+    def tail(self) -> bytes:
+        return self._tail
+
+    def release(self) -> None:
+        os.close(self._release)
+
+    def _copy(self) -> None:
         # If our reader has gone, closing the pipe tells the command, as it would without us.
         with suppress(OSError):
-            while self._released not in select.select([source, self._released], [], [])[0]:
-                if not self._pass(source, target):
+            while self._released not in select.select([self._outlet, self._released], [], [])[0]:
+                if not self._pass():
                     break
             else:
-                self._hand_over(source, target)
-        os.close(source)
+                self._hand_over()
+        os.close(self._outlet)
 
-    def _hand_over(self, source: int, target: int) -> None:
-        for _ in ("what is left", "the end of the file"):
-            if select.select([source], [], [], 0)[0] and not self._pass(source, target):
+    def _hand_over(self) -> None:
+        passed = 0
+        while passed <= _CHUNK and select.select([self._outlet], [], [], 0)[0]:
+            if not (size := self._pass()):
                 return
+            passed += size
         # Something in the background still has the pipe, and would die of SIGPIPE without a reader.
-        subprocess.Popen(["cat"], stdin=source, stdout=target, stderr=subprocess.DEVNULL)
+        subprocess.Popen(
+            ["cat"],
+            stdin=self._outlet,
+            stdout=self._target,
+            stderr=subprocess.DEVNULL,
+            preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, ()),
+        )
 
-    def _pass(self, source: int, target: int) -> bool:
-        """Return False at the end of the file."""
-        data = os.read(source, _CHUNK)
-        with self._keeping:
-            self._tail = (self._tail + data[-TAIL:])[-TAIL:]
+    def _pass(self) -> int:
+        """Return how much there was, which is 0 at the end of the file."""
+        data = os.read(self._outlet, _CHUNK)
+        self._tail = (self._tail + data[-TAIL:])[-TAIL:]
         left = memoryview(data)
         while left:
             try:
-                left = left[os.write(target, left) :]
+                left = left[os.write(self._target, left) :]
             except BlockingIOError:
-                select.select([], [target], [])
-        return bool(data)
+                select.select([], [self._target], [])
+            except ConnectionError:
+                raise
+            except OSError:
+                break  # Such as a full disk, which would not have sent the job SIGPIPE.
+        return len(data)
+
+
+def _terminal_like(target: int) -> tuple[int, int]:
+    import termios
+
+    outlet, inlet = os.openpty()
+    with suppress(termios.error):
+        modes = termios.tcgetattr(target)
+        modes[1] &= ~termios.OPOST  # The real terminal does that.
+        termios.tcsetattr(inlet, termios.TCSANOW, modes)
+        termios.tcsetwinsize(inlet, termios.tcgetwinsize(target))
+    return outlet, inlet

@@ -8,8 +8,13 @@ BEAT_SCRIPT = (
     "local t = redis.call('TIME') "
     "return redis.call('HSET', KEYS[1], ARGV[1], string.format('%d.%06d', t[1], t[2]))"
 )
-TAIL = 10_000
+TAIL = 18_000
 """How many bytes of a run's output are sent."""
+LINE = 2_000
+"""How many characters of its progress are.
+
+The server keeps less of both. It must see the whole of a secret that lies across its cut.
+"""
 
 NAME_RULE = (
     'a cron\'s name is up to 100 letters (a to z), digits, ".", "_" and "-", '

@@ -2,16 +2,16 @@
 
 import os
 import socket
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple, TypeVar
 
+from headway.sdk import native
 from headway.sdk.client import Client, Refused, Unreachable
-from headway.sdk.cron import local, outbox
+from headway.sdk.cron import local, undelivered
 from headway.sdk.cron.direct import DirectBeats
-from headway.sdk.cron.protocol import runs_path
+from headway.sdk.cron.protocol import LINE, runs_path
 
 T = TypeVar("T")
 
@@ -29,6 +29,7 @@ _DEFAULT_TERMS: dict[str, Any] = {
     "progress_timeout_s": None,
     "overlap": "skip",
     "unreachable": "run",
+    "output": "log",
 }
 
 
@@ -46,7 +47,7 @@ def clock() -> float:
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
-class Run:
+class Run(native.Locked):
     def __init__(
         self,
         name: str,
@@ -55,6 +56,7 @@ class Run:
         unreachable: str | None = None,
         slot: float | None = None,
     ) -> None:
+        super().__init__()
         self.name = name
         self.id = os.urandom(16).hex()
         self.fence = 0
@@ -64,20 +66,32 @@ class Run:
         """Why the last request got nowhere."""
         self._warn = warn
         self._unreachable = unreachable
-        self._origin = {"host": _sendable(socket.gethostname()), "slot": slot}
+        self._origin = {"host": _host(), "slot": slot}
         self._terms = _DEFAULT_TERMS
-        self._lock = local.HostLock(name)
-        self._ended = threading.Event()
-        self._stopping = threading.Lock()
+        self._host_lock = local.HostLock(name)
+        self._over = False
+        self._ended = native.Event()
         self._known = False  # To the server.
         self._written_off = False
         self._progress: str | None = None
         self._began_at = self._progress_at = self._heard_at = clock()
 
-    def begin(self) -> None:
+    @property
+    def beat_s(self) -> float:
+        return float(self._terms["beat_s"])
+
+    @property
+    def output_setting(self) -> str:
+        return str(self._terms["output"])
+
+    def begin(self, *, announce_wait: bool = False) -> None:
         """Return once the job may run. Raises Skipped."""
         try:
-            reply = _within(START_WAIT, self._ask_leave)
+            reply = _within(START_WAIT, self._ask_first)
+            if reply["state"] == "waiting":
+                if announce_wait:
+                    self._warn(f"{self.name}: waiting for a sign of life from another run")
+                reply = self._wait_for_turn(reply)
         except (Unreachable, Refused) as fault:
             self.fault = fault
             self._begin_alone()
@@ -86,23 +100,51 @@ class Run:
                 raise Skipped(reply["reason"])
             self._accept(reply)
             with suppress(OSError):
-                self._lock.take(alone=False)
+                self._host_lock.take(alone=False)
         self._began_at = self._progress_at = self._heard_at = clock()
 
-    def _ask_leave(self, client: Client) -> dict[str, Any]:
+    def abandon(self) -> None:
+        """Stop waiting and beating. For any thread."""
+        with self._lock:
+            self._over = True
+        self._ended.set()
+
+    def _ask_first(self, client: Client) -> dict[str, Any]:
         # Until it has the last run's result, the server takes that run for live.
         with suppress(Unreachable, Refused):
-            outbox.deliver(client, outbox.waiting(self.name), seconds=START_WAIT / 3)
-        return self._post(client, "", {"id": self.id, **self._origin}, START_WAIT)
+            undelivered.deliver(client, undelivered.waiting(self.name), seconds=START_WAIT / 3)
+        return self._ask(client, None, START_WAIT)
+
+    def _ask(self, client: Client, since: float | None, timeout: float) -> dict[str, Any]:
+        start = {"id": self.id, "can_wait": True, "waiting_since": since, **self._origin}
+        return self._post(client, "", start, timeout)
+
+    def _wait_for_turn(self, reply: dict[str, Any]) -> dict[str, Any]:
+        """Ask again until the run that has the cron shows itself to be alive or dead."""
+        self._take_terms(reply)
+        since, answered_at = reply["waiting_since"], clock()
+        while reply["state"] == "waiting":
+            time.sleep(_retry_after(self.beat_s))
+            if self._over:
+                raise Skipped("it was cancelled while it waited")
+            try:
+                reply = _within(FINISH_WAIT, lambda client: self._ask(client, since, FINISH_WAIT))
+                answered_at = clock()
+            except Unreachable:
+                # Another run may well be going, so a restart of Headway is sat out.
+                if clock() - answered_at > self._terms["dead_after_s"]:
+                    raise
+        return reply
 
     def _begin_alone(self) -> None:
-        self._terms = _DEFAULT_TERMS | local.recall_terms(self.name)
+        if self._terms is _DEFAULT_TERMS:
+            self._terms = _DEFAULT_TERMS | local.recall_terms(self.name)
         refused = isinstance(self.fault, Refused)
         why = f"Headway {'refused the start' if refused else 'cannot be reached'} ({self.fault})"
         if (self._unreachable or self._terms["unreachable"]) == "skip":
             self._skip(f'{why}, and unreachable is "skip"')
         try:
-            if not self._lock.take(alone=self._terms["overlap"] == "skip"):
+            if not self._host_lock.take(alone=self._terms["overlap"] == "skip"):
                 self._skip(f"{why}, and another run is going on this host")
         except OSError as error:
             why += f", and there is no local lock ({error})"
@@ -115,39 +157,48 @@ class Run:
 
     def _accept(self, reply: dict[str, Any]) -> None:
         self._known, self.fence = True, reply.get("fence") or 0
+        self._take_terms(reply)
+
+    def _take_terms(self, reply: dict[str, Any]) -> None:
         self._terms = {key: reply.get(key, default) for key, default in _DEFAULT_TERMS.items()}
         local.remember_terms(self.name, self._terms)
 
     def watch(
-        self, on_stop: Callable[[Stop], None], poll: Callable[[], None] | None = None
+        self,
+        on_stop: Callable[[], None],
+        on_tick: Callable[[], None] = lambda: None,
+        on_beat: Callable[[], None] = lambda: None,
     ) -> None:
-        """Beat until `finish`. `on_stop` is called once, from another thread, to end the job."""
+        """Beat until `finish`. The calls come from another thread; `on_stop` is to end the job."""
         self._on_stop = on_stop
-        threading.Thread(target=self._watch, args=[poll], name="headway-cron", daemon=True).start()
-        if url := os.environ.get("HEADWAY_REDIS_URL", "").strip():
-            threading.Thread(target=self._beat_directly, args=[url], daemon=True).start()
+        try:
+            client = Client()
+            native.Thread(lambda: self._watch(client, on_tick, on_beat)).start()
+            if direct := _direct_beats(self.name, self.id, self._timeout(), self._warn):
+                native.Thread(lambda: self._beat_directly(direct)).start()
+        except RuntimeError as error:
+            self._warn(f"{self.name}: no heartbeats can be sent ({error})")
 
     def progress(self, text: str) -> None:
-        self._progress, self._progress_at = _sendable(text[:200]) or self._progress, clock()
+        self._progress, self._progress_at = _sendable(text[:LINE]) or self._progress, clock()
 
-    def _watch(self, poll: Callable[[], None] | None) -> None:
+    def _watch(
+        self, client: Client, on_tick: Callable[[], None], on_beat: Callable[[], None]
+    ) -> None:
         # The start was the first beat.
-        due = clock() + (self._terms["beat_s"] if self._known else self._retry_after())
+        due = self._began_at + (self.beat_s if self._known else _retry_after(self.beat_s))
         told = None
-        with closing(Client()) as client:
-            while not self._ended.wait(min(TICK, due - clock())):
-                if poll:
-                    poll()
+        with closing(client):
+            while not self._ended.wait(min(TICK, due - clock())) and not self._over:
+                on_tick()
                 self._check_clocks()
                 if (now := clock()) >= due:
+                    on_beat()
                     progress = self._progress
                     if self._beat(client, None if progress == told else progress):
-                        told, due = progress, now + self._terms["beat_s"]
+                        told, due = progress, now + self.beat_s
                     else:
-                        due = now + self._retry_after()
-
-    def _retry_after(self) -> float:
-        return min(float(self._terms["beat_s"]) / 4, 1.0)
+                        due = now + _retry_after(self.beat_s)
 
     def _timeout(self) -> float:
         return min(float(self._terms["dead_after_s"]) / 3, 5.0)
@@ -175,23 +226,19 @@ class Run:
             return False
         self.fault, self._heard_at, self._written_off = None, clock(), orders["state"] == "killed"
         if orders.get("stop"):
-            reason = SUPERSEDED if self._written_off else "Headway has timed it out"
-            self._order(Stop(orders["state"], reason))
+            replaced = self._written_off and orders["fence"] > self.fence
+            timed_out = Stop("timed_out", "Headway has timed it out")
+            self._order(Stop("killed", SUPERSEDED) if replaced else timed_out)
         return True
 
-    def _beat_directly(self, url: str) -> None:
+    def _beat_directly(self, direct: DirectBeats) -> None:
         """Beside the beats to the server, so that a wrong Redis cannot get a live run killed."""
-        try:
-            direct = DirectBeats(url, self.name, self.id, self._timeout())
-        except (ImportError, ValueError):
-            self._warn("HEADWAY_REDIS_URL needs redis-py and a redis:// URL; it is not used")
-            return
         with closing(direct):
             pause = 0.0
-            while not self._ended.wait(pause):
+            while not self._ended.wait(pause) and not self._over:
                 self._written_off |= clock() - self._heard_at > self._terms["dead_after_s"]
                 newest = direct.beat()
-                pause = self._retry_after() if newest is None else self._terms["beat_s"]
+                pause = _retry_after(self.beat_s) if newest is None else self.beat_s
                 if newest is None:
                     continue
                 self._heard_at = clock()
@@ -200,11 +247,11 @@ class Run:
                     self._order(Stop("killed", SUPERSEDED))
 
     def _order(self, stop: Stop) -> None:
-        with self._stopping:
-            if self.stop or self._ended.is_set():
+        with self._lock:
+            if self.stop or self._over:
                 return
             self.stop = stop
-        self._on_stop(stop)
+        self._on_stop()
 
     def _post(self, client: Client, tail: str, body: object, timeout: float) -> dict[str, Any]:
         reply = client.request("POST", runs_path(self.name) + tail, body, timeout)
@@ -216,14 +263,13 @@ class Run:
         self, state: str, *, exit_code: int | None = None, reason: str = "", output: str = ""
     ) -> None:
         """Report the result, or keep it for later. An order to stop overrides `state`."""
-        with self._stopping:
-            self._ended.set()
+        self.abandon()
         state, reason = self.stop or (state, reason)
         result = {
             "state": state,
             "exit_code": exit_code,
             "reason": _sendable(reason),
-            "output": _sendable(output),
+            "output": "" if self.output_setting == "none" else _sendable(output),
             "progress": self._progress,
             "took_s": clock() - self._began_at,
             **self._origin,
@@ -233,24 +279,59 @@ class Run:
         except OSError as error:
             self._warn(f"{self.name}: a result could not be kept for later delivery: {error}")
         finally:
-            self._lock.release()
+            self._host_lock.release()
 
     def _report(self, result: dict[str, Any]) -> None:
         finished_at, wait = time.time(), LAST_TRY if self.fault else FINISH_WAIT
         try:
-            _within(wait, lambda client: outbox.send(client, self.name, self.id, result, wait))
+            _within(wait, lambda client: undelivered.send(client, self.name, self.id, result, wait))
         except (Unreachable, Refused) as fault:
-            outbox.keep(self.name, self.id, result, finished_at)
+            undelivered.keep(self.name, self.id, result, finished_at)
             if not self.fault:
                 self._warn(f"{self.name}: the result is kept for later delivery ({fault})")
             if isinstance(fault, Unreachable):
-                outbox.call_courier()
+                undelivered.call_courier()
             return
-        if paths := outbox.waiting():
+        if paths := undelivered.waiting():
             with suppress(Unreachable, Refused):
-                _within(FINISH_WAIT, lambda client: outbox.deliver(client, paths, seconds=1))
-            if outbox.waiting():
-                outbox.call_courier()
+                _within(FINISH_WAIT, lambda client: undelivered.deliver(client, paths, seconds=1))
+            if undelivered.waiting():
+                undelivered.call_courier()
+
+
+def beat_for(name: str, run_id: str, age: float) -> bool:
+    """Beat once for a run in another process, and return whether that was heard."""
+    heard = False
+    if direct := _direct_beats(name, run_id, START_WAIT, lambda _: None):
+        with closing(direct):
+            heard = direct.beat() is not None
+    with closing(Client()) as client, suppress(Unreachable, Refused):
+        try:
+            client.request("POST", f"{runs_path(name)}/{run_id}/beat", {})
+        except Refused:  # It may have begun while Headway could not be reached.
+            start = {"id": run_id, "host": _host(), "started_ago_s": age}
+            client.request("POST", runs_path(name), start)
+        heard = True
+    return heard
+
+
+def _direct_beats(
+    name: str, run_id: str, timeout: float, warn: Callable[[str], None]
+) -> DirectBeats | None:
+    try:
+        url = os.environ.get("HEADWAY_REDIS_URL", "").strip()
+        return DirectBeats(url, name, run_id, timeout) if url else None
+    except (ImportError, ValueError):
+        warn("HEADWAY_REDIS_URL needs redis-py and a redis:// URL; it is not used")
+        return None
+
+
+def _retry_after(beat_s: float) -> float:
+    return min(beat_s / 4, 1.0)
+
+
+def _host() -> str:
+    return _sendable(socket.gethostname())
 
 
 def _within(seconds: float, talk: Callable[[Client], T]) -> T:
@@ -266,9 +347,15 @@ def _within(seconds: float, talk: Callable[[Client], T]) -> T:
             except (Unreachable, Refused) as fault:
                 faults.append(fault)
 
-    thread = threading.Thread(target=attempt, daemon=True)
-    thread.start()
-    thread.join(seconds)
+    thread, deadline = native.Thread(attempt), clock() + seconds
+    try:
+        thread.start()
+    except RuntimeError as error:
+        raise Unreachable(str(error)) from None
+    # A join would hold up every greenlet, and a patched sleep lets them run.
+    while native.is_patched() and thread.is_alive() and clock() < deadline:
+        time.sleep(0.005)
+    thread.join(deadline - clock())
     if not replies:
         raise faults[-1]
     return replies[0]

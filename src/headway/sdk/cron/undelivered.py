@@ -7,8 +7,6 @@ the server would have called a finished run killed, or its slot missed.
 import json
 import os
 import subprocess
-import sys
-import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -64,15 +62,17 @@ def deliver(client: Client, paths: list[Path], seconds: float) -> None:
 
 
 def call_courier() -> None:
-    """Leave a process behind to deliver what waits. Raises OSError."""
-    courier = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"import {__name__} as outbox; outbox.courier()"],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    threading.Thread(target=courier.wait, daemon=True).start()
+    """Leave a process behind to deliver what waits. Failing that, the next run does."""
+    # It forks, so as not to be the child of a program that may wait for all its children.
+    code = f"import os; os.fork() and os._exit(0); import {__name__} as it; it.courier()"
+    with suppress(OSError, TypeError):  # gevent has no subprocess in a thread.
+        subprocess.run(
+            [local.python(), "-P", "-c", code],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
 
 def courier() -> None:
@@ -88,7 +88,7 @@ def courier() -> None:
     with closing(Client()) as client, suppress(Refused):
         # It looks again after letting go, for a result whose own courier found the lock taken.
         while work():
-            with (folder / "courier.lock").open("ab") as lock:
+            with local.open_private(folder / "courier.lock") as lock:
                 if not local.try_lock(lock):
                     return
                 while paths := work():
