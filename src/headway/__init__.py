@@ -3,6 +3,8 @@
 These names are the SDK. Each is imported on first use, so `import headway` costs almost nothing.
 """
 
+import sys
+
 TYPE_CHECKING = False  # Type checkers honour the name, and `typing` is slow to import.
 if TYPE_CHECKING:
     from headway.sdk.blocks import dependency, done, job
@@ -30,6 +32,31 @@ if not TYPE_CHECKING:  # Otherwise a misspelt name would pass the user's type ch
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'headway' has no attribute {name!r}")
-        module = __import__(f"headway.sdk.{_MODULES[name]}", fromlist=[name])
-        value = globals()[name] = getattr(module, name)
+        try:
+            value = getattr(__import__(f"headway.sdk.{_MODULES[name]}", fromlist=[name]), name)
+        except (ImportError, PermissionError) as error:
+            if _MODULES[name] != "blocks":
+                raise
+            # The process has changed to a user who cannot read all of Python. Its jobs must run.
+            advice = f"Use `from headway import {name}` before the process changes its user."
+            print(f"headway.{name} does nothing ({error}). {advice}", file=sys.stderr)
+            value = _Unwatched
+        globals()[name] = value
         return value
+
+
+class _Unwatched:
+    """Stands in for `job`, `dependency` and `done`."""
+
+    def __init__(self, *arguments: object, **options: object) -> None: ...
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, *outcome: object) -> None: ...
+
+    async def __aenter__(self) -> None: ...
+
+    async def __aexit__(self, *outcome: object) -> None: ...
+
+    def __call__(self, function: object) -> object:
+        return function

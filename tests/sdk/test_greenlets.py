@@ -60,7 +60,9 @@ def patch(request):
 @pytest.mark.parametrize("when", ["before", "after the import", "after a job"])
 def test_each_greenlet_has_its_own_stack_and_service(run, collector, patch, when):
     opening = {"before": "", "after the import": IMPORT, "after a job": ONE_JOB}[when]
-    port = run(opening + patch + IMPORT + HANGS).partition("port ")[2].split()[0]
+    output = run(opening + patch + IMPORT + HANGS)
+    assert "Warning" not in output
+    port = output.partition("port ")[2].split()[0]
     expected = {
         "fetch": f"http 127.0.0.1:{port}",
         "listen": f"connection 127.0.0.1:{port}",

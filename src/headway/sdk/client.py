@@ -1,15 +1,47 @@
 """JSON over HTTP to the Headway server, with the standard library alone."""
 
 import _socket
+import builtins
+import encodings.idna  # noqa: F401  Or the first request would import it.
 import json
 import os
 import socket
+from importlib import import_module, util
 from typing import Any
 from urllib.parse import urlsplit
 
 from headway.sdk import native
 from headway.sdk.descriptors import Descriptor
 from headway.sdk.host import server_url
+
+
+def _own_http_client() -> Any:
+    """A copy of `http.client` that no tracer or mock of the application's has patched.
+
+    It goes without `ssl`, since gevent warns if that is imported before it patches.
+    """
+
+    def without_ssl(name: str, *details: Any) -> Any:
+        if name == "ssl":
+            raise ImportError(name)
+        return __import__(name, *details)
+
+    spec: Any = util.find_spec("http.client")
+    module = util.module_from_spec(spec)
+    vars(module)["__builtins__"] = {**vars(builtins), "__import__": without_ssl}
+    spec.loader.exec_module(module)
+    return module
+
+
+def _prepare_tls(url: str) -> None:
+    """Here, not in a thread of ours: a fork during an import would hang the child's."""
+    if url.lower().startswith("https:"):
+        import_module("ssl")
+
+
+_http = _own_http_client()
+if os.name == "posix" and os.geteuid() == 0:
+    _prepare_tls(server_url())  # It may change to a user who cannot read Python's files.
 
 
 class Unreachable(Exception):
@@ -28,13 +60,8 @@ class Client:
     """Keeps its connection alive, so it is for one thread at a time and for one process."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        # Not sooner, as gevent warns if `ssl` is imported before it patches. Not later, in a
-        # thread of ours, as a fork during an import would hang the child's.
-        import encodings.idna  # noqa: F401
-        import http.client
-
-        self._errors = OSError, http.client.HTTPException
         self.url = url.rstrip("/") if url else server_url()
+        _prepare_tls(self.url)
         self._headers = {"Content-Type": "application/json"}
         if token := (token or os.environ.get("HEADWAY_TOKEN", "")).strip():
             self._headers["Authorization"] = f"Bearer {token}"
@@ -50,7 +77,7 @@ class Client:
             status, reply = self._exchange(method, path, data, timeout)
             if 200 <= status < 300:
                 return json.loads(reply) if reply.strip() else None
-        except self._errors as error:
+        except (OSError, _http.HTTPException) as error:
             raise Unreachable(f"{self._shown()}: {error}") from None
         except ValueError:  # Its text may quote the token.
             reason = "the address or token is malformed, or the reply is not JSON"
@@ -87,49 +114,46 @@ class _Connection:
     """It shares nothing with the application that it runs in, not even after a fork."""
 
     def __init__(self, url: str) -> None:
-        import http.client
-        import ssl
-
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise http.client.InvalidURL("the address must start with http:// or https://")
-        self._prefix = parts.path
-        self._tls = ssl.create_default_context() if parts.scheme == "https" else None
+            raise _http.InvalidURL("the address must start with http:// or https://")
+        self._prefix, is_tls = parts.path, parts.scheme == "https"
+        self._tls = import_module("ssl").create_default_context() if is_tls else None
         usual_port = 443 if self._tls else 80
-        self._http = http.client.HTTPConnection(parts.hostname, parts.port or usual_port)
-        self._http.default_port = usual_port
+        self._line = _http.HTTPConnection(parts.hostname, parts.port or usual_port)
+        self._line.default_port = usual_port
         self._descriptor: Descriptor | None = None
 
     def is_open(self) -> bool:
         if self._descriptor and not self._descriptor.is_ours():
             self.close()
-        return self._http.sock is not None
+        return self._line.sock is not None
 
     def exchange(
         self, method: str, path: str, data: bytes | None, headers: dict[str, str], timeout: float
     ) -> tuple[int, bytes]:
-        if self._http.sock is None:
+        if self._line.sock is None:
             self._connect(timeout)
-        self._http.sock.settimeout(timeout)
-        self._http.request(method, self._prefix + path, data, headers)
-        response = self._http.getresponse()
+        self._line.sock.settimeout(timeout)
+        self._line.request(method, self._prefix + path, data, headers)
+        response = self._line.getresponse()
         return response.status, response.read()
 
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
         if descriptor:
             descriptor.forget() if descriptor.is_ours() else descriptor.close()
-        self._http.close()
+        self._line.close()
 
     def _connect(self, timeout: float) -> None:
-        http = self._http
+        line = self._line
         dial: Any = _dial_natively if native.in_own_thread() else socket.create_connection
-        http.sock = dial((http.host, http.port), timeout)
-        http.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        line.sock = dial((line.host, line.port), timeout)
+        line.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._tls:
-            http.sock = self._tls.wrap_socket(http.sock, server_hostname=http.host)
+            line.sock = self._tls.wrap_socket(line.sock, server_hostname=line.host)
         if os.name == "posix":  # Elsewhere a socket is no file.
-            self._descriptor = Descriptor(http.sock.fileno(), http.sock.detach)
+            self._descriptor = Descriptor(line.sock.fileno(), line.sock.detach)
 
 
 def _dial_natively(address: tuple[str, int], timeout: float) -> Any:
