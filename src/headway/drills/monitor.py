@@ -13,6 +13,7 @@ from headway.model.drills import LEASE_S, DrillRequest, DrillTerms
 from headway.model.incidents import Incident, IncidentDetail, IncidentPage
 from headway.model.settings import UnusableInput
 from headway.model.status import QueueStatus, StatusDocument
+from headway.plumbing.loop import Loop
 from headway.plumbing.remote import call
 
 T = TypeVar("T")
@@ -26,7 +27,8 @@ class Monitor:
         self.queue_id, self.notify = queue_id, notify
         self.drill_id = uuid.uuid4().hex
         self.round = 0
-        self._lock, self._over = threading.RLock(), threading.Event()
+        self._lock, self._is_over = threading.RLock(), False
+        self._renewals = Loop("drill renewal", self._renew_unless_over, pause=LEASE_S / 6)
 
     def queue(self) -> QueueStatus:
         queues = {each.id: each for each in self._ask("GET", "status", StatusDocument).queues}
@@ -49,7 +51,7 @@ class Monitor:
 
     def begin(self) -> DrillTerms:
         terms = self.renew()
-        threading.Thread(target=self._keep_renewing, daemon=True).start()
+        self._renewals.start()
         return terms
 
     def renew(self, new_round: int | None = None) -> DrillTerms:
@@ -61,15 +63,15 @@ class Monitor:
     def end(self, *, is_calm: bool) -> None:
         """Unless all is calm, the mark is left to lapse, so that the aftermath wakes nobody."""
         with self._lock, suppress(UnusableInput):
-            self._over.set()
+            self._is_over = True
+            self._renewals.stop()
             if is_calm:
                 self._ask("DELETE", f"drills/{self.drill_id}", object)
 
-    def _keep_renewing(self) -> None:
-        while not self._over.wait(LEASE_S / 6):
-            with self._lock, suppress(UnusableInput):
-                if not self._over.is_set():
-                    self.renew()
+    def _renew_unless_over(self) -> None:
+        with self._lock, suppress(UnusableInput):
+            if not self._is_over:
+                self.renew()
 
     def _ask(self, method: str, path: str, kind: type[T], body: object = None) -> T:
         return call(self._url, method, path, kind, body, self._token)

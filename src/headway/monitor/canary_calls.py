@@ -1,6 +1,5 @@
 """A canary that is an HTTP call: the application sends a job, and answers once it has run."""
 
-import threading
 import time
 
 from msgspec.structs import replace
@@ -10,31 +9,32 @@ from headway.alerts.http import request
 from headway.engine.policy import spans_of
 from headway.model.canary import Canary
 from headway.model.limits import Limits
+from headway.plumbing.loop import Loop
 
 N8N_EARLY = b"Workflow was started"
 """What n8n answers where a webhook does not wait for its workflow."""
 
 
-class Caller(threading.Thread):
+class Caller:
     """One call at a time, so that none pile up behind a stall."""
 
     def __init__(self, url: str, limits: Limits) -> None:
-        super().__init__(name="canary-call", daemon=True)
         self._url, self._limits = url, limits
-        self._stopping = threading.Event()
+        self._loop = Loop("canary call", self._step)
         self.canary = Canary("calling")
 
-    def stop(self) -> None:
-        self._stopping.set()
+    def start(self) -> None:
+        self._loop.start()
 
-    def run(self) -> None:
+    def stop(self) -> None:
+        self._loop.stop()
+
+    def _step(self) -> float:
         assert self._limits.canary
-        pause = 0.0
-        while not self._stopping.wait(pause):
-            began, interval = time.monotonic(), self._limits.canary
-            if not self._call():
-                interval = min(interval, spans_of(self._limits).canary_patience)
-            pause = max(0.0, began + interval - time.monotonic())
+        began, interval = time.monotonic(), self._limits.canary
+        if not self._call():
+            interval = min(interval, spans_of(self._limits).canary_patience)
+        return max(0.0, began + interval - time.monotonic())
 
     def _call(self) -> bool:
         before, sent_at = self.canary, time.time()

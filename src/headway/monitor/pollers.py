@@ -1,12 +1,10 @@
 """A thread for each source and each bare URL, so that one that hangs delays no other."""
 
 import logging
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from contextlib import closing
 
 from msgspec import Struct, structs
 
@@ -16,6 +14,7 @@ from headway.model.databases import scheme_of
 from headway.model.durations import say_duration
 from headway.model.readings import Reading
 from headway.model.redaction import redact
+from headway.plumbing.loop import Loop
 from headway.sources.base import SourceSettings, Unreadable
 from headway.sources.load import Pace, metered
 
@@ -39,15 +38,15 @@ def timeout_for(poll: float) -> float:
     return min(max(2 * poll, 2.0), 10.0)
 
 
-class Poller(threading.Thread, ABC):
+class Poller(ABC):
     kind: str
 
     def __init__(self, name: str, poll: float, deliver: Callable[[Poll], None]) -> None:
-        super().__init__(name=name, daemon=True)
-        self.poll = poll
+        self.name, self.poll = name, poll
         self.timeout = timeout_for(poll)
         self._deliver = deliver
-        self._stopping = threading.Event()
+        self._pace = Pace(poll)
+        self._loop = Loop(f"{name} poll", self._step, at_end=self._close)
         self._began: float | None = None
         self._bug: str | None = None
 
@@ -66,22 +65,26 @@ class Poller(threading.Thread, ABC):
             return None
         return Unreadable(f"the server has not answered for {time.monotonic() - began:.0f} s")
 
-    def stop(self) -> None:
-        self._stopping.set()
+    def start(self) -> None:
+        self._loop.start()
 
-    def run(self) -> None:
-        pace = Pace(self.poll)
-        while not self._stopping.is_set():
-            self._began, now = time.monotonic(), time.time()
-            with metered() as meter:
-                result = self._try(now)
-            interval = pace.interval_after(meter)
-            # What a read that hung brings back is stale by now.
-            if result is not None and (isinstance(result, Unreadable) or not self.hung()):
-                poll = Poll(self, now, result)
-                self._deliver(self._put_off(poll, interval) if interval > self.poll else poll)
-            spent, self._began = time.monotonic() - self._began, None
-            self._stopping.wait(max(interval - spent, self.poll / 4))
+    def stop(self) -> None:
+        self._loop.stop()
+
+    def _close(self) -> None:  # noqa: B027
+        """Called once it has stopped."""
+
+    def _step(self) -> float:
+        self._began, now = time.monotonic(), time.time()
+        with metered() as meter:
+            result = self._try(now)
+        interval = self._pace.interval_after(meter)
+        # What a read that hung brings back is stale by now.
+        if result is not None and (isinstance(result, Unreadable) or not self.hung()):
+            poll = Poll(self, now, result)
+            self._deliver(self._put_off(poll, interval) if interval > self.poll else poll)
+        spent, self._began = time.monotonic() - self._began, None
+        return max(interval - spent, self.poll / 4)
 
     def _put_off(self, poll: Poll, interval: float) -> Poll:
         result = poll.result
@@ -133,9 +136,8 @@ class SourcePoller(Poller):
             raise Unreadable(f"it has more than {MAX_QUEUES:,} queues, which is the limit")
         return reading
 
-    def run(self) -> None:
-        with closing(self._source):
-            super().run()
+    def _close(self) -> None:
+        self._source.close()
 
 
 class UrlPoller(Poller):

@@ -1,7 +1,6 @@
 """A thread for each source that is written to, so that a writer which hangs delays no poll."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -14,6 +13,7 @@ from headway.model.quarantine import Order
 from headway.model.redaction import redact
 from headway.monitor.canaries import Round
 from headway.monitor.pollers import timeout_for
+from headway.plumbing.loop import Loop
 from headway.sources.base import SourceSettings, Unreadable
 from headway.store.database import StoreError
 from headway.writers import open_writer
@@ -26,9 +26,10 @@ GRAB_S = 0.05
 """A job that fails at once and has no back-off is within reach only for moments."""
 
 
-class WriterThread(threading.Thread):
+class WriterThread:
     def __init__(self, name: str, settings: SourceSettings, poll: float, rows: CanaryRows) -> None:
-        super().__init__(name=f"{name}-writer", daemon=True)
+        self._name = f"{name} writer"
+        self._loop = Loop(self._name, self._step, at_end=self._close)
         self._poll, self._timeout = poll, timeout_for(poll)
         self.writer = open_writer(settings, self._timeout)
         self.writer.canary_rows = rows
@@ -39,7 +40,7 @@ class WriterThread(threading.Thread):
         self._orders: list[Order] = []
         self._orders_until = 0.0
         self._strays: set[str] = set()
-        self._wake, self._stopping = threading.Event(), False
+        self._stopping = False
         self._takes_back = False
         self._error: str | None = None
 
@@ -47,7 +48,7 @@ class WriterThread(threading.Thread):
         """How the queue's canaries fare. The first call starts them."""
         if queue not in self.rounds:
             self.rounds = {**self.rounds, queue: Round(self.writer, queue, limits, now)}
-            self._wake.set()
+            self._loop.wake()
         each = self.rounds[queue]
         if now - each.next_at < self._timeout:
             return each.canary
@@ -61,24 +62,25 @@ class WriterThread(threading.Thread):
     def order(self, orders: list[Order], until: float) -> None:
         self._orders, self._orders_until = orders, until
         if orders:
-            self._wake.set()
+            self._loop.wake()
+
+    def start(self) -> None:
+        self._loop.start()
 
     def stop(self, *, take_back: bool) -> None:
         self._takes_back, self._stopping = take_back, True
-        self._wake.set()
+        self._loop.stop()
 
-    def run(self) -> None:
+    def join(self, seconds: float) -> None:
+        self._loop.join(seconds)
+
+    def _close(self) -> None:
         with closing(self.writer):
-            while not self._stopping:
-                self._wake.clear()
-                self._step()
-                due = [each.next_at - time.time() for each in self.rounds.values()]
-                self._wake.wait(min([GRAB_S if self._orders else self._poll, *due]))
             for queue in self.rounds if self._takes_back else ():
                 with suppress(Unreadable, StoreError):
                     self.writer.remove_canary(queue, ended=False)
 
-    def _step(self) -> None:
+    def _step(self) -> float:
         for each in self.rounds.values():
             now = time.time()
             is_due = now >= each.next_at and not self._stopping
@@ -89,6 +91,8 @@ class WriterThread(threading.Thread):
                 self.refusals = {**self.refusals, order.queue: error}
                 self._orders = [each for each in self._orders if each != order]
         self._strays = {queue for queue in self._strays if self._try(self._remove, queue)}
+        due = [each.next_at - time.time() for each in self.rounds.values()]
+        return min([GRAB_S if self._orders else self._poll, *due])
 
     def _quarantine(self, order: Order) -> None:
         if self.writer.quarantine(order, time.time()):
@@ -108,7 +112,7 @@ class WriterThread(threading.Thread):
         except Exception as error:
             message = redact(f"{type(error).__name__}: {error}").partition("\n")[0][:200]
             if message != self._error:
-                log.exception("%s failed", self.name)
+                log.exception("%s failed", self._name)
             self._error = message
         else:
             self._error = None

@@ -1,6 +1,7 @@
 """A background loop that outlives its errors and owns up to them."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -17,13 +18,19 @@ class Setback(Exception):
 class Loop:
     """Calls `step` until stopped. It waits for as long as a step returns, or else for `pause`.
 
-    A step that takes longer than `patience` is stuck.
+    A step that takes longer than `patience` is stuck. The loop's own thread calls `at_end` last.
     """
 
     def __init__(
-        self, name: str, step: Callable[[], float | None], *, patience: float, pause: float = 0.0
+        self,
+        name: str,
+        step: Callable[[], float | None],
+        *,
+        patience: float = math.inf,
+        pause: float = 0.0,
+        at_end: Callable[[], None] | None = None,
     ) -> None:
-        self._name, self._step = name, step
+        self._name, self._step, self._at_end = name, step, at_end
         self._pause, self._patience = pause, patience
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._wake, self._stopping = threading.Event(), False
@@ -59,8 +66,10 @@ class Loop:
             self._wake.wait(self._due - time.monotonic())
             self._wake.clear()
             if self._stopping:
-                return
+                break
             self._turn()
+        if self._at_end:
+            self._at_end()
 
     def _turn(self) -> None:
         try:
