@@ -1,13 +1,13 @@
 """Delivers one channel's messages from the outbox. Each channel has a sender to itself."""
 
 import logging
-import threading
 import time
 
 from msgspec.structs import replace
 
 from headway.alerts.channel import Channel, Outgoing, Undelivered
 from headway.model.incidents import DeliveryState
+from headway.plumbing.loop import Loop
 from headway.store.database import Store
 from headway.store.incidents import outbox
 from headway.store.incidents.outbox import Pending
@@ -30,15 +30,10 @@ class Sender:
         self._name = name
         self._channel = channel
         self._public_url = public_url
-        self._wake = threading.Event()
         self._left_alone_until = 0.0
-
-    def wake(self) -> None:
-        self._wake.set()
-
-    def step(self) -> None:
-        self._wake.wait(self.deliver(time.time()))
-        self._wake.clear()
+        self.loop = Loop(
+            "alerts", lambda: self.deliver(time.time()), patience=channel.longest_attempt + 60
+        )
 
     def deliver(self, now: float) -> float:
         """Try the next message if it is due. Returns how long there is nothing to do."""

@@ -93,7 +93,7 @@ class Alerting:
 
     def _wake(self, channels: Iterable[str]) -> None:
         for name in channels:
-            self.senders[name].wake()
+            self.senders[name].loop.wake()
 
     def _limits_of(self, target: str) -> Limits:
         if target not in self._limits:

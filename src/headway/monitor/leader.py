@@ -1,6 +1,5 @@
 """All that only the leader does, for one term. Once that is over, the store refuses its writes."""
 
-import math
 import time
 from collections.abc import Callable
 
@@ -42,13 +41,10 @@ class Leader:
             Loop("incidents", self._alerting.step, patience=60),
             Loop("pruning", lambda: desk.prune(time.time()), pause=3600, patience=900),
         ]
-        self._senders = [
-            Loop("alerts", sender.step, patience=config.alerts[name].longest_attempt + 60)
-            for name, sender in self._alerting.senders.items()
-        ]
+        self._senders = [sender.loop for sender in self._alerting.senders.values()]
         if url := config.server.heartbeat_url:
             beat, pause = Heartbeat(url, problems), min(12 * config.server.poll, 60)
-            self._senders.append(Loop("heartbeat", beat.step, pause=pause, patience=math.inf))
+            self._senders.append(Loop("heartbeat", beat.step, pause=pause))
 
     def start(self) -> None:
         self._queues.start(FIRST_POLL_S)
@@ -63,8 +59,6 @@ class Leader:
         for loop in (*self._loops, *self._senders):
             loop.stop()
         self._queues.stop(take_back=not deposed)
-        for sender in self._alerting.senders.values():
-            sender.wake()
         if not deposed:
             join_all([*self._sweeper.loops, *self._loops], 5)
             # A message under way gets a moment to be marked as sent, but a receiver may hang.

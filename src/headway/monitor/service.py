@@ -1,6 +1,5 @@
 """Everything that `headway serve` runs besides HTTP, and what the routes may ask of it."""
 
-import math
 import socket
 import threading
 from contextlib import suppress
@@ -46,7 +45,7 @@ class Service:
             OwnAlarm(channel, self.problems, server.link, hold=max(6 * server.poll, 3))
             for channel in ([] if is_observed else config.alerts.values())
         )
-        self._alarms = [Loop("own alarm", a.step, pause=1, patience=math.inf) for a in alarms]
+        self._alarms = [Loop("own alarm", a.step, pause=1) for a in alarms]
 
     def __enter__(self) -> Self:
         self.crons.start()
