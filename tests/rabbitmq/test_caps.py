@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from headway.config.queues import limits_for
 from headway.model.drills import DrillJob
-from headway.monitor.canaries import Round
+from headway.monitor.canaries import CanaryCycle
 from headway.writers import open_writer
 from headway.writers.base import Refused
 from tests.support.rabbitmq import ON_RABBITMQ
@@ -30,7 +30,7 @@ def writer(rabbit):
 
 def canary_after_a_minute(writer, queue):
     limits, now = replace(limits_for(queue, {}, 1), canary=60), time.time()
-    canaries = Round(writer, queue, limits, now)
+    canaries = CanaryCycle(writer, queue, limits, now)
     for later in (0, 60):
         canaries.step(now + later)
     return canaries.canary

@@ -6,14 +6,14 @@ from headway.engine.policy import spans_of
 from headway.model.canary import Canary
 from headway.model.limits import Limits
 from headway.model.reports import Progress
-from headway.writers.base import LIFETIME_S, LOST, NoRoom, Sighting, Writer
+from headway.writers.base import LIFETIME_S, LOST, CanaryPosition, NoRoom, Writer
 
 FIRST_LOOK_S = 0.1
 SHALLOW_RUNS = 5
 """After so many canaries in a row that ran no checks, a failed check is taken to be gone."""
 
 
-class Round:
+class CanaryCycle:
     """One thread calls `step`. Another may read `canary` and `next_at`, and call `hear`."""
 
     def __init__(self, writer: Writer, queue: str, limits: Limits, now: float) -> None:
@@ -27,7 +27,7 @@ class Round:
         self._is_clear = False
         """It is known that no canary is out."""
         self._taken_at: float | None = None
-        self._done: tuple[Sighting, float] | None = None
+        self._done: tuple[CanaryPosition, float] | None = None
         self._heard: tuple[str, Progress] | None = None
         self._shallow = 0
 
@@ -64,13 +64,13 @@ class Round:
             self._is_clear, self._send_at = True, now + self._limits.poll
             return
         self._sent_at, self._taken_at = now, None
-        self._follow(Sighting("", now, "waiting"), now)
+        self._follow(CanaryPosition("", now, "waiting"), now)
 
     def _look(self, now: float) -> None:
         seen = self._done[0] if self._done else None
         seen = seen or self._writer.find_canary(self._queue, now, self._patience)
         if seen is None and self._sent_at is not None:
-            seen = Sighting("", self._sent_at, "running", failed=True, error=LOST)
+            seen = CanaryPosition("", self._sent_at, "running", failed=True, error=LOST)
         if seen is not None:
             self._sent_at = min(seen.sent_at, now)
             seen = self._expired(self._with_report(seen), now)
@@ -84,7 +84,7 @@ class Round:
             self._end(seen, self._done[1] if self._done else now)
         self._is_clear, self._sent_at, self._done, self._heard = True, None, None, None
 
-    def _with_report(self, seen: Sighting) -> Sighting:
+    def _with_report(self, seen: CanaryPosition) -> CanaryPosition:
         heard = self._heard
         # SQLite gives the same id again and again, so the time must fit too.
         if not heard or heard[0] != seen.id or heard[1].picked_up_at < seen.sent_at:
@@ -92,7 +92,7 @@ class Round:
         is_over = seen.failed or seen.stage == "done"
         return replace(seen, progress=heard[1], stage=seen.stage if is_over else heard[1].stage)
 
-    def _expired(self, seen: Sighting, now: float) -> Sighting:
+    def _expired(self, seen: CanaryPosition, now: float) -> CanaryPosition:
         """One that waits keeps its place: replacing it would put it behind the backlog again."""
         if seen.failed or seen.stage == "done":
             return seen
@@ -102,7 +102,7 @@ class Round:
         allowed = 2 * self._patience + (seen.progress.limit_s if seen.progress else 0)
         return replace(seen, failed=now - self._taken_at > allowed)
 
-    def _awaits_report(self, seen: Sighting, now: float) -> bool:
+    def _awaits_report(self, seen: CanaryPosition, now: float) -> bool:
         """A row can finish before the report that says how its checks went has been read."""
         is_told = seen.progress and seen.progress.stage == "writing"
         is_expected = seen.progress or self._shallow < SHALLOW_RUNS
@@ -113,7 +113,7 @@ class Round:
             self.canary = replace(self.canary, stage="writing", due_at=None)
         return now - self._done[1] < self._limits.poll + 1.5
 
-    def _follow(self, seen: Sighting, now: float) -> None:
+    def _follow(self, seen: CanaryPosition, now: float) -> None:
         canary = self.canary
         is_retry = canary.stage != "sending" and (canary.due_at or now) < seen.sent_at
         # Where the last one failed says more than the first moments of the next.
@@ -121,7 +121,7 @@ class Round:
             canary = replace(canary, stage=seen.stage, error=seen.error)
         self.canary = replace(canary, due_at=canary.due_at or seen.sent_at)
 
-    def _end(self, seen: Sighting, now: float) -> None:
+    def _end(self, seen: CanaryPosition, now: float) -> None:
         canary, progress = self.canary, seen.progress
         is_deep = progress is not None and progress.stage == "writing"
         if is_deep or not seen.failed:
@@ -144,7 +144,7 @@ class Round:
         self._send_at = seen.sent_at + self._interval
 
 
-def _stages(seen: Sighting, now: float) -> dict[str, float]:
+def _stages(seen: CanaryPosition, now: float) -> dict[str, float]:
     """A worker's clock may be wrong, so no step is put before the last or after the present."""
     progress = seen.progress
     if progress and progress.run_s is not None:

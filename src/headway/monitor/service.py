@@ -18,7 +18,7 @@ from headway.plumbing.loop import Loop, join_all, problems_of
 from headway.store.database import Store, StoreError
 from headway.store.queues.history import History
 from headway.store.queues.inbox import Inbox
-from headway.store.queues.quarantine_orders import OrderBook
+from headway.store.queues.quarantine_orders import QuarantineOrders
 from headway.store.queues.verdicts import published
 
 
@@ -27,7 +27,7 @@ class Service:
         self.config, server = config, config.server
         self.store = Store(server.store)
         self.inbox = Inbox(self.store)
-        self.orders = OrderBook(self.store)
+        self.orders = QuarantineOrders(self.store)
         self.history = History(self.store)
         self.incidents = Desk(self.store)
         self.crons = Supervisor(

@@ -11,7 +11,7 @@ from headway.model.canary import Canary, CanaryRows
 from headway.model.limits import Limits
 from headway.model.quarantine import Order
 from headway.model.redaction import redact
-from headway.monitor.canaries import Round
+from headway.monitor.canaries import CanaryCycle
 from headway.monitor.pollers import timeout_for
 from headway.plumbing.loop import Loop
 from headway.sources.base import SourceSettings, Unreadable
@@ -33,7 +33,7 @@ class WriterThread:
         self._poll, self._timeout = poll, timeout_for(poll)
         self.writer = open_writer(settings, self._timeout)
         self.writer.canary_rows = rows
-        self.rounds: dict[str, Round] = {}
+        self.cycles: dict[str, CanaryCycle] = {}
         self.moved: SimpleQueue[Order] = SimpleQueue()
         self.refusals: dict[str, str] = {}
         """By queue, why its poison job cannot be moved."""
@@ -46,10 +46,10 @@ class WriterThread:
 
     def canary(self, queue: str, limits: Limits, now: float) -> Canary:
         """How the queue's canaries fare. The first call starts them."""
-        if queue not in self.rounds:
-            self.rounds = {**self.rounds, queue: Round(self.writer, queue, limits, now)}
+        if queue not in self.cycles:
+            self.cycles = {**self.cycles, queue: CanaryCycle(self.writer, queue, limits, now)}
             self._loop.wake()
-        each = self.rounds[queue]
+        each = self.cycles[queue]
         if now - each.next_at < self._timeout:
             return each.canary
         error = self._error or f"the server has not answered for {now - each.next_at:.0f} s"
@@ -76,12 +76,12 @@ class WriterThread:
 
     def _close(self) -> None:
         with closing(self.writer):
-            for queue in self.rounds if self._takes_back else ():
+            for queue in self.cycles if self._takes_back else ():
                 with suppress(Unreadable, StoreError):
                     self.writer.remove_canary(queue, ended=False)
 
     def _step(self) -> float:
-        for each in self.rounds.values():
+        for each in self.cycles.values():
             now = time.time()
             is_due = now >= each.next_at and not self._stopping
             if is_due and (error := self._try(each.step, now)):
@@ -91,7 +91,7 @@ class WriterThread:
                 self.refusals = {**self.refusals, order.queue: error}
                 self._orders = [each for each in self._orders if each != order]
         self._strays = {queue for queue in self._strays if self._try(self._remove, queue)}
-        due = [each.next_at - time.time() for each in self.rounds.values()]
+        due = [each.next_at - time.time() for each in self.cycles.values()]
         return min([GRAB_S if self._orders else self._poll, *due])
 
     def _quarantine(self, order: Order) -> None:

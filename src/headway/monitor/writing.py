@@ -20,7 +20,7 @@ from headway.monitor.writer_thread import WriterThread
 from headway.sources.base import SourceSettings
 from headway.store.database import Store
 from headway.store.queues.canary_rows import StoredCanaryRows, stored_rows
-from headway.store.queues.quarantine_orders import OrderBook
+from headway.store.queues.quarantine_orders import QuarantineOrders
 from headway.writers import WRITERS, moves_jobs
 
 CLEAN_UP_S = 3.0
@@ -37,7 +37,7 @@ class Writing:
         self._sources: dict[str, tuple[SourceSettings, CanaryRows]] = {}
         self._threads: dict[str, WriterThread] = {}
         self._quarantiner = Quarantiner(Desk(store), self._limits_of, time.time())
-        self._book = OrderBook(store)
+        self._stored_orders = QuarantineOrders(store)
         self._without_orders: set[str] = set()
         self._refusals: dict[str, str] = {}
         self._stopping = False
@@ -58,8 +58,8 @@ class Writing:
             for queue, (canary_id, progress) in report.canaries.items():
                 ours = replace(progress, picked_up_at=progress.picked_up_at + each.offset)
                 for name, thread in self._threads.items():
-                    if report.source in (None, name) and queue in thread.rounds:
-                        thread.rounds[queue].hear(canary_id, ours)
+                    if report.source in (None, name) and queue in thread.cycles:
+                        thread.cycles[queue].hear(canary_id, ours)
             for queue, tally in report.queues.items():
                 for failure in tally.failures:
                     if failure.error == QUARANTINED:
@@ -94,7 +94,7 @@ class Writing:
             if thread:
                 thread.order(orders, each.good_until)
             told = orders if thread and thread.writer.workers_quarantine else []
-            self._book.put(name, kind, told, each.good_until)
+            self._stored_orders.put(name, kind, told, each.good_until)
             (self._without_orders.discard if orders else self._without_orders.add)(name)
         self._quarantiner.write_timeline(now)
 

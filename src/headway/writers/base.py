@@ -25,7 +25,7 @@ class NoRoom(Refused):
     """A canary could cost the queue a job just now. That is no fault of its workers."""
 
 
-class Sighting(Struct, frozen=True):
+class CanaryPosition(Struct, frozen=True):
     """Where a queue's canary is. Instants other than `sent_at` come from a worker's clock."""
 
     id: str
@@ -57,7 +57,7 @@ class Writer(ABC):
         """Put one at the back of the queue, which has none out."""
 
     @abstractmethod
-    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+    def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
         """The one that is out, even if an earlier monitor sent it.
 
         Once it has waited for `patience`, it is worth some effort to learn that it is not lost.

@@ -18,7 +18,7 @@ class _Orders(Struct):
     orders: list[Order]
 
 
-class OrderBook:
+class QuarantineOrders:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._read: tuple[float, dict[str, _Orders]] = (0.0, {})

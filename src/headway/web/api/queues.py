@@ -11,7 +11,7 @@ from starlette.routing import Route
 from headway.model.quarantine import Order
 from headway.model.reports import MAX_BODY, Envelope
 from headway.monitor.service import Service
-from headway.web.api.intake import Intake
+from headway.web.api.report_batches import ReportBatches
 from headway.web.replies import Refusal, json_reply, read_json
 
 
@@ -45,12 +45,12 @@ def routes(service: Service) -> list[Route]:
             503 if problems else 200,
         )
 
-    intake = Intake(service)
+    batches = ReportBatches(service)
 
     async def take_reports(request: Request) -> Response:
         envelope = await read_json(request, Envelope, MAX_BODY)
         size = int(request.headers.get("content-length", MAX_BODY))
-        return json_reply(Stored(len(envelope.reports), await intake.put(envelope, size)))
+        return json_reply(Stored(len(envelope.reports), await batches.put(envelope, size)))
 
     return [
         Route("/api/v1/reports", take_reports, methods=["POST"]),

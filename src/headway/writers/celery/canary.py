@@ -14,7 +14,7 @@ from headway.model.canary import ID_PREFIX
 from headway.sources.celery.bindings import BINDING
 from headway.sources.celery.settings import CANARY, CelerySettings
 from headway.sources.redis.link import Link
-from headway.writers.base import LIFETIME_S, LOST, Sighting
+from headway.writers.base import LIFETIME_S, LOST, CanaryPosition
 from headway.writers.celery import envelopes
 from headway.writers.celery.envelopes import REPLY_KEY, Reply
 from headway.writers.redis import FRONT, SHORT, Search, run
@@ -64,7 +64,7 @@ class CeleryCanary:
         keys = [self._list, self._replies, self._binding]
         run(self._link, _SEND, keys, message, route, LIFETIME_S)
 
-    def find(self, now: float, patience: float) -> Sighting | None:
+    def find(self, now: float, patience: float) -> CanaryPosition | None:
         if not (entries := self._link.get("LRANGE", self._replies, 0, -1)):
             return None
         *newer, copy = entries
@@ -77,16 +77,16 @@ class CeleryCanary:
         progress = next((h.headway_progress for h in own if h.headway_progress), None)
         if callback := next((h for h in own if not h.headway_progress), None):
             ended_at = callback.headway_enqueued_at
-            return Sighting(canary_id, sent_at, "done", ended_at=ended_at, progress=progress)
+            return CanaryPosition(canary_id, sent_at, "done", ended_at=ended_at, progress=progress)
         if progress:
-            return Sighting(canary_id, sent_at, progress.stage, progress=progress)
+            return CanaryPosition(canary_id, sent_at, progress.stage, progress=progress)
         if self._called_at is None:
             if self._search.misses(now, patience) and not self._returned(canary_id):
                 self._call_roll(canary_id, now)
         elif now - self._called_at >= ANSWER_S and self._is_lost(canary_id, replies):
-            return Sighting(canary_id, sent_at, "running", failed=True, error=LOST)
+            return CanaryPosition(canary_id, sent_at, "running", failed=True, error=LOST)
         error = self._holder and f"{self._holder} has reserved it, and its pool has not run it"
-        return Sighting(canary_id, sent_at, "waiting", error=error)
+        return CanaryPosition(canary_id, sent_at, "waiting", error=error)
 
     def remove(self, ended: bool) -> None:
         link, entries = self._link, self._link.get("LRANGE", self._replies, 0, -1)

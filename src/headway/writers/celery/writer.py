@@ -7,7 +7,7 @@ from headway.model.drills import DrillJob
 from headway.model.quarantine import DeadJob, Order
 from headway.sources.celery.settings import DEAD, CelerySettings
 from headway.sources.redis.link import Link
-from headway.writers.base import Sighting, Writer
+from headway.writers.base import CanaryPosition, Writer
 from headway.writers.celery import envelopes
 from headway.writers.celery.canary import CeleryCanary
 from headway.writers.celery.dead import DeadList
@@ -44,7 +44,7 @@ class CeleryWriter(Writer):
     def send_canary(self, queue: str, now: float) -> None:
         self._canary(queue).send(now)
 
-    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+    def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
         return self._canary(queue).find(now, patience)
 
     def remove_canary(self, queue: str, *, ended: bool) -> None:

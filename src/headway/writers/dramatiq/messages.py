@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from headway.model.drills import DrillJob
 from headway.model.reports import Progress
-from headway.writers.base import Sighting
+from headway.writers.base import CanaryPosition
 
 NEEDS_SDK = "a Dramatiq canary needs headway.instrument(broker) in the workers"
 
@@ -46,7 +46,7 @@ def drill(job: DrillJob, queue: str, now: float) -> str:
     return message(job.id, queue, "headway_drill", [job.order], now, **retries)
 
 
-def answered(canary_id: str, sent_at: float, answers: Iterable[bytes]) -> Sighting | None:
+def answered(canary_id: str, sent_at: float, answers: Iterable[bytes]) -> CanaryPosition | None:
     """Where the last answer says that the canary is. To have written the second is its result."""
     seen = None
     for raw in answers:
@@ -56,7 +56,7 @@ def answered(canary_id: str, sent_at: float, answers: Iterable[bytes]) -> Sighti
                 progress = answer.progress
                 is_done = progress.stage == "writing"
                 ended_at = progress.picked_up_at + (progress.run_s or 0) if is_done else None
-                seen = Sighting(
+                seen = CanaryPosition(
                     canary_id,
                     sent_at,
                     "done" if is_done else "checking",

@@ -11,7 +11,7 @@ from headway.model.drills import DrillJob
 from headway.sources.dramatiq.keys import CANARY
 from headway.sources.dramatiq.source import HEARTBEATS, DramatiqSettings
 from headway.sources.redis.link import Link, text
-from headway.writers.base import LIFETIME_S, LOST, Sighting
+from headway.writers.base import LIFETIME_S, LOST, CanaryPosition
 from headway.writers.canary_only import CanaryOnlyWriter
 from headway.writers.dramatiq import messages
 from headway.writers.redis import Search, run
@@ -55,7 +55,7 @@ class DramatiqWriter(CanaryOnlyWriter):
         message = messages.canary(canary_id, queue, now)
         run(self._link, _SEND, self._keys(queue), canary_id, message, repr(now), LIFETIME_S)
 
-    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+    def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
         key, _, record, dead, _ = self._keys(queue)
         if not (entries := self._link.get("LRANGE", record, 0, -1)):
             return None
@@ -63,12 +63,14 @@ class DramatiqWriter(CanaryOnlyWriter):
         if seen := messages.answered(canary_id, sent_at, entries[2:]):
             return seen
         if self._link.get("ZSCORE", dead, canary_id):  # The worker has no such actor.
-            return Sighting(canary_id, sent_at, "running", failed=True, error=messages.NEEDS_SDK)
+            return CanaryPosition(
+                canary_id, sent_at, "running", failed=True, error=messages.NEEDS_SDK
+            )
         if queue not in self._searches or self._searches[queue].sent_at != sent_at:
             self._searches[queue] = Search(self._link, key, canary_id, sent_at)
         if self._searches[queue].misses(now, patience) and self._is_lost(queue, canary_id, now):
-            return Sighting(canary_id, sent_at, "running", failed=True, error=LOST)
-        return Sighting(canary_id, sent_at, "waiting")
+            return CanaryPosition(canary_id, sent_at, "running", failed=True, error=LOST)
+        return CanaryPosition(canary_id, sent_at, "waiting")
 
     def remove_canary(self, queue: str, *, ended: bool) -> None:
         """A worker that has prefetched it still runs it, and its answers are dropped."""

@@ -11,7 +11,7 @@ import msgspec
 from headway.model.drills import DrillJob
 from headway.model.reports import Progress
 from headway.sources.rabbitmq.layout import CANARY
-from headway.writers.base import Sighting
+from headway.writers.base import CanaryPosition
 from headway.writers.celery import envelopes
 from headway.writers.dramatiq import messages
 
@@ -19,26 +19,26 @@ REPLY_EXCHANGE = "amq.direct"
 """Celery cannot answer through the default exchange, and this one can never be missing."""
 
 
-class Message(NamedTuple):
+class AmqpMessage(NamedTuple):
     body: bytes
     properties: dict[str, Any]
 
 
 class System(NamedTuple):
-    canary: Callable[[str, str, float], Message]
-    answered: Callable[[str, float, list[Message]], Sighting | None]
-    drill: Callable[[DrillJob, str, float], Message]
+    canary: Callable[[str, str, float], AmqpMessage]
+    answered: Callable[[str, float, list[AmqpMessage]], CanaryPosition | None]
+    drill: Callable[[DrillJob, str, float], AmqpMessage]
 
 
-def _celery_canary(canary_id: str, queue: str, now: float) -> Message:
+def _celery_canary(canary_id: str, queue: str, now: float) -> AmqpMessage:
     return _opened(envelopes.canary(canary_id, queue, REPLY_EXCHANGE, now, CANARY + queue))
 
 
-def _celery_drill(job: DrillJob, queue: str, now: float) -> Message:
+def _celery_drill(job: DrillJob, queue: str, now: float) -> AmqpMessage:
     return _opened(envelopes.drill(job, queue, now))
 
 
-def _opened(envelope: str) -> Message:
+def _opened(envelope: str) -> AmqpMessage:
     sent = json.loads(envelope)
     properties = {
         "content_type": sent["content-type"],
@@ -46,10 +46,12 @@ def _opened(envelope: str) -> Message:
         "correlation_id": sent["properties"]["correlation_id"],
         "headers": sent["headers"],
     }
-    return Message(base64.b64decode(sent["body"]), properties)
+    return AmqpMessage(base64.b64decode(sent["body"]), properties)
 
 
-def _celery_answered(canary_id: str, sent_at: float, answers: list[Message]) -> Sighting | None:
+def _celery_answered(
+    canary_id: str, sent_at: float, answers: list[AmqpMessage]
+) -> CanaryPosition | None:
     progress = None
     for _, properties in answers:
         if properties.get("correlation_id") != canary_id:
@@ -57,25 +59,29 @@ def _celery_answered(canary_id: str, sent_at: float, answers: list[Message]) -> 
         headers = properties.get("headers") or {}
         if "headway_progress" not in headers:  # The task's callback.
             ended_at = headers.get("headway_enqueued_at")
-            return Sighting(canary_id, sent_at, "done", ended_at=ended_at, progress=progress)
+            return CanaryPosition(canary_id, sent_at, "done", ended_at=ended_at, progress=progress)
         with suppress(msgspec.ValidationError, AttributeError):
             # The API shows an empty table as a list.
             fields = {
                 key: value for key, value in headers["headway_progress"].items() if value != []
             }
             progress = msgspec.convert(fields, Progress)
-    return Sighting(canary_id, sent_at, progress.stage, progress=progress) if progress else None
+    return (
+        CanaryPosition(canary_id, sent_at, progress.stage, progress=progress) if progress else None
+    )
 
 
-def _dramatiq_canary(canary_id: str, queue: str, now: float) -> Message:
-    return Message(messages.canary(canary_id, queue, now).encode(), {})
+def _dramatiq_canary(canary_id: str, queue: str, now: float) -> AmqpMessage:
+    return AmqpMessage(messages.canary(canary_id, queue, now).encode(), {})
 
 
-def _dramatiq_drill(job: DrillJob, queue: str, now: float) -> Message:
-    return Message(messages.drill(job, queue, now).encode(), {})
+def _dramatiq_drill(job: DrillJob, queue: str, now: float) -> AmqpMessage:
+    return AmqpMessage(messages.drill(job, queue, now).encode(), {})
 
 
-def _dramatiq_answered(canary_id: str, sent_at: float, answers: list[Message]) -> Sighting | None:
+def _dramatiq_answered(
+    canary_id: str, sent_at: float, answers: list[AmqpMessage]
+) -> CanaryPosition | None:
     return messages.answered(canary_id, sent_at, (answer.body for answer in answers))
 
 

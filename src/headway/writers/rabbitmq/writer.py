@@ -20,11 +20,11 @@ from headway.sources.rabbitmq.api import Api, Missing
 from headway.sources.rabbitmq.layout import CANARY, is_celerys
 from headway.sources.rabbitmq.listing import list_queues
 from headway.sources.rabbitmq.settings import RabbitSettings
-from headway.writers.base import LIFETIME_S, LOST, NoRoom, Refused, Sighting
+from headway.writers.base import LIFETIME_S, LOST, CanaryPosition, NoRoom, Refused
 from headway.writers.canary_only import CanaryOnlyWriter
 from headway.writers.dramatiq.messages import NEEDS_SDK
 from headway.writers.rabbitmq.caps import SizedRow, check_room, is_capped
-from headway.writers.rabbitmq.systems import REPLY_EXCHANGE, SYSTEMS, Message
+from headway.writers.rabbitmq.systems import REPLY_EXCHANGE, SYSTEMS, AmqpMessage
 
 HOLD_OFF_S = 600.0
 """A Dramatiq worker with no SDK buries a canary, and RabbitMQ cannot take it out again."""
@@ -68,7 +68,7 @@ class RabbitWriter(CanaryOnlyWriter):
             raise
         self._out[queue] = out
 
-    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+    def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
         try:
             out = self._out[queue] = self._out.get(queue) or self._left_out(queue)
             # Asked first, so that the answer of a canary that has just left cannot be missed.
@@ -80,13 +80,13 @@ class RabbitWriter(CanaryOnlyWriter):
             self._answering.add(queue)
             return seen
         if not is_gone:
-            return Sighting(out.id, out.sent_at, "waiting")
+            return CanaryPosition(out.id, out.sent_at, "waiting")
         lacks_sdk = out.system == "dramatiq" and queue not in self._answering
         self._answering.discard(queue)
         if lacks_sdk:
             self._held_off_until[queue] = now + HOLD_OFF_S
         error = NEEDS_SDK if lacks_sdk else LOST
-        return Sighting(out.id, out.sent_at, "running", failed=True, error=error)
+        return CanaryPosition(out.id, out.sent_at, "running", failed=True, error=error)
 
     def remove_canary(self, queue: str, *, ended: bool) -> None:
         """One that waits cannot be taken back, so the next monitor must know of it."""
@@ -143,7 +143,7 @@ class RabbitWriter(CanaryOnlyWriter):
         except Missing:
             raise Refused(f'{self._api.place}: there is no queue "{queue}"') from None
 
-    def _publish(self, queue: str, message: Message) -> None:
+    def _publish(self, queue: str, message: AmqpMessage) -> None:
         body = {
             "routing_key": queue,
             "properties": {**message.properties, "delivery_mode": 2},
@@ -163,10 +163,10 @@ class RabbitWriter(CanaryOnlyWriter):
             return msgspec.convert(self._row(CANARY + queue).arguments.get("headway"), _Out)
         return _Out(ID_PREFIX, 0.0, "celery")
 
-    def _answers(self, queue: str) -> list[Message]:
+    def _answers(self, queue: str) -> list[AmqpMessage]:
         ask = {"count": 10, "ackmode": "ack_requeue_true", "encoding": "base64"}
         found = self._api.call("POST", ["queues", self._vhost, CANARY + queue, "get"], ask)
-        return [Message(base64.b64decode(m["payload"]), m["properties"] or {}) for m in found]
+        return [AmqpMessage(base64.b64decode(m["payload"]), m["properties"] or {}) for m in found]
 
     def _is_gone(self, queue: str) -> bool:
         """The queue is empty, or more messages have passed than it held beside the canary."""

@@ -9,7 +9,7 @@ from headway.sources.redis.link import Link, text
 from headway.sources.rq.canary import canary_id
 from headway.sources.rq.jobs import exception_type, instant
 from headway.sources.rq.settings import RqSettings
-from headway.writers.base import LIFETIME_S, LOST, Sighting
+from headway.writers.base import LIFETIME_S, LOST, CanaryPosition
 from headway.writers.redis import Search
 from headway.writers.rq.jobs import OwnJobs
 
@@ -32,14 +32,14 @@ class RqCanary:
         fields: dict[str, str | int] = {"description": "Headway canary", "timeout": TIMEOUT_S}
         self._jobs.send(self._id, ("time.time",), now, LIFETIME_S + 120, **fields)
 
-    def find(self, now: float, patience: float) -> Sighting | None:
+    def find(self, now: float, patience: float) -> CanaryPosition | None:
         values = self._link.get("HMGET", self._key, *_FIELDS)
         if not any(values):
             return None
         status, enqueued, started, ended, told = values
         # A worker that wakes after its canary was removed writes a hash with no such time.
         sent_at, progress = instant(enqueued) or 0.0, _progress(told)
-        seen = Sighting(
+        seen = CanaryPosition(
             self._id, sent_at, "running", started_at=instant(started), progress=progress
         )
         change = msgspec.structs.replace

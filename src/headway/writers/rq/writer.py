@@ -9,7 +9,7 @@ from headway.model.drills import DrillJob
 from headway.model.quarantine import DeadJob, Order
 from headway.sources.redis.link import Link
 from headway.sources.rq.settings import RqSettings
-from headway.writers.base import Sighting, Writer
+from headway.writers.base import CanaryPosition, Writer
 from headway.writers.rq.canary import RqCanary
 from headway.writers.rq.dead import FailedJobs
 from headway.writers.rq.jobs import OwnJobs
@@ -27,7 +27,7 @@ class RqWriter(Writer):
     def send_canary(self, queue: str, now: float) -> None:
         self._canary(queue).send(now)
 
-    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+    def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
         return self._canary(queue).find(now, patience)
 
     def remove_canary(self, queue: str, *, ended: bool) -> None:

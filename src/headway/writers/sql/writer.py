@@ -13,7 +13,7 @@ from headway.model.quarantine import DeadJob, Order
 from headway.plumbing.deadline import within
 from headway.sources.sql.settings import SqlSettings, value_key
 from headway.sources.sql.table import Condition, Row, Table, untyped
-from headway.writers.base import Refused, Sighting, Writer
+from headway.writers.base import CanaryPosition, Refused, Writer
 from headway.writers.sql.database import WritableDatabase
 from headway.writers.sql.values import Forms, Values
 
@@ -48,12 +48,12 @@ class SqlWriter(Writer):
                 raise Refused("Headway's own store is too slow to note it") from None
         self._committed[queue] = row
 
-    def find_canary(self, queue: str, now: float, patience: float) -> Sighting | None:
+    def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
         if not (canary := self.canary_rows.out.get(queue)):
             return None
         with self._using(self._database.snapshot()) as forms:
             found = self._canary(forms.table, canary, now)
-        seen = partial(Sighting, canary.id, canary.sent_at)
+        seen = partial(CanaryPosition, canary.id, canary.sent_at)
         if not found:  # Some tables delete a row that has finished.
             return seen("done") if self._committed.get(queue) == canary else None
         self._committed[queue] = canary

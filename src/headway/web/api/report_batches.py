@@ -18,7 +18,7 @@ _thread = ThreadPoolExecutor(1, "reports")
 _Waiting = tuple[Envelope, float, asyncio.Future[list[Order]]]
 
 
-class Intake:
+class ReportBatches:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._waiting: list[_Waiting] = []
