@@ -21,6 +21,7 @@ from headway.model.figures import EMPTY, figure, histogram
 from headway.model.limits import Limits
 from headway.model.samples import Facts, Flow, Sample
 from headway.store.queues.history import DAY
+from tests.support.history import add_samples
 from tests.support.processes import free_port, listening
 from tests.support.waiting import until
 from tests.web.stage import Stage
@@ -59,11 +60,11 @@ def fill(stage):
     history, now = stage.service.history, time.time()
     ids = [f"shop/{number}" for number in range(QUEUES)]
     for ago in range(30 * DAY, 1800, -300):
-        history.add({ids[0]: sample(now - ago, 300)})
+        add_samples(history, {ids[0]: sample(now - ago, 300)})
     for ago in range(1800, -300, -POLL):
         kinds = [sample(now - ago, POLL, stalled=kind == 0) for kind in range(QUEUES // STALLED)]
         latest = {queue_id: kinds[number % len(kinds)] for number, queue_id in enumerate(ids)}
-        history.add(latest)
+        add_samples(history, latest)
     history.roll_up(time.time())
     stage.show(*(QueueEngine(key, Limits()).judge(each) for key, each in latest.items()))
 

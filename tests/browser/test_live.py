@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from headway.model.figures import figure
 from headway.model.readings import Job
+from tests.support.history import add_samples
 from tests.web.stage import ODD_NAMES, broken, healthy, sample
 
 pytestmark = pytest.mark.slow
@@ -83,7 +84,7 @@ def test_an_open_stack_and_a_half_filled_form_survive(stage, new_page):
 def test_a_chart_shows_a_gap_and_reads_out_values(stage, new_page):
     stage.show(healthy("mail"))
     for ago in (*range(890, 600, -10), *range(300, 0, -10)):
-        stage.service.history.add({"shop/mail": sample(time.time() - ago, 10.5, wait=42)})
+        add_samples(stage.service.history, {"shop/mail": sample(time.time() - ago, 10.5, wait=42)})
     page = new_page(color_scheme="dark")
     page.goto(f"{stage.url}/queue?id=shop/mail&range=15m")
     chart = page.locator("#chart-wait")

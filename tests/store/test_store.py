@@ -16,6 +16,7 @@ from headway.model.settings import UnusableInput
 from headway.store.database import Store, metadata
 from headway.store.queues.history import DAY, HOUR, History
 from headway.store.queues.inbox import Inbox
+from tests.support.history import add_samples
 
 T0 = 1_800_000_000.0
 
@@ -67,7 +68,7 @@ def busy(at, span, oldest_s=0.3):
 def test_roll_ups_keep_every_job_and_every_peak(store):
     history = History(store)
     for second in range(30, 4 * HOUR + 1, 30):
-        history.add({"shop/mail": busy(T0 + second, 30, 99 if second == 990 else 0.3)})
+        add_samples(history, {"shop/mail": busy(T0 + second, 30, 99 if second == 990 else 0.3)})
         if second % 1200 == 0:
             history.roll_up(T0 + second)
     for step in (0, 60, 1800):
@@ -85,7 +86,7 @@ def test_history_stops_growing_after_a_month(tmp_path):
     with closing(Store(f"sqlite:///{tmp_path}/store.db")) as store:
         history, counts = History(store), {}
         for step in range(1, 34 * 96 + 1):
-            history.add({"shop/mail": busy(T0 + step * 900, 900)})
+            add_samples(history, {"shop/mail": busy(T0 + step * 900, 900)})
             if step % 96 == 0:
                 history.roll_up(T0 + step * 900)
                 counts[step // 96] = len(history.read("shop/mail", 0, T0 + 40 * DAY))

@@ -7,6 +7,7 @@ import pytest
 
 from headway.store.database import Store
 from headway.store.queues.history import DAY, HOUR, History
+from tests.support.history import add_samples
 from tests.web.stage import broken, healthy, sample
 
 START = 1_800_000_000
@@ -21,7 +22,9 @@ def history(store_url):
 
 def fill(history, start, end, every=20):
     for at in range(start + every, end + 1, every):
-        history.add({"shop/mail": sample(at - 0.5, every, wait=900 if at == start + 600 else 1)})
+        add_samples(
+            history, {"shop/mail": sample(at - 0.5, every, wait=900 if at == start + 600 else 1)}
+        )
 
 
 @pytest.mark.slow
@@ -50,7 +53,7 @@ def test_a_read_keeps_within_its_bounds(history):
 
 def test_many_queues_are_read_at_once(history):
     for at in (10, 20, 30):
-        history.add({"shop/a": sample(at, wait=1), "shop/b": sample(at, wait=2)})
+        add_samples(history, {"shop/a": sample(at, wait=1), "shop/b": sample(at, wait=2)})
     found = history.points_of_many(["shop/b", "shop/new"], 10, 99, 0)
     assert {name: [(p.at, p.highest_wait_s) for p in points] for name, points in found.items()} == {
         "shop/b": [(20, 2), (30, 2)],

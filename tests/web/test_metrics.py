@@ -10,7 +10,7 @@ from headway.model.canary import CanaryStatus
 from headway.model.figures import UNKNOWN, figure
 from headway.model.readings import Job
 from headway.model.status import Percentiles
-from headway.web.api.metric_names import HELP
+from headway.web.api.metrics import HELP
 from tests.support.processes import ROOT
 from tests.support.servers import program
 from tests.support.waiting import until

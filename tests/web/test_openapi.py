@@ -11,6 +11,7 @@ from headway.web.api.operations import OPERATIONS
 from headway.web.app import all_routes
 from headway.web.pages.site import PageRoute
 from headway.web.throttle import Throttle
+from tests.support.history import add_samples
 from tests.support.processes import ROOT
 from tests.web.stage import ask, broken, sample
 
@@ -54,7 +55,7 @@ BODIES = {
 def test_real_replies_have_the_described_types(stage):
     stage.show(queue := broken("mail"))
     stage.open_incident(queue)
-    stage.service.history.add({queue.id: sample(time.time() - 1)})
+    add_samples(stage.service.history, {queue.id: sample(time.time() - 1)})
     stage.post("/api/v1/crons/nightly/runs/0/finish", {"state": "failed"})
     for each in (each for each in OPERATIONS if each.reply is not str):
         method, path = each.route.format(name="nightly", id=1, source="shop", queue="mail").split()

@@ -11,7 +11,7 @@ from headway.model.durations import say_duration
 from headway.model.incidents import Incident
 from headway.model.status import QueueStatus
 from headway.model.wording import counted, say_rate
-from headway.writers.canary_only import CanaryOnlyWriter
+from headway.writers.base import CanaryOnlyWriter
 
 ATTEMPT_S = 2.5
 """The longest that a system takes over one attempt of a drill job, with its back-off."""

@@ -96,3 +96,22 @@ class Writer(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class CanaryOnlyWriter(Writer):
+    """Sends canaries, and moves no jobs."""
+
+    moves_no_jobs: ClassVar[str]
+    """Why not, and what the user can do instead."""
+
+    def quarantine(self, order: Order, now: float) -> bool:
+        raise Refused(self.moves_no_jobs)
+
+    def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
+        raise Refused(self.moves_no_jobs)
+
+    def arguments(self, queue: str, job_id: str) -> str | None:
+        raise Refused(self.moves_no_jobs)
+
+    def release(self, queue: str, job_id: str, now: float) -> bool:
+        raise Refused(self.moves_no_jobs)

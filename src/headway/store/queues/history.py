@@ -41,18 +41,12 @@ class History:
         self._store = store
         self._keys: dict[str, int] = {}
 
-    def add(self, new: Mapping[str, Sample]) -> None:
-        """Store one sample for each queue id."""
-        if rows := self.rows(new):
-            with self._store.write(durable=False) as connection:
-                self.add_rows(connection, rows)
-
     def add_rows(self, connection: sa.Connection, rows: list[dict[str, object]]) -> None:
         if rows:
             connection.execute(self._store.insert(samples).on_conflict_do_nothing(), rows)
 
     def rows(self, new: Mapping[str, Sample]) -> list[dict[str, object]]:
-        """For `add_rows`, in a transaction that begins later."""
+        """One sample for each queue id, for `add_rows`, in a transaction that begins later."""
         if missing := [{"id": queue_id} for queue_id in new if queue_id not in self._keys]:
             with self._store.write(durable=False) as connection:
                 connection.execute(self._store.insert(queues).on_conflict_do_nothing(), missing)

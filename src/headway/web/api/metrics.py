@@ -18,8 +18,49 @@ from headway.model.levels import Status
 from headway.model.status import QueueStatus
 from headway.monitor.service import Service
 from headway.store.database import StoreError
-from headway.web.api.metric_names import HELP
 from headway.web.replies import PRIVATE
+
+HELP = {
+    "build_info": "Always 1, with Headway's version.",
+    "healthy": "1 while Headway's own loops and its store work.",
+    "leader": "1 on the server that holds the lease.",
+    "store_up": "1 if the store could be read for this scrape.",
+    "status": "1 for the worst status of any queue or cron, and 0 for the others.",
+    "incidents_open": "Open incidents.",
+    "outbox_messages": "Alerts that wait to be delivered, or were given up.",
+    "source_up": "1 if the source could be read at its last poll.",
+    "queue_status": "1 for the queue's status, and 0 for the others.",
+    "queue_cause": "1 for the cause that leads the queue's verdict.",
+    "queue_findings": "The queue's findings, by cause and status.",
+    "queue_limit_seconds": "The queue's limits, and whether they are defaults.",
+    "queue_jobs": "Jobs in each state.",
+    "queue_oldest_seconds": "The age of the oldest job in each state; 0 with no jobs.",
+    "queue_inexact": "1 for each figure that is only a lower bound or an estimate.",
+    "queue_arrivals_per_second": "The recent rate of new jobs, retries left out.",
+    "queue_completions_per_second": "The recent rate of jobs that succeeded.",
+    "queue_completions_are_acks": "1 if completions are only acknowledgements, 0 if results.",
+    "queue_unacked_messages": "Messages that workers hold, where the broker can only count them.",
+    "queue_wait_seconds": "Percentiles of how long recent jobs waited to start.",
+    "queue_dependency_errors": "Failed calls to each dependency within the queue's window.",
+    "queue_drain_seconds": "The forecast time until a shrinking backlog is cleared.",
+    "queue_max_attempts": "The most attempts that any present job has had.",
+    "queue_consumers": "Live workers that serve the queue.",
+    "queue_malformed_messages": "Messages that could not be understood at the last poll.",
+    "queue_suspect_jobs": "Jobs that the findings are about, up to 10.",
+    "queue_watched_seconds": "How much history the verdict rests on.",
+    "queue_canary_since_success_seconds": "The time since a canary last succeeded.",
+    "queue_canary_stage": "1 for the canary's stage, with the depth of the last success.",
+    "queue_canary_failed_checks": "Checks that failed in the last canary.",
+    "queue_canary_step_seconds": "The time from enqueueing the last canary to each of its steps.",
+    "cron_status": "1 for the cron's status, and 0 for the others.",
+    "cron_cause": "1 for the reason why the cron is not ok.",
+    "cron_running": "1 while a run is in progress.",
+    "cron_last_state": "1 for the state in which the last run ended.",
+    "cron_last_run_timestamp_seconds": "When a run last began.",
+    "cron_last_success_timestamp_seconds": "When a run last succeeded.",
+    "cron_next_run_timestamp_seconds": "When the next run is due.",
+}
+"""Every metric, without its "headway_". All are gauges."""
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -11,8 +11,7 @@ from headway.model.drills import DrillJob
 from headway.sources.dramatiq.keys import CANARY
 from headway.sources.dramatiq.source import HEARTBEATS, DramatiqSettings
 from headway.sources.redis.link import Link, text
-from headway.writers.base import LIFETIME_S, LOST, CanaryPosition
-from headway.writers.canary_only import CanaryOnlyWriter
+from headway.writers.base import LIFETIME_S, LOST, CanaryOnlyWriter, CanaryPosition
 from headway.writers.dramatiq import messages
 from headway.writers.redis import Search, run
 

@@ -20,8 +20,7 @@ from headway.sources.rabbitmq.api import Api, Missing
 from headway.sources.rabbitmq.layout import CANARY, is_celerys
 from headway.sources.rabbitmq.listing import list_queues
 from headway.sources.rabbitmq.settings import RabbitSettings
-from headway.writers.base import LIFETIME_S, LOST, CanaryPosition, NoRoom, Refused
-from headway.writers.canary_only import CanaryOnlyWriter
+from headway.writers.base import LIFETIME_S, LOST, CanaryOnlyWriter, CanaryPosition, NoRoom, Refused
 from headway.writers.dramatiq.messages import NEEDS_SDK
 from headway.writers.rabbitmq.caps import SizedRow, check_room, is_capped
 from headway.writers.rabbitmq.systems import REPLY_EXCHANGE, SYSTEMS, AmqpMessage
