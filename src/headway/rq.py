@@ -1,6 +1,6 @@
 """An RQ worker that reports to Headway: `rq worker -w headway.rq.Worker`.
 
-The signatures of RQ's methods differ between releases, so arguments pass through untouched.
+The signatures of RQ's methods differ between frameworks, so arguments pass through untouched.
 """
 
 import functools
@@ -13,10 +13,10 @@ import rq
 from rq.exceptions import DeserializationError
 from rq.version import VERSION
 
-from headway.sdk import canary, quarantine, releases, runs, wire
+from headway.sdk import canary, frameworks, quarantine, runs, wire
 from headway.sdk.blocks import seconds_since
 from headway.sdk.guard import harmless
-from headway.sdk.recorder import recorder
+from headway.sdk.reporter import reporter
 
 __all__ = ["Worker"]
 
@@ -24,58 +24,58 @@ _REMEMBERED = 1000
 
 
 class Worker(rq.Worker):
-    _reporter: "_Reporter | None" = None
+    _follower: "_Follower | None" = None
 
     def bootstrap(self, *args: Any, **kwargs: Any) -> None:
         super().bootstrap(*args, **kwargs)
-        self._reporter = harmless(_Reporter)(self)
+        self._follower = harmless(_Follower)(self)
 
     def teardown(self, *args: Any, **kwargs: Any) -> None:
         # First, since RQ's own teardown can wait a minute for its subscriber thread.
-        if self._reporter:
-            self._reporter.main.end()
+        if self._follower:
+            self._follower.main.end()
         super().teardown(*args, **kwargs)  # type: ignore[no-untyped-call]
 
     def execute_job(self, job: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._reporter:
-            self._reporter.taken(job)
+        if self._follower:
+            self._follower.taken(job)
         return super().execute_job(job, *args, **kwargs)
 
     def perform_job(self, job: Any, *args: Any, **kwargs: Any) -> Any:
-        reporter = self._reporter
-        run = reporter.started(job) if reporter else None
+        follower = self._follower
+        run = follower.started(job) if follower else None
         passed = None
         try:
             passed = super().perform_job(job, *args, **kwargs)
             return passed
         finally:
-            if reporter and run:
-                reporter.ended(job, run, passed)
+            if follower and run:
+                follower.ended(job, run, passed)
 
     def handle_exception(self, job: Any, *exc_info: Any) -> Any:
-        if self._reporter:
-            self._reporter.raised(exc_info[1])
+        if self._follower:
+            self._follower.raised(exc_info[1])
         return super().handle_exception(job, *exc_info)
 
     def handle_job_failure(self, job: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._reporter:
-            self._reporter.lost(job, stopped=self._stopped_job_id == job.id)
+        if self._follower:
+            self._follower.lost(job, stopped=self._stopped_job_id == job.id)
         return super().handle_job_failure(job, *args, **kwargs)
 
 
-class _Reporter:
+class _Follower:
     """Made in the worker's main process. Each work horse has a copy, from its fork."""
 
     def __init__(self, worker: Worker) -> None:
-        self.main, self._worker = recorder("rq"), worker
+        self.main, self._worker = reporter("rq"), worker
         self._stopped: str | None = None
         self._attempt, self._last_try = 1, True
-        self._run: runs.Run | None = None
+        self._run: runs.JobRun | None = None
         self._order: wire.Json | None = None
         self._totals: dict[tuple[str, object], int] = {}
         """For jobs with retries: the attempt plus the retries left, which stays the same."""
         self.main.name_worker(worker.name)
-        self.main.cannot_follow(releases.unknown("RQ", VERSION))
+        self.main.cannot_follow(frameworks.unknown_release("RQ", VERSION))
         self.main.ready(self._status, self._was_stopped)
 
     def _status(self) -> wire.Json:
@@ -106,7 +106,7 @@ class _Reporter:
                 del self._totals[next(iter(self._totals))]
 
     @harmless
-    def started(self, job: Any) -> runs.Run | None:
+    def started(self, job: Any) -> runs.JobRun | None:
         if canary.is_canary(job.id):
             job._execute = functools.partial(_perform_canary, job)
             return None
@@ -114,10 +114,10 @@ class _Reporter:
             job._execute, self._last_try = functools.partial(_quarantine, job, self._order), True
         own = self.main
         if own.pid != os.getpid():
-            own = recorder("rq", parent=self.main.process)
+            own = reporter("rq", parent=self.main.process)
             own.name_worker(self.main.worker)
         wait = seconds_since(job.enqueued_at)
-        self._run = runs.Run(own, job.origin, job.id, self._attempt, _task(job), wait)
+        self._run = runs.JobRun(own, job.origin, job.id, self._attempt, _task(job), wait)
         return self._run
 
     @harmless
@@ -126,7 +126,7 @@ class _Reporter:
             self._run.fail(error, final=self._last_try)
 
     @harmless
-    def ended(self, job: Any, run: runs.Run, passed: bool | None) -> None:
+    def ended(self, job: Any, run: runs.JobRun, passed: bool | None) -> None:
         if not passed:
             run.interrupt()  # Unless `raised` has ended it, as it nearly always has.
         elif isinstance(job._result, rq.Retry) and hasattr(job, "number_of_retries"):
@@ -134,8 +134,8 @@ class _Reporter:
         else:
             run.succeed()
         self._run = None
-        if run.recorder is not self.main:
-            run.recorder.end()
+        if run.reporter is not self.main:
+            run.reporter.end()
 
     @harmless
     def lost(self, job: Any, stopped: bool) -> None:

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from headway.sdk.draft import Draft
 from headway.sdk.host import state_folder
-from headway.sdk.ledger import Ledger
 from headway.sdk.state_file import StateFile
 from tests.support.processes import environment, run_headway
 from tests.support.waiting import throughout, until
@@ -64,10 +64,10 @@ def test_a_long_job_counts_only_with_the_flag_and_never_in_a_dependency(fleet, p
 def test_the_wait_for_a_broker_is_not_held_against_a_worker_afterwards(tmp_path, monkeypatch):
     monkeypatch.setenv("HEADWAY_STATE_DIR", str(tmp_path))
     now = time.monotonic()
-    ledger = Ledger({"process": "p", "parent": None, "worker": "w1"}, now - 100, 0)
+    draft = Draft({"process": "p", "parent": None, "worker": "w1"}, now - 100, 0)
     for ago, excused in ((100, False), (99, True), (9, False)):
-        ledger.apply(("describe", now - ago, {"holds": ["j1"], "excused": excused}))
-    file = StateFile(state_folder(), ledger)
+        draft.apply(("describe", now - ago, {"holds": ["j1"], "excused": excused}))
+    file = StateFile(state_folder(), draft)
     env = {"HEADWAY_STATE_DIR": tmp_path}
     statuses = [run_headway("probe", "--stuck-after", s, env=env).returncode for s in ("90s", "5s")]
     file.remove()

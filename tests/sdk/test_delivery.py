@@ -5,14 +5,14 @@ import time
 import msgspec
 import pytest
 
-from headway.sdk import outbox, state_file
+from headway.sdk import report_sender, state_file
 from headway.sdk.client import Client, Refused, Unreachable
 from headway.sdk.host import state_folder
 from tests.support.processes import free_port
 from tests.support.waiting import until
 
 ONE_JOB = "with headway.job('q'): pass\n"
-QUICK = "import headway.sdk.recorder; headway.sdk.recorder.INTERVAL = 0.05\n"
+QUICK = "import headway.sdk.reporter; headway.sdk.reporter.INTERVAL = 0.05\n"
 
 
 def test_the_token_and_the_path_prefix_are_used(run, collector):
@@ -43,8 +43,8 @@ def test_a_refused_batch_is_dropped(script, collector):
 
 def test_an_outage_takes_bounded_memory(collector, monkeypatch):
     monkeypatch.setenv("HEADWAY_URL", collector.url)
-    monkeypatch.setattr(outbox, "MAX_BYTES", 1000)
-    box, now = outbox.Outbox(), time.monotonic()
+    monkeypatch.setattr(report_sender, "MAX_BYTES", 1000)
+    box, now = report_sender.ReportSender(), time.monotonic()
 
     def add(seq, at):
         report = {"process": "p", "seq": seq, "since": 0, "at": 0, "worker": "w" * 150}
@@ -144,7 +144,7 @@ def test_an_exit_from_inside_a_job(run, collector, ending, status, end, running)
 def test_a_live_process_can_be_read_from_its_file(script, collector, tmp_path):
     script("with headway.job('q', id='slow'), headway.dependency('api'): time.sleep(60)")
     (path,) = until(lambda: list((tmp_path / "state").glob("*/*")))
-    until(lambda: (ledger := state_file.read(path)) and ledger.running.get(1, {}).get("dependency"))
+    until(lambda: (draft := state_file.read(path)) and draft.running.get(1, {}).get("dependency"))
     assert state_file.in_use(path)
     assert state_file.read(path).moved_at <= time.monotonic()
 

@@ -156,10 +156,10 @@ def test_only_some_statuses_blame_the_service(call, status, named):
 
 @pytest.mark.parametrize("call", KINDS)
 def test_a_call_that_hangs_is_named_from_its_stack(call):
-    callers = []
+    seen = []
 
     def job():
-        callers.append(stacks.Caller())
+        seen.append(stacks.LiveStack())
         with suppress(Exception):
             call(port, 30)
 
@@ -167,7 +167,7 @@ def test_a_call_that_hangs_is_named_from_its_stack(call):
         thread = threading.Thread(target=job, daemon=True)
         thread.start()
         expected = f"{KINDS[call]} {HOST}:{port}"
-        until(lambda: callers and services.from_stack(callers[0].frames()) == expected)
+        until(lambda: seen and services.from_stack(seen[0].frames()) == expected)
 
 
 def test_a_closed_mail_connection_has_its_port_once_that_has_been_seen(monkeypatch):

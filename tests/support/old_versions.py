@@ -11,6 +11,7 @@ from tests.support.processes import ROOT
 RQ_1 = ("rq==1.16.2",)
 REDIS_5 = ("redis==5.0.0",)
 CELERY_5_3 = ("celery==5.3.6", "kombu==5.3.7")
+DRAMATIQ_1 = ("dramatiq==1.17.1",)
 
 
 def install(pins):

@@ -1,12 +1,14 @@
 """The SDK. It imports only the standard library, and a framework once it is handed one.
 
-blocks, celery, headway.rq   what applications and frameworks call
-runs                         one attempt of one job
-canary                       the application's checks, and a canary's way through them
-drill                        what a drill job does
-quarantine                   the jobs that the server says to move aside
-services, stacks             what an exception or a stack says about the cause
-recorder                     one process's counts, and the thread that reports them
-ledger, state_file           the next report, in memory and where it outlives the process
-outbox, client               delivery
+blocks, celery, dramatiq, headway.rq   what applications and frameworks call
+runs                                   one attempt of one job
+canary                                 the application's checks, and a canary's way through them
+drill                                  what a drill job does
+quarantine                             the jobs that the server says to move aside
+services, stacks                       what an exception or a stack says about the cause
+reporter                               one process's counts, and the thread that reports them
+draft, state_file                      the next report, in memory and where it outlives the process
+adoption                               the reports that ended processes left behind
+report_sender, client                  delivery
+guard, native, descriptors             keep our faults, threads and files from the application
 """

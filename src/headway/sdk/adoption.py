@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from headway.sdk import native, state_file, wire
-from headway.sdk.ledger import Ledger
-from headway.sdk.outbox import MAX_AGE, Outbox
+from headway.sdk.draft import Draft
+from headway.sdk.report_sender import MAX_AGE, ReportSender
 
 FILES_PER_SECOND = 20
 """Every process looks at every file of its host, so on a crowded host each looks less often."""
@@ -18,17 +18,17 @@ FILES_PER_SECOND = 20
 
 class Adopter(native.Locked):
     def __init__(
-        self, folder: Path, process: str, outbox: Outbox, absorb: Callable[[Ledger], None]
+        self, folder: Path, process: str, sender: ReportSender, absorb: Callable[[Draft], None]
     ) -> None:
         super().__init__()
-        self._folder, self._process, self._outbox, self._absorb = folder, process, outbox, absorb
+        self._folder, self._process, self._sender, self._absorb = folder, process, sender, absorb
         self._next_round = 0.0
         self.was_stopped: Callable[[str], bool] = lambda job_id: False
         """Whether somebody stopped that job on purpose, so that its child's end is no death."""
         self.found_killer = False
         """Whether it has come across a job whose process died under it."""
 
-    def children(self) -> Iterator[Ledger]:
+    def children(self) -> Iterator[Draft]:
         paths = filter(self._is_child, state_file.listed(self._folder))
         return filter(None, map(state_file.read, paths))
 
@@ -37,48 +37,48 @@ class Adopter(native.Locked):
             self._collect()
 
     def _collect(self) -> None:
-        waiting = self._outbox.files()
+        waiting = self._sender.files()
         paths = [path for path in state_file.listed(self._folder) if path not in waiting]
         ended = [path for path in paths if self._is_child(path) and not state_file.in_use(path)]
         strangers = [path for path in paths if not self._is_child(path)]
         if time.monotonic() >= self._next_round:
             self._next_round = time.monotonic() + len(strangers) / FILES_PER_SECOND
             ended += filter(_abandoned, strangers)
-        ledgers = [(state_file.read(path), path) for path in ended]
-        for ledger, path in sorted(ledgers, key=lambda pair: pair[0].at if pair[0] else 0):
-            if ledger:
-                self._adopt(ledger, path)
+        drafts = [(state_file.read(path), path) for path in ended]
+        for draft, path in sorted(drafts, key=lambda pair: pair[0].at if pair[0] else 0):
+            if draft:
+                self._adopt(draft, path)
             else:
                 state_file.discard(path)
 
     def _is_child(self, path: Path) -> bool:
         return path.name.startswith(f"{self._process}-")
 
-    def _adopt(self, ledger: Ledger, path: Path) -> None:
-        header, now = ledger.header, time.monotonic()
+    def _adopt(self, draft: Draft, path: Path) -> None:
+        header, now = draft.header, time.monotonic()
         if self._is_child(path):
-            self._excuse(ledger)
-            if header.get("end") == "goodbye" and header["seq"] == 0 and not ledger.running:
+            self._excuse(draft)
+            if header.get("end") == "goodbye" and header["seq"] == 0 and not draft.running:
                 if state_file.discard(path):
-                    self._absorb(ledger)
+                    self._absorb(draft)
                 return
-            ledger.at = now  # It was there a moment ago, even if frozen and silent.
-        elif not 0 <= now - ledger.at <= MAX_AGE or abs(time.time() - ledger.date) > 2 * MAX_AGE:
+            draft.at = now  # It was there a moment ago, even if frozen and silent.
+        elif not 0 <= now - draft.at <= MAX_AGE or abs(time.time() - draft.date) > 2 * MAX_AGE:
             # The date tells of a reboot, after which the steady clock starts again.
             state_file.discard(path)
             return
-        if header.setdefault("end", "died") == "died" and ledger.running:
+        if header.setdefault("end", "died") == "died" and draft.running:
             self.found_killer = True
-        for report in ledger.unsent:
-            self._outbox.add(report)
+        for report in draft.unsent:
+            self._sender.add(report)
         # The file stays until the server has the report, since this process may die as well.
-        self._outbox.add((ledger.at, wire.encode(ledger.report())), path)
+        self._sender.add((draft.at, wire.encode(draft.report())), path)
 
-    def _excuse(self, ledger: Ledger) -> None:
-        for number, job in list(ledger.running.items()):
+    def _excuse(self, draft: Draft) -> None:
+        for number, job in list(draft.running.items()):
             if self.was_stopped(job["id"]):
-                ledger.forget(number)
-                ledger.header["end"] = "goodbye"
+                draft.forget(number)
+                draft.header["end"] = "goodbye"
 
 
 def _abandoned(path: Path) -> bool:

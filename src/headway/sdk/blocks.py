@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from headway.sdk import canary, runs, wire
 from headway.sdk.guard import harmless
-from headway.sdk.recorder import recorder
+from headway.sdk.reporter import reporter
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -55,7 +55,7 @@ class job(_Block):
     ) -> None:
         self._job = (queue, id, attempt, task, enqueued_at)
         self._is_canary = canary
-        self._run: runs.Run | None = None
+        self._run: runs.JobRun | None = None
 
     async def __aenter__(self) -> None:
         if self._is_canary:
@@ -68,7 +68,7 @@ class job(_Block):
     @harmless
     def _enter(self, loop: Any = None) -> None:
         queue, job_id, attempt, task, enqueued_at = self._job
-        own = recorder("")
+        own = reporter("")
         if not own.worker:
             name = os.environ.get("HEADWAY_WORKER") or f"{socket.gethostname()}:{own.pid}"
             if own.name_worker(name):
@@ -82,7 +82,7 @@ class job(_Block):
             canary.perform(tell, time.monotonic(), loop)
         else:
             wait = seconds_since(enqueued_at)
-            self._run = runs.Run(own, queue, job_id, _number(attempt), task, wait)
+            self._run = runs.JobRun(own, queue, job_id, _number(attempt), task, wait)
 
     @harmless
     def _leave(self, error: BaseException | None) -> None:

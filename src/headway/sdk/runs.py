@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 from headway.sdk import services, stacks, wire
 from headway.sdk.guard import FAULTS, log_fault
-from headway.sdk.recorder import Recorder
+from headway.sdk.reporter import Reporter
 from headway.sdk.wire import Json
 
 SAMPLE_AFTER = 1.0
@@ -14,50 +14,50 @@ LINGER = 2.0
 """How long an interrupted job is still shown as running, in case its process is on its way out."""
 _REMEMBERED_ERRORS = 10
 
-_current: ContextVar["Run | None"] = ContextVar("headway_run", default=None)
+_current: ContextVar["JobRun | None"] = ContextVar("headway_run", default=None)
 
 
-def current() -> "Run | None":
+def current() -> "JobRun | None":
     """The job that this code is part of. A process that a job forks is no part of it."""
     run = _current.get()
-    return run if run and run.active and run.recorder.pid == os.getpid() else None
+    return run if run and run.active and run.reporter.pid == os.getpid() else None
 
 
-class Run:
+class JobRun:
     def __init__(
         self,
-        recorder: Recorder,
+        reporter: Reporter,
         queue: str,
         job_id: object,
         attempt: int,
         task: object,
         wait: float | None,
     ) -> None:
-        self.recorder, self.active = recorder, True
-        self._number = number = next(recorder.numbers)
+        self.reporter, self.active = reporter, True
+        self._number = number = next(reporter.numbers)
         self.queue = wire.name(queue)
-        self.id = f"~{recorder.process[-8:]}-{number}" if job_id is None else wire.name(job_id)
+        self.id = f"~{reporter.process[-8:]}-{number}" if job_id is None else wire.name(job_id)
         self._attempt = min(attempt, wire.MAX_COUNT) if attempt > 1 else 1
         self._task = None if task is None else wire.name(task)
         self._since = time.monotonic()
-        self._caller = stacks.Caller()
+        self._stack = stacks.LiveStack()
         self._done = False
         self._blocks: list[str] = []
         self._blamed: list[tuple[BaseException, str]] = []
         job = {"queue": self.queue, "id": self.id, "attempt": self._attempt, "task": self._task}
-        recorder.record("start", number, job, wait)
-        recorder.runs[number] = self
+        reporter.record("start", number, job, wait)
+        reporter.runs[number] = self
         self._outer = _current.get()
         _current.set(self)
 
     def done(self) -> None:
         if not self._done:
             self._done = True
-            self.recorder.record("count", self.queue, "done")
+            self.reporter.record("count", self.queue, "done")
 
     def enter(self, dependency: str) -> None:
         self._blocks.append(dependency)
-        self.recorder.record("observe", self._number, {"dependency": dependency})
+        self.reporter.record("observe", self._number, {"dependency": dependency})
 
     def leave(self, dependency: str, error: BaseException | None) -> None:
         if dependency not in self._blocks:
@@ -65,18 +65,18 @@ class Run:
         self._blocks.reverse()
         self._blocks.remove(dependency)
         self._blocks.reverse()
-        self.recorder.record("observe", self._number, {"dependency": self._innermost()})
+        self.reporter.record("observe", self._number, {"dependency": self._innermost()})
         if error is None or "celery.Ignore" in services.kinds(error):
-            self.recorder.record("call", self.queue, dependency, True)
+            self.reporter.record("call", self.queue, dependency, True)
             if self._blamed:
                 self._blamed = [pair for pair in self._blamed if pair[1] != dependency]
         elif not is_interruption(error) and not self._block_behind(services.chain(error)):
             self._blamed = [*self._blamed, (error, dependency)][-_REMEMBERED_ERRORS:]
-            self.recorder.record("call", self.queue, dependency, False)
+            self.reporter.record("call", self.queue, dependency, False)
 
     def succeed(self, redelivered: bool = False) -> None:
         if self._close():
-            self.recorder.record("succeed", self._number, redelivered or self._attempt > 1)
+            self.reporter.record("succeed", self._number, redelivered or self._attempt > 1)
 
     def fail(
         self, error: BaseException | None, *, final: bool, retry: bool = False, kind: str = ""
@@ -93,33 +93,33 @@ class Run:
         if self._close():
             kind = kind or (wire.name(type(error).__name__) if error is not None else "Retry")
             known = failure(self.id, kind, self._attempt, self._task, final)
-            self.recorder.record("fail", self._number, self.queue, {**known, **blamed})
+            self.reporter.record("fail", self._number, self.queue, {**known, **blamed})
 
     def interrupt(self) -> None:
         """The job was cut short by its process's exit, as it seems, and has no outcome."""
         if self._close():
             self._since = time.monotonic()
-            self.recorder.runs[self._number] = self
+            self.reporter.runs[self._number] = self
 
     def sample(self, now: float, with_stack: bool) -> None:
         """Note where the job is. The reporting thread calls this."""
         if not self.active:
             if now - self._since > LINGER:
-                self.recorder.runs.pop(self._number, None)
-                self.recorder.record("forget", self._number)
+                self.reporter.runs.pop(self._number, None)
+                self.reporter.record("forget", self._number)
         elif now - self._since >= SAMPLE_AFTER:
-            frames = self._caller.frames()
+            frames = self._stack.frames()
             seen: Json = {"stack": stacks.lines(frames) if with_stack else []}
             called = None if self._blocks else services.from_stack(frames)
             seen["dependency"] = self._innermost() or called  # It may have entered one meanwhile.
-            self.recorder.record("observe", self._number, seen)
+            self.reporter.record("observe", self._number, seen)
 
     def _close(self) -> bool:
-        if not self.active or self.recorder.pid != os.getpid():
+        if not self.active or self.reporter.pid != os.getpid():
             return False
         self.active = False
         self._blamed = []
-        del self.recorder.runs[self._number]
+        del self.reporter.runs[self._number]
         if _current.get() is self:
             _current.set(self._outer)
         return True
@@ -136,7 +136,7 @@ class Run:
         if not dependency and retry and self._blamed:
             dependency = self._blamed[-1][1]
         if not dependency and (dependency := services.from_exceptions(errors)):
-            self.recorder.record("call", self.queue, dependency, False)
+            self.reporter.record("call", self.queue, dependency, False)
         places = (stacks.application_line(stacks.of_exception(link)) for link in errors)
         return {"dependency": dependency, "where": next(filter(None, places), None)}
 

@@ -43,7 +43,7 @@ def of_exception(error: BaseException) -> Frames:
     return list(traceback.walk_tb(error.__traceback__))
 
 
-class Caller:
+class LiveStack:
     """The thread, greenlet or asyncio task that makes this, for another thread to look at."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Each worker process keeps its ledger in a file, so that a sudden death loses nothing.
+"""Each worker process keeps its draft in a file, so that a sudden death loses nothing.
 
 The file is named after the process. It is not mapped into memory, although that would be quicker:
 a write to a mapping kills the process with SIGBUS once the file is cut short, or its disk has
@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from headway.sdk.descriptors import Descriptor
-from headway.sdk.ledger import Event, Ledger
+from headway.sdk.draft import Draft, Event
 
 SUFFIX = ".ledger1"
 """The number changes with the layout or the events, as two releases may share a host."""
@@ -42,14 +42,14 @@ _owners: dict[str, int] = {}
 class StateFile:
     """The writing side. Creating it and writing may raise OSError."""
 
-    def __init__(self, folder: Path, ledger: Ledger) -> None:
-        self.path = folder / (ledger.header["process"] + SUFFIX)
+    def __init__(self, folder: Path, draft: Draft) -> None:
+        self.path = folder / (draft.header["process"] + SUFFIX)
         _owners[self.path.name] = os.getpid()
         self._descriptor = Descriptor(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
         self._size = self._start = self._end = self._limit = 0
         try:
             fcntl.lockf(self._descriptor.number, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self.rewrite(ledger)
+            self.rewrite(draft)
         except OSError:
             self.remove()
             raise
@@ -64,8 +64,8 @@ class StateFile:
         self._end = end
         return True
 
-    def rewrite(self, ledger: Ledger) -> None:
-        data = marshal.dumps(ledger.snapshot(), _MARSHAL_VERSION)
+    def rewrite(self, draft: Draft) -> None:
+        data = marshal.dumps(draft.snapshot(), _MARSHAL_VERSION)
         if len(data) * 4 > self._size:
             size = max(_FIRST_SIZE, len(data) * 8)
             self._write((bytes(size - self._size), self._size))  # In case the disk fills later.
@@ -114,18 +114,18 @@ def in_use(path: Path) -> bool:
     return False
 
 
-def read(path: Path) -> Ledger | None:
-    """The ledger of another process, living or dead; None if the file is gone or damaged."""
+def read(path: Path) -> Draft | None:
+    """The draft of another process, living or dead; None if the file is gone or damaged."""
     try:
         data = path.read_bytes()
         start, end = _OFFSETS.unpack_from(data)
         records = io.BytesIO(data[start:end])
-        ledger = Ledger.restore(marshal.load(records))
+        draft = Draft.restore(marshal.load(records))
         while records.tell() < end - start:
-            ledger.apply(marshal.load(records))
+            draft.apply(marshal.load(records))
     except (OSError, EOFError, struct.error, AttributeError, LookupError, TypeError, ValueError):
         return None
-    return ledger
+    return draft
 
 
 def discard(path: Path) -> bool:

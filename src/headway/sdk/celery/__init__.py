@@ -4,7 +4,7 @@ from typing import Any
 
 from celery import signals
 
-from headway.sdk.celery import drill, publishing, routing, tasks, worker
+from headway.sdk.celery import own_tasks, publishing, routing, tasks, worker
 from headway.sdk.host import takes_drills
 
 _RECEIVERS: list[tuple[Any, Any]] = [
@@ -25,6 +25,6 @@ _RECEIVERS: list[tuple[Any, Any]] = [
 def instrument(app: Any) -> None:
     routing.apps.add(app)
     if takes_drills():
-        drill.register(app)
+        own_tasks.register_drill(app)
     for signal, receiver in _RECEIVERS:
         signal.connect(receiver, weak=False)  # Celery ignores a receiver that it has already.

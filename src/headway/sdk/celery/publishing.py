@@ -7,7 +7,7 @@ from headway.sdk import wire
 from headway.sdk.canary import is_canary
 from headway.sdk.celery import routing
 from headway.sdk.guard import harmless
-from headway.sdk.recorder import recorder
+from headway.sdk.reporter import reporter
 
 ENQUEUED_AT = "headway_enqueued_at"
 FIRST_AT = "headway_first_at"
@@ -28,7 +28,7 @@ def stamp(headers: dict[str, Any], body: Any, **_: Any) -> None:
 def count(headers: dict[str, Any], body: Any, exchange: Any, routing_key: str, **_: Any) -> None:
     if not _is_retry(headers, body) and not is_canary(_fields(headers, body).get("id")):
         for queue in routing.destinations(exchange, routing_key):
-            recorder("celery").record("count", wire.name(queue), "enqueued")
+            reporter("celery").record("count", wire.name(queue), "enqueued")
 
 
 def _is_retry(headers: dict[str, Any], body: Any) -> bool:

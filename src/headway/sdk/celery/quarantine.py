@@ -9,7 +9,7 @@ from kombu.utils.json import dumps
 from headway.sdk import quarantine, runs, wire
 from headway.sdk.celery import routing
 from headway.sdk.guard import harmless, log
-from headway.sdk.recorder import recorder
+from headway.sdk.reporter import reporter
 from headway.sdk.wire import Json
 
 DEAD = "headway.dead."
@@ -46,7 +46,7 @@ def _moved(request: Any) -> bool:
     task_ready(request)
     request.acknowledge()
     log.warning("Task %s[%s] is quarantined; see `headway dead list`", request.name, request.id)
-    own, error = recorder("celery"), quarantine.Quarantined.__name__
+    own, error = reporter("celery"), quarantine.Quarantined.__name__
     attempts = order.get("attempts") or 1
     failure = runs.failure(order["id"], error, attempts, wire.name(request.name), final=True)
     own.record("fail", None, order["queue"], failure)

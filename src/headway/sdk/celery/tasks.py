@@ -9,13 +9,13 @@ from celery.exceptions import MaxRetriesExceededError, Reject, WorkerShutdown, W
 from headway.sdk import runs, services
 from headway.sdk.blocks import seconds_since
 from headway.sdk.canary import is_canary
-from headway.sdk.celery import canary, routing, worker
+from headway.sdk.celery import own_tasks, routing, worker
 from headway.sdk.celery.publishing import ENQUEUED_AT, LOSSES
 from headway.sdk.celery.quarantine import RELEASED
 from headway.sdk.guard import harmless
-from headway.sdk.recorder import recorder
+from headway.sdk.reporter import reporter
 
-_runs: WeakKeyDictionary[Any, runs.Run] = WeakKeyDictionary()
+_runs: WeakKeyDictionary[Any, runs.JobRun] = WeakKeyDictionary()
 """By request. Not on it, as a task may print or copy its request."""
 
 
@@ -23,18 +23,18 @@ _runs: WeakKeyDictionary[Any, runs.Run] = WeakKeyDictionary()
 def started(task: Any, **_: Any) -> None:
     request = task.request
     if is_canary(request.id):
-        canary.deepen(task)
+        own_tasks.deepen_canary(task)
         return
     queue = None if request.is_eager else routing.origin(task.app, request.delivery_info or {})
     if queue is None:
         return
-    own = recorder("celery")
+    own = reporter("celery")
     if not own.worker:  # The app was instrumented after its worker had started.
         own.name_worker(request.hostname)
     losses = getattr(request, LOSSES, 0)
     attempt = (request.retries or 0) + losses + 1
     wait = None if losses else _wait(request)
-    _runs[request] = runs.Run(own, queue, request.id, attempt, task.name, wait)
+    _runs[request] = runs.JobRun(own, queue, request.id, attempt, task.name, wait)
 
 
 # Celery wipes a traceback's variables before `ended`, so failures are taken from these two.
@@ -69,13 +69,13 @@ def ended(task: Any, state: str | None, retval: Any, **_: Any) -> None:
         run.fail(cause, final=not (retval.requeue and task.acks_late), retry=True)
     elif isinstance(error := sys.exception(), Exception):  # In Celery itself, or its backend.
         run.fail(error, final=True)
-    elif error is None or run.recorder.parent:
+    elif error is None or run.reporter.parent:
         run.interrupt()  # The main process hears of it, and reports the failure.
     else:
         _struck(task, run, error)
 
 
-def _struck(task: Any, run: runs.Run, error: BaseException) -> None:
+def _struck(task: Any, run: runs.JobRun, error: BaseException) -> None:
     """In a pool without children, no other process will hear of what ended this task."""
     kinds, request = services.kinds(error), task.request
     stopped = isinstance(error, WorkerShutdown | WorkerTerminate | KeyboardInterrupt)

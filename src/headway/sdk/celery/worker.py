@@ -11,12 +11,12 @@ from billiard.process import current_process
 from celery import signals
 from celery.exceptions import TimeLimitExceeded, WorkerLostError
 
-from headway.sdk import releases, runs, stacks, wire
+from headway.sdk import frameworks, runs, stacks, wire
 from headway.sdk.canary import is_canary
 from headway.sdk.celery import quarantine, routing
 from headway.sdk.celery.publishing import LOSSES
 from headway.sdk.guard import harmless
-from headway.sdk.recorder import recorder
+from headway.sdk.reporter import reporter
 from headway.sdk.wire import Json
 
 _MAIN = "headway_main"
@@ -31,7 +31,7 @@ _given_up: str | None = None
 
 @harmless
 def starting(sender: Any, **_: Any) -> None:
-    own = recorder("celery")
+    own = reporter("celery")
     own.name_worker(sender.hostname)
     current_process()._config[_MAIN] = own.pid, own.process, own.worker
     _watch_losses()
@@ -42,9 +42,11 @@ def starting(sender: Any, **_: Any) -> None:
 def ready(sender: Any, **_: Any) -> None:
     from celery.worker.state import revoked
 
-    own = recorder("celery")
-    own.cannot_follow(releases.unknown("Celery", celery.__version__) or _unknown_pool(sender.pool))
-    own.ready(functools.partial(_status, sender, stacks.Caller()), revoked.__contains__)
+    own = reporter("celery")
+    own.cannot_follow(
+        frameworks.unknown_release("Celery", celery.__version__) or _unknown_pool(sender.pool)
+    )
+    own.ready(functools.partial(_status, sender, stacks.LiveStack()), revoked.__contains__)
 
 
 def _unknown_pool(pool: Any) -> str | None:
@@ -63,18 +65,18 @@ def child_starting(**_: Any) -> None:
         return
     pid, process, name = current_process()._config[_MAIN]
     if pid != os.getpid():  # The solo pool sends this signal in the main process.
-        own = recorder("celery", parent=process)
+        own = reporter("celery", parent=process)
         own.name_worker(name)
         own.start()
 
 
 @harmless
 def stopped(**_: Any) -> None:
-    recorder("celery").end()
+    reporter("celery").end()
 
 
 @harmless
-def _status(consumer: Any, loop: stacks.Caller) -> Json:
+def _status(consumer: Any, loop: stacks.LiveStack) -> Json:
     status = _load(consumer, loop) or {}  # Even without it, the queues must hear of this worker.
     if listener := consumer.task_consumer:  # There is none while it reconnects.
         names = [wire.name(queue.name) for queue in routing.lasting(listener.queues)]
@@ -83,13 +85,13 @@ def _status(consumer: Any, loop: stacks.Caller) -> Json:
 
 
 @harmless
-def _load(consumer: Any, loop: stacks.Caller) -> Json:
+def _load(consumer: Any, loop: stacks.LiveStack) -> Json:
     autoscaler = getattr(consumer.controller, "autoscaler", None)
     slots = autoscaler.max_concurrency if autoscaler else consumer.pool.num_processes
     return {"slots": slots, "holds": _holds(consumer), "excused": _is_excused(consumer, loop)}
 
 
-def _is_excused(consumer: Any, loop: stacks.Caller) -> bool:
+def _is_excused(consumer: Any, loop: stacks.LiveStack) -> bool:
     """Whether a rate limit or the broker keeps it from starting what it holds."""
     modules = {stacks.module_of(frame) for frame, _ in loop.frames()}
     limited = any(bucket and bucket.contents for bucket in list(consumer.task_buckets.values()))
@@ -166,7 +168,7 @@ def _lost(request: Any, exc_info: Any, reported: bool) -> None:
     if queue is None or is_canary(request.id) or getattr(request, "_headway_lost", False):
         return
     request._headway_lost = True
-    own, job_id, final = recorder("celery"), wire.name(request.id), _given_up == request.id
+    own, job_id, final = reporter("celery"), wire.name(request.id), _given_up == request.id
     losses = _losses.pop(request.id, 0) + 1
     attempt = min(int(request.request_dict.get("retries") or 0) + losses, wire.MAX_COUNT)
     failure = runs.failure(job_id, type(error).__name__, attempt, wire.name(request.name), final)

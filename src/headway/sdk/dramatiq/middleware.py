@@ -11,12 +11,12 @@ from dramatiq.common import q_name
 from dramatiq.errors import RateLimitExceeded, Retry
 from dramatiq.middleware import Middleware, Shutdown
 
-from headway.sdk import releases, runs, wire
+from headway.sdk import frameworks, runs, wire
 from headway.sdk.blocks import seconds_since
 from headway.sdk.canary import is_canary
 from headway.sdk.dramatiq import actors
 from headway.sdk.guard import harmless
-from headway.sdk.recorder import recorder
+from headway.sdk.reporter import reporter
 from headway.sdk.wire import Json
 
 READY_AT = "headway_ready_at"
@@ -42,32 +42,32 @@ class Headway(Middleware):
         if not options.get("retries"):
             options[FIRST_AT] = options[READY_AT]
             if due_at is None:
-                recorder("dramatiq").record("count", _queue(message), "enqueued")
+                reporter("dramatiq").record("count", _queue(message), "enqueued")
 
     @harmless
     def before_worker_boot(self, broker: Any, worker: Any) -> None:
         actors.declare(broker)
         # One command starts several processes, and each is a worker.
         host = os.environ.get("HEADWAY_WORKER") or socket.gethostname()
-        recorder("dramatiq").name_worker(f"{host}:{os.getpid()}")
+        reporter("dramatiq").name_worker(f"{host}:{os.getpid()}")
 
     @harmless
     def after_worker_boot(self, broker: Any, worker: Any) -> None:
-        own = recorder("dramatiq")
-        own.cannot_follow(releases.unknown("Dramatiq", dramatiq.__version__))
+        own = reporter("dramatiq")
+        own.cannot_follow(frameworks.unknown_release("Dramatiq", dramatiq.__version__))
         own.ready(functools.partial(self._status, worker))
 
     @harmless
     def after_worker_shutdown(self, broker: Any, worker: Any) -> None:
-        recorder("dramatiq").end()
+        reporter("dramatiq").end()
 
     @harmless
     def before_process_message(self, broker: Any, message: Any) -> None:
         if is_canary(message.message_id):
             return
         attempt, wait = _attempt(message), seconds_since(message.options.get(READY_AT))
-        own, queue = recorder("dramatiq"), _queue(message)
-        run = runs.Run(own, queue, message.message_id, attempt, message.actor_name, wait)
+        own, queue = reporter("dramatiq"), _queue(message)
+        run = runs.JobRun(own, queue, message.message_id, attempt, message.actor_name, wait)
         vars(message)[_RUN] = run, attempt
         self._running[id(message)] = run.id
 
@@ -107,7 +107,7 @@ class Headway(Middleware):
         if _RUN not in vars(message) and not is_canary(message.message_id):
             job_id, actor = wire.name(message.message_id), wire.name(message.actor_name)
             failure = runs.failure(job_id, "ActorNotFound", _attempt(message), actor, True)
-            recorder("dramatiq").record("fail", None, _queue(message), failure)
+            reporter("dramatiq").record("fail", None, _queue(message), failure)
 
     @harmless
     def _status(self, worker: Any) -> Json:

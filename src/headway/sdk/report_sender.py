@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from headway.sdk import state_file, wire
 from headway.sdk.client import Client, Refused, Unreachable
+from headway.sdk.draft import Encoded
 from headway.sdk.guard import tell
-from headway.sdk.ledger import Encoded
 
 MAX_AGE = 300.0
 MAX_BYTES = 4_000_000
@@ -18,14 +18,14 @@ BATCH = 100
 TIMEOUT = 3.0
 
 
-class _Letter(NamedTuple):
+class _Waiting(NamedTuple):
     at: float
     data: bytes
     file: Path | None
     """The state file that it came from, to be removed once it is delivered."""
 
 
-class Outbox:
+class ReportSender:
     """Any thread may `add`; one calls `flush`."""
 
     failing = False
@@ -34,14 +34,14 @@ class Outbox:
     def __init__(self, take_reply: Callable[[object], None] = lambda reply: None) -> None:
         self._take_reply = take_reply
         self._client = Client()
-        self._letters: deque[_Letter] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._refused = False
 
     def add(self, report: Encoded, file: Path | None = None) -> None:
-        self._letters.append(_Letter(*report, file))
+        self._waiting.append(_Waiting(*report, file))
 
     def files(self) -> set[Path]:
-        return {letter.file for letter in list(self._letters) if letter.file}
+        return {report.file for report in list(self._waiting) if report.file}
 
     def flush(self) -> bool:
         """Send all that waits, and return whether nothing is left."""
@@ -57,24 +57,24 @@ class Outbox:
         self._client.close()
 
     def _drop_oldest(self) -> None:
-        size = sum(len(letter.data) for letter in list(self._letters))
+        size = sum(len(report.data) for report in list(self._waiting))
         expired = time.monotonic() - MAX_AGE
-        while self._letters and (size > MAX_BYTES or self._letters[0].at < expired):
+        while self._waiting and (size > MAX_BYTES or self._waiting[0].at < expired):
             size -= len(self._pop().data)
 
-    def _pop(self) -> _Letter:
-        letter = self._letters.popleft()
-        if letter.file:
-            state_file.discard(letter.file)
-        return letter
+    def _pop(self) -> _Waiting:
+        report = self._waiting.popleft()
+        if report.file:
+            state_file.discard(report.file)
+        return report
 
     def _batch(self) -> list[bytes]:
         batch, size = [], 0
-        for letter in list(self._letters)[:BATCH]:
-            size += len(letter.data)
+        for report in list(self._waiting)[:BATCH]:
+            size += len(report.data)
             if size > wire.MAX_BYTES:
                 break
-            batch.append(letter.data)
+            batch.append(report.data)
         return batch
 
     def _send(self, batch: list[bytes]) -> bool:
@@ -88,12 +88,12 @@ class Outbox:
                     tell(WARNING, "Headway refused some reports, which are dropped: %s", error)
                 self._refused = True
                 return True
-            if not Outbox.failing:
+            if not ReportSender.failing:
                 tell(WARNING, "Cannot report to Headway (%s). Jobs run as usual.", error)
-            Outbox.failing = True
+            ReportSender.failing = True
             return False
         self._take_reply(reply)
-        if Outbox.failing:
+        if ReportSender.failing:
             tell(INFO, "Reporting to Headway again")
-        Outbox.failing = self._refused = False
+        ReportSender.failing = self._refused = False
         return True

@@ -14,10 +14,10 @@ from typing import Protocol
 
 from headway.sdk import guard, native, quarantine, state_file, wire
 from headway.sdk.adoption import Adopter
+from headway.sdk.draft import Draft, Event
 from headway.sdk.guard import FAULTS, harmless, log_fault, missed_lately, tell
 from headway.sdk.host import state_folder, takes_drills
-from headway.sdk.ledger import Event, Ledger
-from headway.sdk.outbox import Outbox
+from headway.sdk.report_sender import ReportSender
 from headway.sdk.state_file import StateFile
 from headway.sdk.wire import Json
 
@@ -34,7 +34,7 @@ class Watched(Protocol):
     def sample(self, now: float, with_stack: bool) -> None: ...
 
 
-class Recorder(native.Locked):
+class Reporter(native.Locked):
     def __init__(self, system: str, parent: str | None = None) -> None:
         super().__init__()  # The lock is reentrant, as a signal handler may publish a job.
         self.pid = os.getpid()
@@ -49,8 +49,8 @@ class Recorder(native.Locked):
         now = time.monotonic()
         header = {"process": self.process, "seq": 0, "since": now, "system": system}
         header |= {"drills": True} if takes_drills() else {}
-        self._ledger = Ledger({**header, "source": source, "parent": parent}, now, time.time())
-        self._outbox = Outbox(partial(quarantine.take, system))
+        self._draft = Draft({**header, "source": source, "parent": parent}, now, time.time())
+        self._sender = ReportSender(partial(quarantine.take, system))
         self._folder: Path | None = None
         self._file: StateFile | None = None
         self._adopter: Adopter | None = None
@@ -67,11 +67,11 @@ class Recorder(native.Locked):
         with self._lock:
             if self.worker:
                 return False
-            self.worker = self._ledger.header["worker"] = wire.name(worker)
+            self.worker = self._draft.header["worker"] = wire.name(worker)
             self._find_folder()  # It may have published as root, and changed its user since.
             if self._folder:
                 try:
-                    self._file = StateFile(self._folder, self._ledger)
+                    self._file = StateFile(self._folder, self._draft)
                 except OSError as error:
                     self._lose_file(error)
             return True
@@ -95,17 +95,17 @@ class Recorder(native.Locked):
         self.report_soon()
         # The job that killed the last worker may be our first. If it always struck before the
         # thread had sent anything, nobody would ever hear of it, and we of no order to move it.
-        if self._ledger.header["system"] or (self._adopter and self._adopter.found_killer):
+        if self._draft.header["system"] or (self._adopter and self._adopter.found_killer):
             self._flushed.wait(PATIENCE)
         guard.tell_untold()
 
     def record(self, event: str, *arguments: object) -> None:
-        """Apply one of the ledger's events."""
+        """Apply one of the draft's events."""
         with self._lock:
             if self._ended:
                 return
             entry = (event, time.monotonic(), *arguments)
-            self._ledger.apply(entry)
+            self._draft.apply(entry)
             self._save(entry)
         if not self._thread:
             self.start()
@@ -141,18 +141,18 @@ class Recorder(native.Locked):
             crashed = isinstance(getattr(sys, "last_value", None), Exception)
             self.record("describe", {"end": "died" if crashed else "goodbye", **self._doubt()})
             self._ended = True
-            _recorders.pop((self.pid, self._ledger.header["system"]), None)
+            _reporters.pop((self.pid, self._draft.header["system"]), None)
             file, self._file = self._file, None
             if file and self.parent and state_file.in_use(file.path.with_stem(self.parent)):
                 file.release()  # The parent delivers it, so that a short life costs no request.
                 return
-            if self.worker or self._ledger.tallies:
-                report = (self._ledger.at, wire.encode(self._ledger.report()))
-                self._outbox.add(report, file.path if file else None)
+            if self.worker or self._draft.tallies:
+                report = (self._draft.at, wire.encode(self._draft.report()))
+                self._sender.add(report, file.path if file else None)
             self._last_flush = True
         self._wake.set()
         if self._thread and self._thread.is_alive():
-            self._thread.join(PATIENCE / 5 if Outbox.failing else PATIENCE)
+            self._thread.join(PATIENCE / 5 if ReportSender.failing else PATIENCE)
         if file:
             file.release()
         guard.tell_untold()
@@ -168,11 +168,11 @@ class Recorder(native.Locked):
                     self._report()
             except Exception:
                 log_fault()
-        with self._lock:  # Wait for `end` to finish with the outbox.
+        with self._lock:  # Wait for `end` to finish with the sender.
             last_flush = self._last_flush
         if last_flush:
-            self._outbox.flush()
-        self._outbox.close()
+            self._sender.flush()
+        self._sender.close()
 
     def _report(self) -> None:
         if self._adopter:
@@ -185,7 +185,7 @@ class Recorder(native.Locked):
                 log_fault()
         status = self._status() or {}
         self._cut(status | self._doubt())
-        if self._outbox.flush():
+        if self._sender.flush():
             self.record("delivered")
         self._flushed.set()
 
@@ -193,22 +193,22 @@ class Recorder(native.Locked):
         with self._lock:
             if self._ended:
                 return
-            ledger = self._ledger
-            ledger.apply(("describe", time.monotonic(), status))
-            if not self.worker and not ledger.tallies:
-                ledger.header["since"] = ledger.at
+            draft = self._draft
+            draft.apply(("describe", time.monotonic(), status))
+            if not self.worker and not draft.tallies:
+                draft.header["since"] = draft.at
                 return
-            report = (ledger.at, wire.encode(ledger.report()))
-            ledger.turn_page(time.time())
+            report = (draft.at, wire.encode(draft.report()))
+            draft.begin_next(time.time())
             # Saved before it is sent, or a death in between would give one seq two contents.
-            ledger.unsent = [*ledger.unsent, report][-KEPT_REPORTS:]
+            draft.unsent = [*draft.unsent, report][-KEPT_REPORTS:]
             self._save()
-            self._outbox.add(report)
+            self._sender.add(report)
 
     def _doubt(self) -> Json:
         return {"unfollowed": self._unfollowed or missed_lately()}
 
-    def _absorb(self, child: Ledger) -> None:
+    def _absorb(self, child: Draft) -> None:
         self.record("absorb", child.tallies, child.moved_at)
 
     def _find_folder(self) -> None:
@@ -220,12 +220,12 @@ class Recorder(native.Locked):
         if folder != self._folder:
             self._folder, self._adopter = folder, None
             if folder and not self.parent:
-                self._adopter = Adopter(folder, self.process, self._outbox, self._absorb)
+                self._adopter = Adopter(folder, self.process, self._sender, self._absorb)
 
     def _save(self, event: Event | None = None) -> None:
         try:
             if self._file and not (event and self._file.append(event)):
-                self._file.rewrite(self._ledger)
+                self._file.rewrite(self._draft)
         except OSError as error:
             self._lose_file(error)
 
@@ -240,21 +240,21 @@ class Recorder(native.Locked):
 
 
 # By process id, since some servers fork without running Python's fork hooks.
-_recorders: dict[tuple[int, str], Recorder] = {}
+_reporters: dict[tuple[int, str], Reporter] = {}
 
 
-def recorder(system: str, parent: str | None = None) -> Recorder:
-    """This process's recorder for a queue system. A forked child gets a new, empty one."""
+def reporter(system: str, parent: str | None = None) -> Reporter:
+    """This process's reporter for a queue system. A forked child gets a new, empty one."""
     key = (os.getpid(), system)
-    found = _recorders.get(key)
+    found = _reporters.get(key)
     if found is None or (parent and not found.worker):
         if found:
             found.end()  # It has counted what a child published before it knew its parent.
-        found = _recorders.setdefault(key, Recorder(system, parent))
+        found = _reporters.setdefault(key, Reporter(system, parent))
     return found
 
 
-def _end_at_exit(ending: Recorder) -> None:
+def _end_at_exit(ending: Reporter) -> None:
     atexit.register(ending.end)
     # Children of multiprocessing leave through os._exit, but they do run these.
     if util := sys.modules.get("multiprocessing.util"):

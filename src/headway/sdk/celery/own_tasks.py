@@ -1,16 +1,19 @@
-"""Makes a canary deep. It is Celery's own `accumulate` task, which any worker can run."""
+"""The tasks that Headway itself sends: canaries, and drill jobs."""
 
 import time
 from typing import Any
 
-from headway.sdk import canary, wire
+from headway.sdk import canary, drill, wire
 from headway.sdk.wire import Json
 
 _NO_STORE = ("DisabledBackend", "RPCBackend")
 
 
-def deepen(task: Any) -> None:
-    """In the pool, before the task runs. Progress goes the way that its callback will."""
+def deepen_canary(task: Any) -> None:
+    """Run the checks before a canary, which is Celery's `accumulate` so that any worker has it.
+
+    Progress goes the way that its callback will.
+    """
     request = task.request
     reply = request.callbacks[0]["options"]
 
@@ -40,3 +43,14 @@ def _write_result(app: Any, canary_id: str) -> str | None:
     except Exception as error:
         return wire.name(f"the result backend fails with {type(error).__name__}")
     return None
+
+
+def register_drill(app: Any) -> None:
+    app.task(name="headway.drill", bind=True, ignore_result=True, max_retries=None)(_run_drill)
+
+
+def _run_drill(task: Any, order: Json, queue: str, back_off: float) -> None:
+    try:
+        drill.perform(order)
+    except Exception as error:
+        raise task.retry(exc=error, countdown=back_off, queue=queue) from error

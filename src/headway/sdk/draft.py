@@ -1,7 +1,7 @@
 """A process's next report, built up by events.
 
 An event is a tuple of plain values: a method's name, an instant, and the method's arguments.
-Replaying the events on a snapshot gives the same ledger, which is how a report outlives its
+Replaying the events on a snapshot gives the same draft, which is how a report outlives its
 process. Nothing here reads a clock.
 """
 
@@ -19,7 +19,7 @@ MAX_FAILURES = 50
 _COUNTS = ("enqueued", "started", "first_starts", "succeeded", "done", "failed", "dead")
 
 
-class Ledger:
+class Draft:
     def __init__(self, header: Json, at: float, date: float) -> None:
         self.header = header
         """The report's own fields: process, seq, since, worker, holds and so on."""
@@ -42,10 +42,10 @@ class Ledger:
         return vars(self)
 
     @classmethod
-    def restore(cls, snapshot: Json) -> "Ledger":
-        ledger = cls({}, 0.0, 0.0)
-        vars(ledger).update(snapshot)
-        return ledger
+    def restore(cls, snapshot: Json) -> "Draft":
+        draft = cls({}, 0.0, 0.0)
+        vars(draft).update(snapshot)
+        return draft
 
     def apply(self, event: Event) -> None:
         self.at = event[1]
@@ -60,7 +60,7 @@ class Ledger:
             **({"canaries": self.canaries} if self.canaries else {}),
         }
 
-    def turn_page(self, date: float) -> None:
+    def begin_next(self, date: float) -> None:
         """Begin the report after this one."""
         self.header.update(seq=self.header["seq"] + 1, since=self.at)
         self.date, self.tallies, self.canaries = date, {}, {}
