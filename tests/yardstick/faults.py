@@ -28,6 +28,8 @@ class Fault:
     settings: dict | None = None
     has_deadline: bool = True
     """Set limits promise a time by which it is named."""
+    needs_history: bool = False
+    """On the first day it looks just like something harmless."""
 
 
 def fault(*groups, **more):
@@ -42,7 +44,7 @@ def fault(*groups, **more):
 
 
 def _waits(world, limit_s):
-    return lambda: world.oldest_wait_s >= limit_s
+    return lambda: world.visible_wait_s >= limit_s
 
 
 def _spoil(world, tasks, trouble, jobs):
@@ -66,6 +68,7 @@ def _pin(world):
 def _set_load(world, load):
     """Let the first task bring so many times what the workers can do, and no more be started."""
     main = world.tasks[0]
+    main.starts_per_s = None
     world.most_workers = max(1, len(world.listening))
     # Short jobs at that rate would cost too much to simulate.
     main.run_s = max(main.run_s, world.most_workers * world.slots / 20)
@@ -144,7 +147,7 @@ def job_kills_worker(world, limit_s):
     return lambda: job.attempts > 3
 
 
-@fault((("celery+sdk", "table"), "dead_jobs failing"))
+@fault((("celery+sdk", "table"), "dead_jobs failing"), has_deadline=False, needs_history=True)
 def job_dies(world, limit_s):
     """It dies of an error that this queue has never had."""
     job = _plant(world, Trouble(1, "IntegrityError", "orders.py:88"))
@@ -203,6 +206,13 @@ def slow_dependency(world, limit_s):
     return _waits(world, limit_s)
 
 
+@fault((SDK, "throttled"), (("table", *BLIND), "overloaded late"))
+def rate_limit_too_low(world, limit_s):
+    main = world.tasks[0]
+    main.starts_per_s = main.rate * world.random.uniform(0.1, 0.3)
+    return _waits(world, limit_s)
+
+
 @fault((OUTCOMES, "failing dead_jobs"), has_deadline=False)
 def rare_task_always_fails(world, limit_s):
     return _spoil(world, world.tasks[2:3], Trouble(1, "AttributeError", "accounts.py:12"), 4)
@@ -220,7 +230,7 @@ def third_of_jobs_fail(world, limit_s):
     return _spoil(world, [main], trouble, 20)
 
 
-@fault(((*OUTCOMES, "acks"), "silent"), has_deadline=False)
+@fault(((*OUTCOMES, "acks"), "silent"), has_deadline=False, needs_history=True)
 def arrivals_stop(world, limit_s):
     """Evident once 200 jobs are missing over half an hour or more, if work never pauses here."""
     pattern, began = world.traffic.pattern, world.now

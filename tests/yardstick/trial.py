@@ -15,7 +15,7 @@ from tests.yardstick.worlds import plan_of
 
 AGE_RULE = "wait over 5 min"
 POLL_S = 5.0
-HISTORY_POLL_S = 30.0
+HISTORY_POLL_S = 60.0
 """The days before the graded ones are polled less often, which makes weeks affordable."""
 FAULT_S = 3 * HOUR
 """How long a fault has to do harm."""
@@ -78,6 +78,7 @@ class Trial:
         self._draw = random.Random(f"{view}/{seed}")
         self.view = View(view, self._draw)
         self.world = plan.build(prefetch=self.view.prefetch, late_acks=self.view.late_acks)
+        self.world.hides_held = view == "acks"
         settings = chosen_limits(plan, self.world) if set_limits else {}
         entries = {ID: QueueSettings(**settings)}
         # Headway is installed beside a system that is running already.
@@ -155,7 +156,7 @@ class Trial:
             return [message for message in messages[before:] if message.event != "resolved"]
 
         def plain_rule_is_due():
-            return world.oldest_wait_s > 5 * MINUTE and not self.rules[AGE_RULE].is_firing
+            return world.visible_wait_s > 5 * MINUTE and not self.rules[AGE_RULE].is_firing
 
         while world.now < evident_at + PATIENCE_S and (not news() or plain_rule_is_due()):
             self.poll()

@@ -106,7 +106,7 @@ class World:
         self.random, self.now, self.tasks = random, now, tasks
         self.slots, self.prefetch, self.late_acks = slots, prefetch, late_acks
         self.traffic, self.routines = None, []
-        self.most_workers, self.frozen = math.inf, False
+        self.most_workers, self.frozen, self.hides_held = math.inf, False, False
         self.waiting, self.retrying, self.dead = deque(), {}, deque(maxlen=50)
         self.marked = {}
         """The jobs that a table would show as running, which may have lost their worker."""
@@ -147,6 +147,13 @@ class World:
     def oldest_wait_s(self):
         lines = [self.waiting, *(line for w in self.workers for line in (w.held, w.limited))]
         return self.now - min((line[0].since for line in lines if line), default=self.now)
+
+    @property
+    def visible_wait_s(self):
+        """A broker that only counts what workers hold cannot tell its age."""
+        if self.hides_held:
+            return self.now - self.waiting[0].since if self.waiting else 0.0
+        return self.oldest_wait_s
 
     # Jobs.
 

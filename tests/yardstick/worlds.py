@@ -26,7 +26,7 @@ class Plan:
         self.pattern = draw.choice([traffic.Even(), traffic.Waves(draw)])
         self.extra_tasks, self.troubles, self.routines = [], [], []
         self.monitor_restarts_s = None
-        self.batch = None
+        self.batch = self.starts_per_s = None
         self.longest_wait_s = 40.0
         """What its owner knows to expect, and would set limits by."""
 
@@ -36,7 +36,9 @@ class Plan:
         other = Task("sync_order", 0.2 * self.rate, self.run_s * between(draw, 0.3, 3))
         rare = Task("close_account", 1 / draw.uniform(5 * MINUTE, 20 * MINUTE), self.run_s)
         tasks = [main, other, rare, *self.extra_tasks]
-        main.troubles = self.troubles
+        main.troubles, main.starts_per_s = self.troubles, self.starts_per_s
+        if self.starts_per_s:
+            other.rate = rare.rate = 0
         long_load = sum(task.rate * task.run_s for task in self.extra_tasks)
         short_load = sum(task.rate * task.run_s for task in tasks[:3])
         # Long jobs coincide by chance, and an owner leaves room for that.
@@ -178,20 +180,21 @@ def recycled_workers(plan):
 def rate_limit(plan):
     """Now and then comes a heap of jobs that may start only so often, and has a queue to itself."""
     draw = plan.draw
-    plan.rate = between(draw, 1 / HOUR, 1 / (10 * MINUTE))
-    task = Task("call_partner", 0, between(draw, 0.05, 1), starts_per_s=between(draw, 0.1, 1))
-    plan.extra_tasks.append(task)
+    plan.rate, plan.run_s = between(draw, 0.005, 0.03), between(draw, 0.05, 1)
+    plan.starts_per_s = between(draw, 0.1, 1)
     plan.longest_wait_s = drain_s = draw.uniform(3 * MINUTE, 20 * MINUTE)
-    plan.add(_Heaps, task, round(drain_s * task.starts_per_s))
+    plan.add(_Heaps, round(drain_s * plan.starts_per_s))
 
 
 class _Heaps(routines.Routine):
-    def __init__(self, world, task, jobs):
+    def __init__(self, world, jobs):
         super().__init__(world, 2 * HOUR, 8 * HOUR)
-        self._task, self._jobs = task, jobs
+        self._jobs, self.enabled = jobs, True
 
     def act(self):
-        self.world.enqueue(self._task, round(self._jobs * self.world.random.uniform(0.5, 1)))
+        if self.enabled:
+            jobs = round(self._jobs * self.world.random.uniform(0.5, 1))
+            self.world.enqueue(self.world.tasks[0], jobs)
 
 
 @world
