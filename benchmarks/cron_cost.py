@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
@@ -16,22 +15,22 @@ from signal import SIGKILL, SIGSTOP
 from statistics import median
 
 import sqlalchemy as sa
+from msgspec.structs import asdict
 
 from benchmarks._gauges import cpu_seconds
 from headway.crons.ledger import Ledger
 from headway.crons.settings import CronSettings
 from headway.crons.sweep import sweep
-from headway.model.cron_runs import Run
-from headway.store.crons import survey
+from headway.model.cron_runs import Cron, Run
+from headway.store.crons import survey, tables
 from headway.store.database import Store
 from tests.support import servers
 from tests.support.monitor import Monitor
 from tests.support.processes import HEADWAY, Process, environment, free_port, listening
 from tests.support.waiting import until
 
-ROUNDS, REQUESTS = 7, 500
-PING_ID = str(uuid.uuid4())
-CONFIG = f'[crons.pinged]\nping_id = "{PING_ID}"\n[crons.beating]\ndead_after = "1h"\n'
+ROUNDS, REQUESTS = 5, 300
+CRONS = 10_000
 BARE = """
 import sys, uvicorn
 from starlette.applications import Starlette
@@ -61,17 +60,26 @@ def cost(pid, port, request):
 
 def ping():
     # Each differs, or it would be dropped as a repeat.
-    return f"/ping/{PING_ID}", f"report {next(_numbers)}".encode()
+    return f"/ping/key/job-{(number := next(_numbers)) % CRONS}", f"report {number}".encode()
 
 
 def beat():
-    return "/api/v1/crons/beating/runs/one/beat", b'{"progress": null, "idle_s": 1.5}'
+    path = f"/api/v1/crons/job-{next(_numbers) % CRONS}/runs/one/beat"
+    return path, b'{"progress": null, "idle_s": 1.5}'
+
+
+def crowded(store_url):
+    """Give the store its crons, each with a run going."""
+    now, names = time.time(), [f"job-{n}" for n in range(CRONS)]
+    with closing(Store(store_url)) as store, store.write() as db:
+        db.execute(tables.crons.insert(), [asdict(Cron(name, 1, True)) for name in names])
+        survey.add_runs(db, [Run(name, "one", "running", now, None, now, 3600) for name in names])
+    return store_url
 
 
 def requests(folder, monitors):
     cases = {}
     for label, monitor in monitors.items():
-        monitor.request("/api/v1/crons/beating/runs", b'{"id": "one"}')
         cases[f"beat, {label}"] = (monitor.process.pid, monitor.port, beat)
         if "Redis" not in label:
             cases[f"ping, {label}"] = (monitor.process.pid, monitor.port, ping)
@@ -86,9 +94,11 @@ def requests(folder, monitors):
     finally:
         bare.kill()
     base = median(costs["bare Starlette route"])
-    print("Server CPU for one request (target: at most 5 times the bare route)")
+    print(f"Server CPU for one request among {CRONS:,} crons, and cores if all of them make it")
     for label, found in costs.items():
-        print(f"  {label:28}{median(found) * 1e6:6.0f} µs  {median(found) / base:4.1f}x")
+        each, every = median(found), 60 if label.startswith("ping") else CronSettings().beat
+        load = f"{each * CRONS / every:.2f} cores at one every {every:g} s"
+        print(f"  {label:28}{each * 1e6:6.0f} µs  {each / base:4.1f}x  {load}")
 
 
 def swept(store_url, redis_url, size):
@@ -169,13 +179,14 @@ def main():
         redis = stack.enter_context(servers.Redis())
         monitors = {}
         for label, store, database in (
-            ("SQLite", None, None),
+            ("SQLite", f"sqlite:///{folder}/plain.db", None),
             ("PostgreSQL", postgres.new_database(), None),
-            ("SQLite and Redis", None, 1),
+            ("SQLite and Redis", f"sqlite:///{folder}/redis.db", 1),
             ("PostgreSQL and Redis", postgres.new_database(), 2),
         ):
             server = f'redis = "redis://127.0.0.1:{redis.port}/{database}"' if database else ""
-            monitors[label] = Monitor(folder, CONFIG, store=store, server=server).start()
+            server += '\nping_key = "key"'
+            monitors[label] = Monitor(folder, "", store=crowded(store), server=server).start()
             stack.callback(monitors[label].kill)
         print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}")
         requests(folder, monitors)
