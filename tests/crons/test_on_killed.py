@@ -1,3 +1,4 @@
+import sqlite3
 from contextlib import closing
 
 import pytest
@@ -5,7 +6,10 @@ import sqlalchemy as sa
 
 from headway.crons import on_killed
 from headway.crons.settings import OnKilled
+from headway.store.crons.records import reading
+from headway.store.database import Store
 from tests.crons.harness import FAST
+from tests.support.processes import ROOT
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -70,3 +74,16 @@ def test_every_kind_of_failure_leaves_a_note(bench, monkeypatch, command, told):
     job.wait(100)
     assert job.states() == ["killed", "missed"]
     assert [told in note for note in job.status().notes] == ([True] if told else [])
+
+
+@pytest.mark.parametrize(
+    ("stored", "read"),
+    [("done", ("done", None)), ("was ended after 1 min", ("failed", "was ended after 1 min"))],
+)
+def test_an_outcome_in_an_older_store_gets_its_state(tmp_path, stored, read):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db, db:
+        db.executescript((ROOT / "tests/store/fixtures/0006.sql").read_text())
+        db.execute("UPDATE cron_runs SET hook = ? WHERE cron = 'dead'", [stored])
+    with closing(Store(f"sqlite:///{tmp_path}/old.db")) as store, reading(store) as records:
+        (run,) = records.history("dead", 1)
+    assert (run.hook, run.hook_fault) == read

@@ -8,9 +8,9 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.slow
 
 
-def scheduler(site, host):
+def scheduler(site, host, **env):
     # It finds the server through the config.
-    env = {"HEADWAY_STATE_DIR": site.env(host)["HEADWAY_STATE_DIR"]}
+    env |= {"HEADWAY_STATE_DIR": site.env(host)["HEADWAY_STATE_DIR"]}
     return site.spawn(*HEADWAY, "scheduler", "-c", site.monitor.config, env=env)
 
 
@@ -31,9 +31,9 @@ def test_each_slot_runs_once_however_many_hosts_schedule_it(site, postgres):
 
 
 def test_stopping_waits_for_a_run_and_a_second_signal_ends_it(site):
-    site = site('[crons.job]\nevery = "1s"\ncommand = "echo up > up; sleep 300"\n')
-    host = scheduler(site, "a")
-    site.written("up", host)
+    site = site('[crons.job]\nevery = "1s"\ncommand = "echo $LC_CTYPE > up; sleep 300"\n')
+    host = scheduler(site, "a", LC_ALL="", LC_CTYPE="C")
+    assert site.written("up", host) == "C\n"
     host.popen.terminate()
     until(lambda: "waiting for the runs" in host.output())
     assert site.cron()["running"]

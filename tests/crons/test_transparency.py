@@ -67,7 +67,10 @@ READ_ONLY = "for m in /dev/shm /tmp /var/tmp $PWD; do mount --rbind $m $m; "
 READ_ONLY += "mount -o remount,bind,ro $m; done; cd $PWD; touch file 2>&- && exit"
 FULL = "mkdir -p full; mount -t tmpfs -o size=8k none full; head -c 8192 /dev/zero > full/filler"
 NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
+IN_PYTHON = "import contextlib, sys, headway\n"
+IN_PYTHON += "with headway.cron('job') if sys.argv[1:] else contextlib.nullcontext(): print('done')"
 AS_ROOT = {
+    "a read-only block": f"{READ_ONLY}; {sys.executable} -c {shlex.quote(IN_PYTHON)} $RUN",
     "read-only": f"{READ_ONLY}; {WORK.replace(' <<< data', ' </dev/null')}",
     "a full log": f"{FULL}; {WRITER} >>full/log 2>&1; echo $?",
     "a full state folder": f"{FULL}; export HEADWAY_STATE_DIR=$PWD/full; {WORK}; "

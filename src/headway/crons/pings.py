@@ -78,5 +78,5 @@ def _meant(runs: Sequence[Run], settings: CronSettings, now: float) -> Run | Non
         return running[0]
     last = max(runs, key=lambda run: run.started_at, default=None)
     if last and last.state == "timed_out" and last.late_state is None:
-        return last if now < rules.next_slot(last, settings) - slots.early(settings) else None
+        return last if now < rules.next_due(last, settings) - slots.early(settings) else None
     return None

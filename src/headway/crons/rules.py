@@ -19,7 +19,7 @@ CLOCK_ERROR = 0.25
 """Times that are worked out from a client's ages are off by as long as its request took."""
 
 
-def next_slot(run: Run, settings: CronSettings) -> float:
+def next_due(run: Run, settings: CronSettings) -> float:
     slot = slots.following_slot(settings, run.started_at)
     return slot if math.isfinite(slot) else run.started_at + UNSCHEDULED
 
@@ -34,7 +34,7 @@ def _time_ends(run: Run, settings: CronSettings, hearing: Hearing) -> float:
     if settings.max_runtime:
         limit = run.started_at + settings.max_runtime + (OWN_REPORT if run.beats else 0)
     else:
-        limit = math.inf if run.beats else next_slot(run, settings) + settings.grace
+        limit = math.inf if run.beats else next_due(run, settings) + settings.grace
     if hearing.reports_since <= run.started_at:
         return limit
     # It may have finished in time, with nobody to tell.

@@ -20,7 +20,7 @@ from headway.model.reports import Envelope
 from headway.model.status import QueueStatus, StatusDocument
 from headway.store.incidents.views import IncidentQuery
 from headway.web.api.calibration import CalibrationQuery
-from headway.web.api.cron_replies import RunList, RunQuery, ShownRun
+from headway.web.api.crons import RunList, RunQuery, ShownRun
 from headway.web.api.history import HistoryQuery, QueueHistory
 from headway.web.api.queues import OwnHealth, Stored
 
