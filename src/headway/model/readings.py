@@ -49,6 +49,13 @@ class Job(Struct, frozen=True, omit_defaults=True):
             structs.force_setattr(self, "attempts", min(max(0, self.attempts), MAX_ATTEMPTS))
 
 
+class TaskFlow(Struct, frozen=True, omit_defaults=True):
+    """The jobs of one task that succeeded in some span, and their run times where known."""
+
+    succeeded: int = 0
+    runs: Histogram = {}
+
+
 class QueueReading(Struct, frozen=True):
     name: str
     pending: Figure = UNKNOWN
@@ -77,7 +84,14 @@ class QueueReading(Struct, frozen=True):
     waits: Histogram = {}
     runs: Histogram = {}
     completions_by_worker: dict[str, int] = {}
+    tasks: dict[str, TaskFlow] = {}
+    """The completions by task, where the source can tell the task of every one."""
 
+    waiting_since: dict[str, float] = {}
+    """For each task among the pending jobs that were read, since when its oldest has waited."""
+    front: str | None = None
+    """Where the age of `pending` is only a lower bound: a text that is the same in any read, also
+    by another process, for just as long as the same job is the oldest."""
     started_at: float | None = None
     """The last time that a worker is known to have taken a job."""
     succeeded_at: float | None = None

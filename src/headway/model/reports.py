@@ -37,6 +37,8 @@ class Failure(Struct, omit_defaults=True):
     """The innermost line of the application that the exception passed through."""
     final: bool = False
     """It will not be tried again."""
+    expected: bool = False
+    """The task declares this error to be ordinary, as Celery's `throws` does."""
     at: Instant | None = None
 
     def __post_init__(self) -> None:
@@ -63,6 +65,8 @@ class Tally(Struct, omit_defaults=True):
     runs: Buckets = {}
     """Run times of the jobs that succeeded."""
     tasks: Outcomes = {}
+    task_runs: Annotated[dict[Name, Buckets], Meta(max_length=100)] = {}
+    """The same run times, by task."""
     dependencies: Outcomes = {}
     """Calls through `headway.dependency`, and failures whose exception named a service."""
     failures: Annotated[list[Failure], Meta(max_length=100)] = []
@@ -133,6 +137,10 @@ class Report(Struct, omit_defaults=True):
     """How many jobs the worker can run at once, from its main process."""
     holds: Annotated[list[Name], Meta(max_length=200)] | None = None
     """Every job that the worker has prefetched or runs; None if not known or too many."""
+    excused: bool = False
+    """A rate limit or its broker keeps it from starting what it holds."""
+    throttled: Annotated[list[Name], Meta(max_length=100)] = []
+    """The tasks of which it holds jobs that wait for a rate limit."""
     unfollowed: Name | None = None
     """Why the SDK cannot follow this worker's jobs, whose outcomes may then be in no report."""
     drills: bool = False
