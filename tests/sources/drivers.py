@@ -37,6 +37,8 @@ class Driver:
     group = None
     """Drivers of one group share a server that is slow to start."""
     odd_name = "sms é:1/*"
+    argument = "secret-argument"
+    """What new jobs carry, and those that fail put in their errors."""
     reader_url = None
     """With the login that has the least privilege that the docs give."""
 
@@ -105,7 +107,7 @@ class CeleryDriver(RedisDriver):
         headers = {"headway_enqueued_at": stamp, "headway_first_at": stamp} if self.stamps else {}
         options = {"queue": queue, "countdown": delay, "headers": headers, **options}
         task = options.pop("task", "shop.send")
-        return self.app.send_task(task, ["secret-argument"], connection=self.producer, **options).id
+        return self.app.send_task(task, [self.argument], connection=self.producer, **options).id
 
     def back_off(self, queue):
         job_id = self.enqueue(queue, delay=3600, retries=1)
@@ -149,7 +151,7 @@ class RqDriver(RedisDriver):
         return json.loads(self.app.stdout.readline())
 
     def enqueue(self, queue, delay=None, **options):
-        return self.call("enqueue", queue=queue, delay=delay, **options)
+        return self.call("enqueue", queue=queue, delay=delay, argument=self.argument, **options)
 
     def back_off(self, queue):
         job_id = self.enqueue(queue, function="fail", retries=[3, 3600], at_front=True)
@@ -201,11 +203,12 @@ class SqlDriver(Driver):
 
     def create(self):
         precise = "DATETIME(6)" if self.backend == "mysql" else "TIMESTAMP"
+        long = "MEDIUMTEXT" if self.backend == "mysql" else "TEXT"
         serial = "INTEGER" if self.backend == "sqlite" else "SERIAL"
         times = [f"{name}_at {precise} NULL" for name in ("enqueued", "run", "started", "finished")]
         self.run(
             f"CREATE TABLE jobs (id {serial} PRIMARY KEY, queue VARCHAR(80), status VARCHAR(20), "
-            f"{', '.join(times)}, attempts INTEGER DEFAULT 0, error TEXT, payload VARCHAR(80))"
+            f"{', '.join(times)}, attempts INTEGER DEFAULT 0, error {long}, payload VARCHAR(80))"
         )
         return self
 
@@ -250,7 +253,9 @@ class SqlDriver(Driver):
         self.run(f"UPDATE jobs SET {changes} WHERE id = {job_id}", self._plain(values))
 
     def back_off(self, queue):
-        return self.enqueue(queue, 3600, attempts=1, started_at=moment(), error="Refused")
+        return self.enqueue(
+            queue, 3600, attempts=1, started_at=moment(), error=self._error("Refused")
+        )
 
     def hold(self, queue):
         waiting = "SELECT min(id) FROM jobs WHERE queue = :q AND status = 'pending'"
@@ -264,8 +269,11 @@ class SqlDriver(Driver):
     def bury(self, queue):
         times = {"started_at": moment(), "finished_at": moment()}
         return self.enqueue(
-            queue, status="dead", attempts=1, error="ConnectionRefusedError", **times
+            queue, status="dead", attempts=1, error=self._error("ConnectionRefusedError"), **times
         )
+
+    def _error(self, name):
+        return f"{name}\n{self.argument}"
 
     def spoil(self, queue):
         self.enqueue(queue, enqueued_at="yesterday" if self.backend == "sqlite" else None)

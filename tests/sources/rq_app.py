@@ -22,14 +22,16 @@ def hang(*_):
     time.sleep(600)
 
 
-def enqueue(connection, queue, function="succeed", delay=None, retries=None, **options):
+def enqueue(
+    connection, queue, function="succeed", delay=None, retries=None, argument="", **options
+):
     if retries:
         options["retry"] = rq.Retry(max=retries[0], interval=retries[1])
     queue, call = rq.Queue(queue, connection=connection), f"tests.sources.rq_app.{function}"
     if delay is None:
-        return queue.enqueue(call, "secret-argument", **options).id
+        return queue.enqueue(call, argument or "secret-argument", **options).id
     due = datetime.now(UTC) + timedelta(seconds=delay)
-    return queue.enqueue_at(due, call, "secret-argument", **options).id
+    return queue.enqueue_at(due, call, argument or "secret-argument", **options).id
 
 
 def work(connection, queues, jobs=None):

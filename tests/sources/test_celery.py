@@ -8,8 +8,8 @@ from pytest import approx
 
 from headway.model.figures import EMPTY, UNKNOWN
 from headway.sources import discover
-from headway.sources.celery import bindings, queue, unacked
-from headway.sources.redis import link
+from headway.sources.celery import queue, unacked
+from headway.sources.redis import search
 from tests.sources.drivers import CeleryDriver, Watch
 from tests.support import old_versions
 from tests.support.waiting import until
@@ -194,16 +194,16 @@ def test_nothing_in_redis_can_break_a_read(celery):
 
 
 def test_the_search_for_queues_goes_on_from_poll_to_poll(celery, monkeypatch):
-    monkeypatch.setattr(link, "SEARCH_STEP", 1)
-    monkeypatch.setattr(bindings, "SCAN_STEP", 200)
+    for name, value in (("STEP", 200), ("FIRST_STEPS", 1), ("EARLY_STEPS", 1)):
+        monkeypatch.setattr(search, name, value)
     celery.redis.mset({f"celery-task-meta-{number}": "" for number in range(2000)})
-    celery.enqueue("mail")
+    celery.enqueue("unlikely")
     watch = celery.watch()
     watch.all()
     assert "still going on" in watch.reading.notes[0]
     for _ in range(12):
         queues = watch.all()
-    assert (list(queues), watch.reading.notes) == (["mail"], ())
+    assert (list(queues), watch.reading.notes) == (["unlikely"], ())
 
 
 @pytest.mark.slow

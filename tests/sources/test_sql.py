@@ -384,3 +384,18 @@ def test_discovery_knows_other_names(database):
     assert (mail.pending.count, mail.running.count, mail.dead.count) == (1, 1, 1)
     database.create()
     assert list(discover(database.url, 20)) == ["jobs", "sends"]
+
+
+@pytest.mark.parametrize("database", ["postgres", "mariadb"], indirect=True)
+@pytest.mark.parametrize("table", ["password_reset_jobs", "timeout_jobs"])
+def test_the_name_of_a_table_does_not_decide_what_failed(database, table):
+    database.create()
+    database.run(f"CREATE TABLE {table} AS SELECT * FROM jobs")
+    database.reader_url = database.reader("jobs")
+    if database.backend == "mysql":  # It shows no table on which an account has no right at all.
+        user = sa.make_url(database.reader_url).username
+        database.run(f"GRANT INSERT ON {table} TO {user}@'127.0.0.1'")
+    with pytest.raises(Unreadable) as refusal:
+        database.watch(table=table)()
+    assert refusal.value.hop == "permission denied"
+    assert list(discover(database.reader_url, 20)) == ["sql"]

@@ -16,7 +16,8 @@ class BullDriver(OnRedis):
 
     def call(self, name, queue="mail", url=None, **given):
         command, variables = (program("node"), APP), node.environment_with(self.pins)
-        return call(command, variables, self.kind, url or self.url, name, {"queue": queue, **given})
+        given = {"queue": queue, "argument": self.argument, **given}
+        return call(command, variables, self.kind, url or self.url, name, given)
 
     def enqueue(self, queue, delay=None, ago=0, **options):
         options |= {"delay": delay * 1000} if delay else {}

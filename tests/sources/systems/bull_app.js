@@ -4,7 +4,7 @@ const { setTimeout: sleep } = require("node:timers/promises");
 const Bull = require("bull");
 const bullmq = require("bullmq");
 
-const DATA = { to: "secret-argument" };
+const DATA = {};
 let open = new Map();
 
 function kept(key, make) {
@@ -27,7 +27,7 @@ function forBull(url, { queue: name, prefix = "bull" }) {
     addBulk: (count, opts) => queue.addBulk(Array(count).fill({ name: "send", data: DATA, opts })),
     take: () => queue.getNextJob(),
     promoteDue: () => require("bull/lib/scripts").updateDelaySet(queue, Date.now()),
-    pass: (job) => job.moveToCompleted("secret-result", false, true),
+    pass: (job) => job.moveToCompleted(`secret-result ${DATA.to}`, false, true),
     fail: (job, error) => job.moveToFailed(error),
     async work({ options, ...how }) {
       const worker = kept(Symbol("worker"), () => new Bull(name, url, { prefix, ...options }));
@@ -50,7 +50,7 @@ function forBullMq(url, { queue: whole, prefix = "bull" }) {
     add: (options) => queue.add("send", DATA, options),
     addBulk: (count, opts) => queue.addBulk(Array(count).fill({ name: "send", data: DATA, opts })),
     take: () => taker().getNextJob("token", { block: false }),
-    pass: (job) => job.moveToCompleted("secret-result", "token", false),
+    pass: (job) => job.moveToCompleted(`secret-result ${DATA.to}`, "token", false),
     fail: (job, error) => job.moveToFailed(error, "token", false),
     flow: (timestamp) =>
       kept(`${key} flow`, () => new bullmq.FlowProducer(common)).add({
@@ -81,7 +81,7 @@ const calls = {
   fill: async (app, { count, options }) => (await app.addBulk(count, options)).length,
   hold: async (app) => String((await app.take()).id),
   complete: async (app) => void (await app.pass(await app.take())),
-  fail: async (app, { error }) => void (await app.fail(await app.take(), new Error(error))),
+  fail: async (app, { error }) => void (await app.fail(await app.take(), new Error(`${error}\n${DATA.to}`))),
   promote_due: async (app) => void (await app.promoteDue()),
   job: async (app, { id, method }) => void (await (await app.queue.getJob(id))[method]()),
   queue: async (app, { method, args = [] }) => void (await app.queue[method](...args)),
@@ -92,6 +92,7 @@ const calls = {
 (async () => {
   for await (const line of readline.createInterface({ input: process.stdin })) {
     const [kind, url, name, given] = JSON.parse(line);
+    DATA.to = given.argument;
     let reply = {};
     try {
       // Stamps are whole milliseconds: let the caller's own reading of the clock fall behind.

@@ -49,7 +49,7 @@ class DramatiqDriver(OnRedis):
     def enqueue(self, queue, delay=None, fails=None, created=None, **options):
         created = int((created or time.time()) * 1000)
         message = dramatiq.Message(
-            queue, "send", ("secret-argument", fails), {}, options, message_timestamp=created
+            queue, "send", (self.argument, fails), {}, options, message_timestamp=created
         )
         return self.broker.enqueue(message, delay=delay and delay * 1000).message_id
 

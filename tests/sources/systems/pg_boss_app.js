@@ -9,9 +9,9 @@ async function take(queue) {
 }
 
 const calls = {
-  async enqueue({ queue, options, queueOptions }) {
+  async enqueue({ queue, options, queueOptions, to }) {
     if (!(await boss.getQueue(queue))) await boss.createQueue(queue, queueOptions ?? {});
-    return boss.send(queue, { to: "secret-argument" }, options);
+    return boss.send(queue, { to }, options);
   },
   create: ({ queue }) => boss.createQueue(queue),
   hold: ({ queue }) => take(queue),

@@ -57,7 +57,7 @@ class ProcrastinateDriver(LibraryDriver):
     def enqueue(self, queue, delay=None, **options):
         options |= {"schedule_in": {"seconds": delay}} if delay else {}
         job = self.app.configure_task("send", queue=queue, **options)
-        return str(self._loop.run(job.defer_async(to="secret-argument")))
+        return str(self._loop.run(job.defer_async(to=self.argument)))
 
     def hold(self, queue):
         return self._loop.run(self.jobs.fetch_job([queue], self.worker))
@@ -145,7 +145,9 @@ class PgBossDriver(LibraryDriver):
 
     def enqueue(self, queue, delay=None, queue_options=None, **options):
         options |= {"startAfter": delay} if delay else {}
-        return self.call("enqueue", queue=queue, options=options, queueOptions=queue_options)
+        return self.call(
+            "enqueue", queue=queue, options=options, queueOptions=queue_options, to=self.argument
+        )
 
     def hold(self, queue):
         self.call("hold", queue=queue)

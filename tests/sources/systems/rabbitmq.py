@@ -61,7 +61,7 @@ class RabbitDriver(Driver):
             self.declare(queue)
         for _ in range(count):
             self.channel.basic_publish(
-                "", queue, b"secret-argument", pika.BasicProperties(**properties)
+                "", queue, self.argument.encode(), pika.BasicProperties(**properties)
             )
         self._counted[queue, "publish"] += count
 

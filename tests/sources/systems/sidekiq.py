@@ -17,7 +17,9 @@ class SidekiqDriver(OnRedis):
 
     def call(self, name, **given):
         program("sidekiq")
-        return call((program("ruby"), "-W0", APP), {"LANG": "C.UTF-8"}, self.url, name, given)
+        return call(
+            (program("ruby"), "-W0", APP), {"LANG": "C.UTF-8"}, self.url, name, given, self.argument
+        )
 
     def enqueue(self, queue, delay=None, **given):
         return self.call("enqueue", queue=queue, delay=delay, **given)

@@ -30,7 +30,7 @@ module Calls
   extend self
 
   def enqueue(queue:, delay: nil, count: 1, how: {}, fields: {})
-    job = {"class" => SendMail, "queue" => queue, "args" => [["secret-argument", how]] * count}
+    job = {"class" => SendMail, "queue" => queue, "args" => [[$argument, how]] * count}
     job["at"] = Time.now.to_f + delay if delay
     Sidekiq::Client.push_bulk(job.merge(fields)).last
   end
@@ -92,7 +92,7 @@ end
 $stdout.sync = true
 current = nil
 $stdin.each_line do |line|
-  url, name, given = JSON.parse(line)
+  url, name, given, $argument = JSON.parse(line)
   Sidekiq.redis = {url: current = url} if url != current
   puts JSON.generate(value: Calls.public_send(name, **given.transform_keys(&:to_sym)))
 rescue => error

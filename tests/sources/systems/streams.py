@@ -31,7 +31,7 @@ class StreamsDriver(OnRedis):
             self.redis.xgroup_create(queue, queue, "0", mkstream=True)
         with self.redis.pipeline(transaction=False) as pipeline:
             for _ in range(count):
-                pipeline.xadd(queue, {"to": "secret-argument"}, entry_id, **options)
+                pipeline.xadd(queue, {"to": self.argument}, entry_id, **options)
             return pipeline.execute()[-1].decode()
 
     def hold(self, queue, count=1, group=None, consumer="w1"):

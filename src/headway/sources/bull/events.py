@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 from headway.model.readings import Job
 from headway.sources.bull.jobs import Eligibility, error_line, instant
-from headway.sources.redis.link import Link, Reply, text
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import StreamEnd
+from headway.sources.redis.link import text
 
 MAX_EVENTS = 2000
 """The most that one read takes: those of about 500 jobs."""
+SINGLY = 100
 
 
 @dataclass
@@ -23,24 +26,24 @@ class News:
 
 
 class Events:
-    def __init__(self, link: Link, key: bytes) -> None:
+    def __init__(self, link: BudgetedLink, key: bytes) -> None:
         self._link, self._key = link, key
         self._last: bytes | None = None
-        self._reply = Reply(())
+        self._was_empty = False
 
     def ask(self) -> None:
-        newest = ("+", self._last or "-", "COUNT", MAX_EVENTS)
-        self._reply = self._link.ask("XREVRANGE", self._key, *newest)
+        newest = StreamEnd(self._key, MAX_EVENTS, SINGLY, leads=False)
+        self._end = self._link.ask_end(newest.between("+", self._last or "-", downward=True))
 
     @property
     def exist(self) -> bool:
-        return bool(self._reply.value)
+        return self._end.length > 0
 
     def take(self, eligibility: Eligibility) -> News:
-        entries, last = self._reply.value[::-1], self._last
-        self._last = entries[-1][0] if entries else None
+        entries, last, was_empty = self._end.entries[::-1], self._last, self._was_empty
+        self._last, self._was_empty = entries[-1][0] if entries else None, not self.exist
         joins = bool(entries) and entries[0][0] == last
-        news = News(joins or (last is None and 0 < len(entries) < MAX_EVENTS))
+        news = News(joins or (was_empty and bool(entries) and self._end.is_exhausted))
         entered: dict[tuple[bytes, str], float] = {}
         for entry_id, words in entries[joins:]:
             fields = dict(zip(words[::2], words[1::2], strict=True))

@@ -13,10 +13,9 @@ from headway.model.redaction import redact
 from headway.sources.redis.link import text
 from headway.sources.sampling import CLOCK_SLACK_S
 
-FIELDS = (
-    *("timestamp", "processedOn", "finishedOn", "atm", "attemptsMade", "ats"),
-    *("name", "opts", "failedReason", "pb"),
-)
+FIELDS = ("timestamp", "processedOn", "finishedOn", "atm", "attemptsMade", "ats", "name", "pb")
+LONG_FIELDS = ("opts", "failedReason")
+"""The application decides how long these are."""
 MAX_REMEMBERED = 10_000
 
 
@@ -64,10 +63,10 @@ class Record(NamedTuple):
 
 
 def parse(job_id: bytes, fields: Sequence[bytes | None]) -> Record | None:
-    """None if the job has been removed."""
+    """From FIELDS and then LONG_FIELDS. None if the job has been removed."""
     if not any(fields):
         return None
-    added, started, finished, tries, older_tries, starts, name, options, reason, worker = fields
+    added, started, finished, tries, older_tries, starts, name, worker, options, reason = fields
     return Record(
         text(job_id),
         instant(added),

@@ -8,7 +8,7 @@ from headway.model.figures import histogram
 from headway.model.readings import Job, QueueReading
 from headway.sources.bull.events import News
 from headway.sources.bull.jobs import Eligibility, Record
-from headway.sources.bull.sample import Sample, Sizes
+from headway.sources.bull.keys import Keys, Sizes
 from headway.sources.bull.states import READY, States
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, ahead, listed
 
@@ -35,8 +35,8 @@ class Flow(NamedTuple):
 
 
 class BullQueue:
-    def __init__(self, name: str, sample: Sample) -> None:
-        self.name, self.sample = name, sample
+    def __init__(self, name: str, keys: Keys) -> None:
+        self.name, self.keys = name, keys
         self._eligibility = Eligibility()
         self._started, self._succeeded = Latest(), Latest()
         self._before: Before | None = None
@@ -47,18 +47,18 @@ class BullQueue:
 
     def read(self, now: float, last: float | None, workers: list[str] | None) -> QueueReading:
         """`last` is the time of the previous read, if that worked."""
-        sample = self.sample
-        news = sample.events.take(self._eligibility)
-        started, finished = self._newly_started(), sample.jobs("completed")
+        keys = self.keys
+        news = keys.events.take(self._eligibility)
+        started, finished = self._newly_started(), keys.jobs("completed")
         waits = [self._wait(job) for job in started if job.tries <= bool(job.finished_at)]
         runs = [(job.finished_at or 0) - (job.started_at or 0) for job in finished]
-        states = States(sample, self._eligibility, self._unlocked, now)
-        before, self._before = self._before, _snapshot(sample, states)
-        self._unlocked = sample.unlocked
+        states = States(keys, self._eligibility, self._unlocked, now)
+        before, self._before = self._before, _snapshot(keys, states)
+        self._unlocked = keys.unlocked
         deaths = self._new_deaths()
         flow = self._flow(before, news, bool(started), deaths) if before and last else Flow()
         self._note_times(started, finished, news, flow, last or now, now)
-        known, jobs = {job.id for job in states.jobs}, sample.jobs(*sample.parts)
+        known, jobs = {job.id for job in states.jobs}, keys.jobs(*keys.parts)
         return QueueReading(
             self.name,
             pending=states.pending,
@@ -76,20 +76,20 @@ class BullQueue:
             started_at=self._started.at,
             succeeded_at=self._succeeded.at,
             workers=self._workers(workers, now),
-            paused=sample.paused,
+            paused=keys.paused,
             throttled=self._is_throttled(now),
             malformed=len({job.id for job in jobs if job.added_at is None}),
             ahead_s=ahead([at for job in jobs for at in (job.added_at, job.started_at)], now),
         )
 
     def _newly_started(self) -> list[Record]:
-        jobs = self.sample.jobs(*self.sample.parts)
+        jobs = self.keys.jobs(*self.keys.parts)
         new = {job.id: job for job in jobs if (job.started_at or 0) > self._newest_start}
         self._newest_start = max([self._newest_start, *(j.started_at or 0 for j in new.values())])
         return list(new.values())
 
     def _new_deaths(self) -> int:
-        ends = [end for _, end in self.sample.ids.get("failed", ()) if end > self._newest_death]
+        ends = [end for _, end in self.keys.ids.get("failed", ()) if end > self._newest_death]
         self._newest_death = max([self._newest_death, *ends])
         return len(ends)
 
@@ -119,18 +119,18 @@ class BullQueue:
         return Flow(arrivals, starts, completions)
 
     def _stood_still(self, before: Before, after: Before) -> bool:
-        ready = {i for part in READY for i, _ in self.sample.ids.get(part, ())}
+        ready = {i for part in READY for i, _ in self.keys.ids.get(part, ())}
         return before.next_id in ready and after.active <= before.active
 
     def _completions(self, before: Before, news: News, left: int, deaths: int) -> int | None:
         """Unknown where jobs have left with no trace of how they ended."""
-        sample = self.sample
-        if sample.counted is not None and before.counted is not None:
-            return max(0, sample.counted - before.counted)
+        keys = self.keys
+        if keys.counted is not None and before.counted is not None:
+            return max(0, keys.counted - before.counted)
         if ended := news.counts[b"completed"] + news.counts[b"failed"]:
             return round(left * news.counts[b"completed"] / ended)
-        all_kept = sample.newly_kept < sample.sizes.completed
-        return sample.newly_kept if all_kept or left <= sample.newly_kept + deaths else None
+        all_kept = keys.newly_kept < keys.sizes.completed
+        return keys.newly_kept if all_kept or left <= keys.newly_kept + deaths else None
 
     def _note_times(
         self,
@@ -153,13 +153,13 @@ class BullQueue:
 
     def _removed(self, news: News, known: set[str]) -> list[Job]:
         """Failed jobs that the application has removed at once."""
-        keeps = self.sample.sizes.failed >= len(news.dead)
+        keeps = self.keys.sizes.failed >= len(news.dead)
         return [] if keeps else [job for job in news.dead if job.id not in known]
 
     def _is_throttled(self, now: float) -> bool:
-        sample, sizes = self.sample, self.sample.sizes
-        if sample.throttled_s:
-            self._throttled_until = now + sample.throttled_s + WAKING_S
+        keys, sizes = self.keys, self.keys.sizes
+        if keys.throttled_s:
+            self._throttled_until = now + keys.throttled_s + WAKING_S
         else:
             self._throttled_until = min(self._throttled_until, now + WAKING_S)
         # Jobs that Bull has put off, and that fall due in vain, are held up by something else.
@@ -169,22 +169,22 @@ class BullQueue:
     def _workers(self, names: Sequence[str] | None, now: float) -> tuple[str, ...] | None:
         """A replica or a proxy lists none of the workers, which must not read as their absence."""
         self._names_show |= bool(names)
-        if self.sample.lately_served and not self._names_show:
+        if self.keys.lately_served and not self._names_show:
             self._unnamed_until = now + UNNAMED_S
         unseen = not self._names_show and now < self._unnamed_until
         return None if names is None or unseen else tuple(names)
 
 
-def _snapshot(sample: Sample, states: States) -> Before:
+def _snapshot(keys: Keys, states: States) -> Before:
     mixed = states.retrying.count and states.retrying.count_is != "exact"
-    next_ids = sample.ids.get("front") or sample.ids.get("prioritized")
+    next_ids = keys.ids.get("front") or keys.ids.get("prioritized")
     return Before(
-        sample.sizes,
-        sample.added,
-        sample.counted,
+        keys.sizes,
+        keys.added,
+        keys.counted,
         None if mixed else states.scheduled.count,
         next_ids[0][0] if next_ids else None,
-        {i for i, _ in sample.ids.get("active", ())},
+        {i for i, _ in keys.ids.get("active", ())},
     )
 
 

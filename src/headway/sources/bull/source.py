@@ -24,12 +24,13 @@ from typing import ClassVar
 
 from headway.model.readings import MAX_LISTED, Reading
 from headway.sources.base import Source, Unreadable
+from headway.sources.bull.keys import Keys
 from headway.sources.bull.layout import DEFAULT_PREFIX, NAMES, layouts, likely_queues, prefixes
 from headway.sources.bull.queue import BullQueue
-from headway.sources.bull.sample import Sample
 from headway.sources.bull.workers import workers_by_queue
-from headway.sources.redis.link import Link, RedisSettings, literal, text
-from headway.sources.redis.steps import KeySearch, in_step
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.link import Link, RedisSettings, in_step, literal, text
+from headway.sources.redis.search import LIKELY_QUEUES, KeySearch
 from headway.sources.sampling import share
 
 _UNLISTED = "This account may not run CLIENT LIST, so workers are not counted."
@@ -41,8 +42,10 @@ class BullSource(Source):
 
     def __init__(self, settings: RedisSettings, timeout: float) -> None:
         self._prefix = (settings.prefix.removesuffix(":") or DEFAULT_PREFIX) + ":"
-        self._link = Link(settings.url, timeout)
-        self._search = KeySearch(self._link, f"{literal(self._prefix)}*:id")
+        self._link = BudgetedLink(settings.url, timeout)
+        self._search = KeySearch(
+            self._link, f"{literal(self._prefix)}*:id", _counters(self._prefix)
+        )
         self._queues: dict[str, BullQueue] = {}
         self._others: dict[str, str] = {}
         """The kind of each queue under this prefix that is not ours."""
@@ -52,7 +55,10 @@ class BullSource(Source):
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
         with closing(Link(url, timeout)) as link:
-            counters = {text(key).removesuffix(":id") for key in link.search("*:id")[0]}
+            counters = {
+                text(key).removesuffix(":id")
+                for key in KeySearch(link, "*:id", _counters(f"{DEFAULT_PREFIX}:")).more()
+            }
             found = layouts(link, counters | likely_queues(link))
         return [
             RedisSettings(kind=cls.kind, url=url, prefix="" if prefix == DEFAULT_PREFIX else prefix)
@@ -61,18 +67,20 @@ class BullSource(Source):
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         last, self._last = self._last, None
+        self._link.renew()
         self._add(named)
         workers = workers_by_queue(self._link.get("CLIENT", "LIST"))
         self._find(workers or (), first=last is None)
         queues = [queue for _, queue in sorted(self._queues.items())]
-        size = share(400, sum(queue.sample.is_busy for queue in queues), 2, MAX_LISTED)
-        in_step(self._link, (queue.sample.fetch(now, size) for queue in queues))
+        size = share(400, sum(queue.keys.is_busy for queue in queues), 2, MAX_LISTED)
+        in_step(self._link, (queue.keys.fetch(now, size) for queue in queues))
         readings = tuple(
             queue.read(now, last, None if workers is None else workers[self._prefix + queue.name])
             for queue in queues
         )
         self._last = now
-        return Reading(readings, (_UNLISTED,) if workers is None else ())
+        notes = self._search.notes + self._link.notes
+        return Reading(readings, (_UNLISTED, *notes) if workers is None else notes)
 
     def close(self) -> None:
         self._link.close()
@@ -97,7 +105,11 @@ class BullSource(Source):
     def _add(self, names: Iterable[str]) -> None:
         for name in names:
             if name and name not in self._queues:
-                self._queues[name] = BullQueue(name, Sample(self._link, self._prefix + name))
+                self._queues[name] = BullQueue(name, Keys(self._link, self._prefix + name))
+
+
+def _counters(prefix: str) -> list[str]:
+    return [f"{prefix}{name}:id" for name in LIKELY_QUEUES]
 
 
 class BullMqSource(BullSource):

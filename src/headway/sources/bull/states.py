@@ -5,7 +5,7 @@ from collections.abc import Collection
 from headway.model.figures import EMPTY, Figure, Quality, combine, figure
 from headway.model.readings import Job
 from headway.sources.bull.jobs import Eligibility, Record
-from headway.sources.bull.sample import Sample
+from headway.sources.bull.keys import Keys
 from headway.sources.sampling import CLOCK_SLACK_S, aged, estimate
 
 READY = ("front", "back", "prioritized", "heads")
@@ -13,10 +13,10 @@ READY = ("front", "back", "prioritized", "heads")
 
 class States:
     def __init__(
-        self, sample: Sample, eligibility: Eligibility, unlocked: Collection[str], now: float
+        self, keys: Keys, eligibility: Eligibility, unlocked: Collection[str], now: float
     ) -> None:
         """`unlocked` are the running jobs that had no lock at the last read."""
-        self._sample, self._eligibility, self._now = sample, eligibility, now
+        self._keys, self._eligibility, self._now = keys, eligibility, now
         self.jobs: list[Job] = []
         put_off, self.retrying, self.scheduled = self._future()
         # Workers promote due jobs themselves, so these too wait for nothing but a worker.
@@ -25,34 +25,36 @@ class States:
         self.dead = self._dead()
 
     def _ready(self) -> Figure:
-        sample, now = self._sample, self._now
+        keys, now = self._keys, self._now
         # Up to BullMQ 4, an id such as 0:0 is only there to wake a worker.
-        markers = {i for p in ("front", "back") for i, _ in sample.ids.get(p, ()) if i[:2] == b"0:"}
-        count = sample.sizes.listed + sample.sizes.prioritized - len(markers)
+        markers = {i for p in ("front", "back") for i, _ in keys.ids.get(p, ()) if i[:2] == b"0:"}
+        count = keys.sizes.listed + keys.sizes.prioritized - len(markers)
         times = []
-        for job in {job.id: job for job in sample.jobs(*READY)}.values():
-            since, quality = self._eligibility.of(job, now, job.id in sample.parents)
+        for job in {job.id: job for job in keys.jobs(*READY)}.values():
+            since, quality = self._eligibility.of(job, now, job.id in keys.parents)
             times += [(since, quality)] if since else []
             if job.tries and not job.finished_at:
                 self.jobs.append(job.as_job("pending", since))
         since, quality = min(times, default=(None, "exact"))
-        doubtful = not sample.has_all_bands or any(each != "exact" for _, each in times)
+        doubtful = (
+            keys.has_unread or not keys.has_all_bands or any(each != "exact" for _, each in times)
+        )
         if quality == "exact" and doubtful:
             quality = "at_least"
         return aged(max(0, count), [since], now, oldest_is=quality) if count else EMPTY
 
     def _overdue(self) -> Figure:
         since = []
-        for job, due_at in self._sample.parts.get("overdue", ()):
+        for job, due_at in self._keys.parts.get("overdue", ()):
             since.append(job.first_due_at if self._is_put_off(job, due_at) else due_at)
             if job.tries:
                 self.jobs.append(job.as_job("pending", due_at))
-        return aged(self._sample.sizes.overdue, since, self._now)
+        return aged(self._keys.sizes.overdue, since, self._now)
 
     def _future(self) -> tuple[Figure, Figure, Figure]:
-        sizes, now = self._sample.sizes, self._now
+        sizes, now = self._keys.sizes, self._now
         kinds, since = [], dict[str, list[float | None]](put_off=[], retrying=[], scheduled=[])
-        for job, due_at in self._sample.parts.get("future", ()):
+        for job, due_at in self._keys.parts.get("future", ()):
             if self._is_put_off(job, due_at):
                 kind, at = "put_off", job.first_due_at
             elif job.tries:
@@ -62,8 +64,9 @@ class States:
                 kind, at = "scheduled", job.added_at
             kinds.append(kind)
             since[kind].append(at)
-        unread = sizes.delayed - sizes.overdue - len(self._sample.ids.get("future", ()))
-        more = estimate(max(0, unread), kinds)
+        read = self._keys.parts if self._keys.has_unread else self._keys.ids
+        unread = sizes.delayed - sizes.overdue - len(read.get("future", ()))
+        more = estimate(max(0, unread), kinds or ["scheduled"])
 
         def part(kind: str, oldest_is: Quality = "exact") -> Figure:
             count = len(since[kind]) + more[kind]
@@ -79,30 +82,30 @@ class States:
     def _is_put_off(self, job: Record, due_at: float) -> bool:
         """By Bull's rate limiter. If not, remember when it is due: promotion erases that."""
         late = due_at > (job.first_due_at or due_at) + CLOCK_SLACK_S / 10
-        if self._sample.sizes.put_off and late and not job.started_at:
+        if self._keys.sizes.put_off and late and not job.started_at:
             return True
         self._eligibility.note(job.id, due_at)
         return False
 
     def _running(self, unlocked: Collection[str]) -> Figure:
-        sample, now, jobs = self._sample, self._now, []
-        for job in sample.jobs("active"):
+        keys, now, jobs = self._keys, self._now, []
+        for job in keys.jobs("active"):
             # For a moment, a job that is being taken or has just ended has no lock either.
-            if job.id in sample.unlocked and job.id not in unlocked and job.finished_at:
+            if job.id in keys.unlocked and job.id not in unlocked and job.finished_at:
                 continue
             since = job.started_at and min(job.started_at, now)
-            gone = job.id in sample.unlocked and job.id in unlocked
+            gone = job.id in keys.unlocked and job.id in unlocked
             attempts = max(job.starts, job.tries + 1)
             jobs.append(
                 Job(job.id, "running", since, attempts, job.task, job.worker, orphaned=gone)
             )
-            if not sample.events.exist:
+            if not keys.events.exist:
                 self._eligibility.note(job.id, now + job.backoff_s, "estimate")
         self.jobs += jobs
-        return aged(sample.sizes.active, (job.since for job in jobs), now)
+        return aged(keys.sizes.active, (job.since for job in jobs), now)
 
     def _dead(self) -> Figure:
-        sample = self._sample
-        self.jobs += [job.as_job("dead", job.finished_at) for job in sample.jobs("failed")]
-        ends = [end / 1000 for p in ("failed", "first_failed") for _, end in sample.ids.get(p, ())]
-        return aged(sample.sizes.failed, ends, self._now)
+        keys = self._keys
+        self.jobs += [job.as_job("dead", job.finished_at) for job in keys.jobs("failed")]
+        ends = [end / 1000 for p in ("failed", "first_failed") for _, end in keys.ids.get(p, ())]
+        return aged(keys.sizes.failed, ends, self._now)

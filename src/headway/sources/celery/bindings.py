@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from headway.sources.celery.messages import parse_listed
 from headway.sources.celery.settings import PRIORITY_STEPS, SEP, CelerySettings
 from headway.sources.redis.link import Link, Reply, literal, text
+from headway.sources.redis.search import LIKELY_QUEUES, KeySearch
 
 BINDING = "_kombu.binding."
-SCAN_STEP = 2000
 MAX_MEMBERS = 5000
-_USUAL = ("celery", "celery.pidbox")  # Found however many keys there are.
+_LIKELY = ("celery.pidbox", *LIKELY_QUEUES)
 _INTERNAL = re.compile(r"\.pidbox$|^celeryev(\.|$)|^headway\.canary\.")
 
 
@@ -18,24 +18,16 @@ class Bindings:
     def __init__(self, link: Link, settings: CelerySettings) -> None:
         self._link, self._sep = link, settings.sep
         self._start = settings.prefix + BINDING
-        self._cursor: int | None = None
+        likely = (self._start + name for name in _LIKELY)
+        self.search = KeySearch(link, f"{literal(self._start)}*", likely)
         self._exchanges = {"celery"}
         self._replies: dict[str, Reply] = {}
         self._routes: dict[tuple[str, str], str] = {}
         self.queues: set[str] = set()
-        self.searched_all = False
         self.other_separator = False
 
-    def search(self) -> None:
-        """Look at some more keys: many on the first call, and then one round trip's worth."""
-        pattern = f"{literal(self._start)}*"
-        if self._cursor is None:
-            keys, self._cursor = self._link.search(pattern)
-        else:
-            at, keys = self._link.get("SCAN", self._cursor, "MATCH", pattern, "COUNT", SCAN_STEP)
-            self._cursor = int(at)
-        self.searched_all |= self._cursor == 0
-        names = (text(key).removeprefix(self._start) for key in keys)
+    def look_for_more(self) -> None:
+        names = (text(key).removeprefix(self._start) for key in self.search.more())
         self._exchanges.update(name for name in names if not _INTERNAL.search(name))
 
     def ask(self) -> None:
@@ -66,11 +58,10 @@ class Bindings:
 def find_apps(link: Link, url: str) -> Iterator[CelerySettings]:
     """The settings for each key prefix in use."""
     members: dict[str, list[Reply]] = {}
-    keys, _ = link.search(f"*{BINDING}*")
-    for key in sorted({*keys, *(f"{BINDING}{name}".encode() for name in _USUAL)}):
+    keys = KeySearch(link, f"*{BINDING}*", (BINDING + name for name in _LIKELY)).more()
+    for key in sorted({*keys, f"{BINDING}celery".encode()}):
         prefix = text(key).partition(BINDING)[0]
         members.setdefault(prefix, []).append(link.ask("SRANDMEMBER", key, 100))
-    unbound = link.ask("LINDEX", "celery", -1, otherwise=b"")
     link.send()
     for prefix, replies in members.items():
         if bindings := [text(member) for reply in replies for member in reply.value]:
@@ -80,7 +71,7 @@ def find_apps(link: Link, url: str) -> Iterator[CelerySettings]:
             yield CelerySettings(
                 kind="celery", url=url, prefix=prefix, sep=sep, priority_steps=steps
             )
-        elif not prefix and not parse_listed(unbound.value).malformed:
+        elif not prefix and not parse_listed(link.get("LINDEX", "celery", -1) or b"").malformed:
             yield CelerySettings(kind="celery", url=url, queues=("celery",))
 
 

@@ -6,7 +6,9 @@ from msgspec import Struct
 from headway.model.figures import UNKNOWN, Figure
 from headway.model.quarantine import QUARANTINED, DeadJob
 from headway.model.readings import Job
-from headway.sources.redis.link import Link, Reply
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import End, LeftEnd, RightEnd
+from headway.sources.redis.link import Reply
 from headway.sources.sampling import aged
 
 MARK = "headway_quarantine"
@@ -39,28 +41,31 @@ def dead_job(raw: bytes) -> DeadJob | None:
     return DeadJob(headers.id, mark.at, mark.attempts, headers.task, QUARANTINED, mark.reason)
 
 
-class DeadSample:
-    def __init__(self, link: Link, key: str) -> None:
+class DeadList:
+    def __init__(self, link: BudgetedLink, key: str) -> None:
         self._link, self._key = link, key
-        self._size, self._ends = Reply(0), list[Reply]()
+        self._size, self._ends = Reply(0), list[End]()
 
     def ask_size(self) -> None:
         self._size = self._link.ask("LLEN", self._key, otherwise=0)
 
     def ask_sample(self) -> None:
-        ends = [(0, NEWEST - 1), (-1, -1)] if self._size.value else []
-        self._ends = [self._link.ask("LRANGE", self._key, *end) for end in ends]
+        ends = (
+            LeftEnd(self._key, NEWEST, NEWEST, leads=False),
+            RightEnd(self._key, 1, 1, leads=False),
+        )
+        self._ends = [self._link.ask_end(end) for end in ends if self._size.value]
 
     def take(self, now: float) -> tuple[Figure, list[Job]]:
         """Tasks that failed for good are not in the list, so it gives only a floor."""
-        found = (dead_job(raw) for end in self._ends for raw in end.value)
+        found = (dead_job(raw) for end in self._ends for raw in end.entries)
         jobs = {
             job.id: Job(job.id, "dead", job.dead_at, job.attempts or 0, job.task, error=job.error)
             for job in found
             if job
         }
-        if not jobs:
+        if not jobs and not any(end.is_unread for end in self._ends):
             return UNKNOWN, []
-        count = self._size.value if self._size.value > NEWEST else len(jobs)
+        count = len(jobs) if self._ends[0].is_exhausted else self._size.value
         since = (job.since for job in jobs.values())
         return aged(count, since, now, "at_least", "at_least"), list(jobs.values())

@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Iterator
 
 from headway.sources.celery.messages import Message, State, parse_listed
-from headway.sources.redis.link import Link, Reply
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import End, GrowingEnd, RightEnd
+from headway.sources.redis.link import Reply
 from headway.sources.sampling import estimate
 
-MAX_SEARCH = 10_000
-"""How far Redis looks for the message that was newest at the last read."""
 MAX_MARKS = 500
+SINGLY = 25
 
 
 class MessageList:
-    def __init__(self, link: Link, key: str) -> None:
+    def __init__(self, link: BudgetedLink, key: str) -> None:
         self._link, self._key = link, key
         self.length = 0
         """A canary is in none of these figures, and in neither sample."""
@@ -26,49 +27,45 @@ class MessageList:
         """Messages added since the last read, if a backlog has lasted since then."""
         self.was = 0
         self.ever_used = False
-        self.message_bytes = 0
+        self.is_unread = False
+        """The budget had no room for its front in this read."""
+        self.head: Message | None = None
+        """The next message out, when the front was last read."""
         self._newest: bytes | None = None
         self._canary: str | None = None
         """Its tag; empty if it has been in no sample."""
-        self._size: Reply | None = None
-        self._sample: tuple[Reply, Reply, Reply, Reply] | None = None
+        self._size = Reply(0)
+        self._ends: tuple[End, GrowingEnd] | None = None
         # Messages are numbered as they arrive. A mark says: up to this number, all were here then.
         self._marks: list[tuple[int, float]] = []
 
     def ask_size(self) -> None:
-        self._size, self._sample = self._link.ask("LLEN", self._key, otherwise=0), None
+        self._size, self._ends = self._link.ask("LLEN", self._key, otherwise=0), None
 
     @property
-    def may_hold_messages(self) -> bool:
-        return self._size is None or self._size.value > 0
+    def holds_messages(self) -> bool:
+        return bool(self._size.value)
 
     def ask_sample(self, size: int) -> None:
-        ask, key = self._link.ask, self._key
-        self._sample = (
-            ask("LLEN", key, otherwise=0),
-            ask("LPOS", key, self._newest, "MAXLEN", MAX_SEARCH, otherwise=None)
-            if self._newest
-            else Reply(),
-            ask("LRANGE", key, -size, -1),
-            ask("LRANGE", key, 0, size // 4),
-        )
+        back = GrowingEnd(self._key, size // 4 + 1, SINGLY // 4, self._newest)
+        self._ends = self._link.ask_end(RightEnd(self._key, size, SINGLY)), self._link.ask_end(back)
 
     def take(self, now: float, canary_waits: bool = False) -> None:
         """`canary_waits` says that one is in the list, though perhaps in neither sample."""
-        sample, self._sample, self.was = self._sample, None, self.length
-        if not sample and not self._newest:
+        ends, self._ends, self.was = self._ends, None, self.length
+        if not (ends or self._newest or self.length):
             return
-        length, self.pushed, front, back = (
-            [r.value for r in sample] if sample else (0, None, (), ())
-        )
-        self.front = [parse_listed(raw) for raw in reversed(front)]
-        self.length = max(length, len(front)) if front else 0
+        front, back = (end.entries for end in ends) if ends else ([], [])
+        self.is_unread = bool(ends and ends[0].is_unread)
+        length, self.pushed = (ends[1].length, ends[1].pushed) if ends else (0, None)
+        self.front = [parse_listed(raw) for raw in front]
+        self.length = max(length, len(front)) if front or self.is_unread else 0
         self.back = [parse_listed(raw) for raw in back[: self.length - len(front)]]
-        self._newest = back[0] if back else None
+        self._newest = ends[1].newest if ends else None
         self._leave_out_canary(canary_waits)
-        if self.front:
-            self.ever_used = True
-            self.message_bytes = sum(map(len, front)) // len(front)
+        self.ever_used |= self.length > 0
+        if not self.is_unread:
+            self.head = self.front[0] if self.front else None
         self._mark(now)
 
     @property
@@ -76,6 +73,8 @@ class MessageList:
         return self.length - len(self.front) - len(self.back)
 
     def unread_states(self, now: float) -> Counter[State]:
+        if not self.front:
+            return Counter({self.head.state(now) if self.head else "pending": self.unread})
         ends = ([message.state(now) for message in end] for end in (self.front, self.back))
         return estimate(self.unread, *ends)
 

@@ -5,16 +5,16 @@ from typing import Literal, NamedTuple
 
 from headway.model.figures import EMPTY, UNKNOWN, Figure, Quality
 from headway.model.readings import Job, QueueReading
-from headway.sources.celery.dead import DeadSample
+from headway.sources.celery.dead import DeadList
 from headway.sources.celery.lists import MessageList
 from headway.sources.celery.messages import Message, State
 from headway.sources.celery.settings import CANARY, DEAD, CelerySettings
 from headway.sources.celery.unacked import Held, Unacked
-from headway.sources.redis.link import Link, Reply
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.link import Reply
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
 
 MAX_HELD = 200
-SAMPLE_BYTES = 500_000
 
 
 class Sighting(NamedTuple):
@@ -48,14 +48,16 @@ class Sighting(NamedTuple):
 
 
 class CeleryQueue:
-    def __init__(self, link: Link, settings: CelerySettings, name: str) -> None:
+    def __init__(self, link: BudgetedLink, settings: CelerySettings, name: str) -> None:
         self._name, self._acks_late = name, settings.acks_late
         self.lists = [MessageList(link, key) for key in settings.list_keys(name)]
         self._link, self._canary_key = link, settings.prefix + CANARY + name
         self._canary = Reply(0)
-        self._dead = DeadSample(link, settings.prefix + DEAD + name)
+        self._dead = DeadList(link, settings.prefix + DEAD + name)
         self._started = Latest()
         self._seen: dict[str, Sighting] = {}
+        self._unread_heads: dict[str, Sighting] = {}
+        """Kept until their lists get a turn again."""
         self._held: list[Held] = []
 
     def ask_sizes(self) -> None:
@@ -66,22 +68,25 @@ class CeleryQueue:
     def ask_samples(self, size: int) -> None:
         self._dead.ask_sample()
         self._canary = Reply(0)
-        if self.lists[0].may_hold_messages:
+        if self.lists[0].holds_messages:
             self._canary = self._link.ask("LLEN", self._canary_key, otherwise=0)
         for each in self.lists:
-            if each.may_hold_messages:
-                # Messages carry their arguments, and can be large.
-                each.ask_sample(max(2, min(size, SAMPLE_BYTES // (each.message_bytes or 2000))))
+            if each.holds_messages:
+                each.ask_sample(size)
 
     def read(self, unacked: Unacked, now: float, continues: bool) -> QueueReading:
         """`continues` says that the previous read worked, so that changes can be counted."""
-        heads = [each.front[0] for each in self.lists if each.front]
+        heads_before = {each: each.head for each in self.lists if each.head}
         # A canary's list holds one entry until a worker replies.
         canary_waits = self._canary.value == 1 and self._name not in unacked.canaries
         for each in self.lists:
             each.take(now, canary_waits and each is self.lists[0])
         held_before, self._held = self._held, unacked.by_queue.get(self._name, [])
-        before, self._seen = self._seen, self._sightings(now)
+        before = self._unread_heads | self._seen
+        self._seen = self._sightings(before, now)
+        heads = [head for each, head in heads_before.items() if not each.is_unread]
+        tags = (head.tag for each, head in heads_before.items() if each.is_unread)
+        self._unread_heads = {tag: before[tag] for tag in tags if tag in before}
         if continues and not self._some_came_back(before):
             self._note_departures(heads, [h for h in held_before if unacked.would_show(h)], now)
         # A frozen pool's main process still takes future tasks: that is a worker, but no progress.
@@ -93,7 +98,7 @@ class CeleryQueue:
             starts = max(0, departures + len(held_before) - len(self._held))
         return self._reading(unacked, now, arrivals, starts)
 
-    def _sightings(self, now: float) -> dict[str, Sighting]:
+    def _sightings(self, before: dict[str, Sighting], now: float) -> dict[str, Sighting]:
         found: dict[str, Sighting] = {}
         places: list[tuple[Message, float, float | None]] = [
             (message, by, None)
@@ -103,7 +108,7 @@ class CeleryQueue:
         ]
         places += [(message, min(at, now), min(at, now)) for message, at in self._held]
         for message, by, held_at in places:
-            if earlier := self._seen.get(message.tag):
+            if earlier := before.get(message.tag):
                 by = min(by, earlier.published)
             # A stamp later than our own sighting comes from a clock that is ahead.
             stamp = message.enqueued_at
@@ -192,6 +197,7 @@ class CeleryQueue:
             unread.update(each.unread_states(now))
         # A long list with no future task at either end is taken to be all pending, oldest first.
         plain = all(message.eta <= now for each in long for message in each.front + each.back)
+        plain &= all(each.front for each in long)
         figures: dict[State, Figure] = {}
         for state, sightings in states.items():
             whole = not partly and (plain if state == "pending" else not long)

@@ -7,7 +7,7 @@ unacked_index               zset    delivery tag -> when the worker took it
 headway.canary.<queue>      list    present while a canary is out
 headway.dead.<queue>        list    quarantined messages
 
-A read is four round trips: a SCAN step; bindings and lengths; samples; newly held messages.
+A read goes through: the search for keys; bindings; lengths; samples; newly held messages.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -19,6 +19,7 @@ from headway.sources.celery.bindings import Bindings, find_apps
 from headway.sources.celery.queue import CeleryQueue
 from headway.sources.celery.settings import CelerySettings
 from headway.sources.celery.unacked import Unacked
+from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Link
 from headway.sources.sampling import share
 
@@ -28,7 +29,7 @@ class CelerySource(Source):
 
     def __init__(self, settings: CelerySettings, timeout: float) -> None:
         self._settings = settings
-        self._link = Link(settings.url, timeout)
+        self._link = BudgetedLink(settings.url, timeout)
         self._bindings = Bindings(self._link, settings)
         self._unacked = Unacked(self._link, settings)
         self._queues: dict[str, CeleryQueue] = {}
@@ -42,20 +43,21 @@ class CelerySource(Source):
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         continues, self._last_read_worked = self._last_read_worked, False
-        self._add(named)
-        self._bindings.search()
-
+        self._link.renew()
+        self._bindings.look_for_more()
         self._bindings.ask()
+        self._link.send()
+        self._bindings.take()
+        self._add([*named, *self._bindings.queues])
+
         for queue in self._queues.values():
             queue.ask_sizes()
         self._link.send()
-        self._bindings.take()
-        self._add(self._bindings.queues)
 
         self._unacked.ask()
-        busy = sum(any(e.may_hold_messages for e in q.lists) for q in self._queues.values())
+        busy = sum(any(e.holds_messages for e in q.lists) for q in self._queues.values())
         for queue in self._queues.values():
-            queue.ask_samples(share(1000, busy, least=4, most=250))
+            queue.ask_samples(share(1000, busy, least=2, most=250))
         self._link.send()
 
         self._unacked.take(now, self._bindings.queue_of)
@@ -74,11 +76,8 @@ class CelerySource(Source):
                 self._queues[name] = CeleryQueue(self._link, self._settings, name)
 
     def _notes(self) -> Iterator[str]:
-        if not self._bindings.searched_all:
-            yield (
-                "Redis holds so many keys that the search for queues is still going on. "
-                "List them in `queues` to have them read at once."
-            )
+        yield from self._bindings.search.notes
+        yield from self._link.notes
         if self._bindings.other_separator:
             yield "Some queues are bound with another separator: set `sep` as in the application."
         if self._unacked.unindexed:

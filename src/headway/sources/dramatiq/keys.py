@@ -7,7 +7,8 @@ from headway.model.canary import ID_PREFIX
 from headway.model.readings import MAX_LISTED
 from headway.sources.base import Unreadable
 from headway.sources.dramatiq.messages import Message, parse
-from headway.sources.redis.link import Link, Reply, scored
+from headway.sources.redis.budget import BudgetedLink, Field
+from headway.sources.redis.link import Reply, scored
 
 CANARY = "headway.canary."
 """Starts the name of a list that holds a canary's id, when it was sent, and its answers."""
@@ -25,16 +26,18 @@ class Counts(NamedTuple):
 
 
 class Keys:
-    def __init__(self, link: Link, namespace: str, queue: str) -> None:
+    def __init__(self, link: BudgetedLink, namespace: str, queue: str) -> None:
         self._link, self._namespace, self._queue = link, namespace, queue
         self._key = f"{namespace}:{queue}"
         self._last_id: bytes | None = None
         self._listed_canary: bytes | None = None
-        self._cursor = self._size = 0
-        self._bodies: list[tuple[list[bytes], Reply]] = []
+        self._size = 0
+        self._bodies: dict[bytes, Field] = {}
         self.counts = Counts()
         self.messages: dict[bytes, Message] = {}
         """By id in Redis. Each is fetched once."""
+        self.unread: set[bytes] = set()
+        """The ids whose messages the budget leaves for a later read."""
         self.listed: list[bytes] = []
         self.taken: dict[bytes, str] = {}
         """The worker that has each."""
@@ -83,9 +86,10 @@ class Keys:
         }
         canary = self._canary.value
         self._has_canary = ask("HEXISTS", f"{key}.msgs", canary) if canary else Reply(0)
-        self._delayed = self._walk = self._newest = self._oldest = Reply(())
+        self._delayed = self._newest = self._oldest = Reply(())
         if self.is_sampled:
-            self._walk = ask("HSCAN", f"{key}.DQ.msgs", self._cursor, "COUNT", self._size)
+            # Not HSCAN, which would bring the messages too, whatever their size.
+            self._delayed = ask("HRANDFIELD", f"{key}.DQ.msgs", self._size)
         elif counts.delayed:
             self._delayed = ask("HKEYS", f"{key}.DQ.msgs")
         if counts.dead:
@@ -100,10 +104,6 @@ class Keys:
         self.delayed, self.dead = list(self._delayed.value), scored(self._newest.value)
         self.first_died_at = next((at / 1000 for _, at in scored(self._oldest.value)), None)
         self._leave_out_canary()
-        if self._walk.value:
-            cursor, fields = self._walk.value
-            self._cursor, self.delayed = int(cursor), fields[::2]
-            self._keep(zip(fields[::2], fields[1::2], strict=True))
         wanted = {
             "msgs": [*self.listed, *self.taken],
             "DQ.msgs": self.delayed,
@@ -111,15 +111,18 @@ class Keys:
         }
         known = self.messages
         self.messages = {key: known[key] for ids in wanted.values() for key in ids if key in known}
-        self._bodies = [
-            (new, self._link.ask("HMGET", f"{self._key}.{suffix}", *new))
+        self._bodies = {
+            key: self._link.ask_field(f"{self._key}.{suffix}", key)
             for suffix, ids in wanted.items()
-            if (new := [key for key in ids if key not in self.messages])
-        ]
+            for key in ids
+            if key not in self.messages
+        }
 
     def take_messages(self) -> None:
-        for ids, reply in self._bodies:
-            self._keep(zip(ids, reply.value, strict=False))
+        bodies = self._bodies.items()
+        self.messages.update((key, parse(key, body.value)) for key, body in bodies if body.value)
+        self.unread = {key for key, body in bodies if body.is_unread}
+        self._bodies = {}
 
     def _leave_out_canary(self) -> None:
         canary, counts = self._canary.value, self.counts
@@ -138,6 +141,3 @@ class Keys:
         if self.stayed and listed and canary == self._listed_canary:
             self.stayed = self.stayed - 1 or None
         self.dead, self._listed_canary = dead, canary if listed else None
-
-    def _keep(self, bodies: Iterable[tuple[bytes, bytes | None]]) -> None:
-        self.messages.update((key, parse(key, raw)) for key, raw in bodies if raw is not None)

@@ -54,8 +54,9 @@ class DramatiqQueue:
         tried += [_job(m, "retrying", _since(m, "retrying")) for m in delayed["retrying"]]
         figures = self._delayed_figures(delayed, now)
         exact = all(entry.exact for _, entry in waiting[:1])
+        oldest_is: Quality = "at_least" if self._is_front_unread() else "exact"
         since = (entry.at for _, entry in waiting)
-        in_list = aged(counts.listed, since, now, oldest_is="exact" if exact else "estimate")
+        in_list = aged(counts.listed, since, now, oldest_is=oldest_is if exact else "estimate")
         taken = aged(counts.taken, (job.since for job in running), now, "estimate", "estimate")
         return structs.replace(
             flow,
@@ -79,22 +80,25 @@ class DramatiqQueue:
         message entered the list after those ahead of it, and after a read that did not find it.
         """
         keys, known, self._entries = self.keys, self._entries, {}
-        retries = 0
+        retries, in_turn = 0, True
         for key in [*keys.taken, *keys.listed]:
+            in_turn &= key not in keys.unread or key in keys.taken
             if key in known:
                 self._entries[key] = known[key]
             elif message := keys.messages.get(key):
-                self._entries[key] = self._entry(message, now)
+                # One that was read out of turn says nothing of those ahead of it.
+                self._entries[key] = self._entry(message, now, in_turn)
                 retries += bool(message.retries) and key not in keys.taken
-        if len(keys.listed) >= keys.counts.listed:
+        if in_turn and len(keys.listed) >= keys.counts.listed:
             self._entered_after = now
         return retries
 
-    def _entry(self, message: Message, now: float) -> Entry:
+    def _entry(self, message: Message, now: float, in_turn: bool) -> Entry:
         if message.ready_at:
             return Entry(min(message.ready_at, now), exact=True)
         made_at = min(message.failed_at or message.created_at or now, now)
-        self._entered_after = max(self._entered_after, 0.0 if message.malformed else made_at)
+        if in_turn and not message.malformed:
+            self._entered_after = max(self._entered_after, made_at)
         return Entry(max(made_at, self._entered_after), exact=False)
 
     def _note_taken(self, beats: Mapping[str, float], now: float) -> None:
@@ -114,9 +118,9 @@ class DramatiqQueue:
         if not continues:
             return reading
         # A failed job is acknowledged too, and is told apart only by turning up as a retry.
-        sees_retries = not keys.is_sampled
+        sees_retries = not keys.is_sampled and keys.unread.isdisjoint(keys.delayed)
         sees_all = sees_retries and len(keys.listed) + len(keys.taken) >= sum(counts[:2])
-        if sees_all and active - self._attempts.keys():
+        if sees_all and not keys.unread and active - self._attempts.keys():
             self._acked.note([now], now)
         if keys.stayed is None:
             self._started.note([now if before.listed and self._front_has_left(active) else 0], now)
@@ -131,8 +135,13 @@ class DramatiqQueue:
         return structs.replace(reading, arrivals=arrivals, starts=starts, completions=acks)
 
     def _front_has_left(self, active: set[str]) -> bool:
+        if self._is_front_unread():
+            return False
         front = self.keys.messages.get(self.keys.listed[0]) if self.keys.listed else None
         return front is None or front.id not in active
+
+    def _is_front_unread(self) -> bool:
+        return not self.keys.unread.isdisjoint(self.keys.listed[:1])
 
     def _waiting(self) -> Iterator[tuple[Message, Entry]]:
         keys = self.keys
@@ -164,9 +173,11 @@ class DramatiqQueue:
         self, states: dict[State, list[Message]], now: float
     ) -> dict[State, Figure]:
         """The hash of delayed messages has no order, so a large one is split like its sample."""
-        unread = max(0, self.keys.counts.delayed - len(self.keys.delayed)) * self.keys.is_sampled
-        sample = [state for state, messages in states.items() for _ in messages]
-        rest = estimate(unread, sample * 2)
+        keys = self.keys
+        unread = max(0, keys.counts.delayed - len(keys.delayed)) * keys.is_sampled
+        unread += len(keys.unread.intersection(keys.delayed))
+        sample: list[State] = [state for state, messages in states.items() for _ in messages]
+        rest = estimate(unread, sample * 2 or ["scheduled"])
         count_is: Quality = "estimate" if unread else "exact"
         figures = {}
         for state, messages in states.items():

@@ -7,8 +7,8 @@ __acks__.<worker>.<queue>   set    ids that a worker runs or has prefetched
 <queue>.XQ, .XQ.msgs        zset   id -> when it died; and the hash of those messages
 __heartbeats__              zset   worker or producer -> when it last called Redis
 
-Dramatiq's own script is never called: even its size query writes. A read is four round trips:
-a SCAN step; counts; ids; the messages not seen before.
+Dramatiq's own script is never called: even its size query writes. A read goes through: the
+search for keys; counts; ids; the messages not seen before.
 """
 
 import re
@@ -19,8 +19,9 @@ from headway.model.readings import Reading
 from headway.sources.base import Source
 from headway.sources.dramatiq.keys import Keys
 from headway.sources.dramatiq.queue import DramatiqQueue
+from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Link, WritableRedisSettings, literal, scored, text
-from headway.sources.redis.steps import KeySearch
+from headway.sources.redis.search import LIKELY_QUEUES, KeySearch
 from headway.sources.sampling import share
 
 HEARTBEATS = ":__heartbeats__"
@@ -41,16 +42,19 @@ class DramatiqSource(Source):
 
     def __init__(self, settings: DramatiqSettings, timeout: float) -> None:
         self._namespace = settings.namespace
-        self._link = Link(settings.url, timeout)
+        self._link = BudgetedLink(settings.url, timeout)
         self._queues: dict[str, DramatiqQueue] = {}
-        self._keys = KeySearch(self._link, f"{literal(self._namespace)}:*.msgs")
+        likely = (f"{self._namespace}:{name}.msgs" for name in LIKELY_QUEUES)
+        self._keys = KeySearch(self._link, f"{literal(self._namespace)}:*.msgs", likely)
         self._last_read_worked = False
         self._add(settings.queues)
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[DramatiqSettings]:
         with closing(Link(url, timeout)) as link:
-            keys = sorted({*map(text, link.search(f"*{HEARTBEATS}")[0]), f"dramatiq{HEARTBEATS}"})
+            keys = sorted(
+                {*map(text, KeySearch(link, f"*{HEARTBEATS}").more()), f"dramatiq{HEARTBEATS}"}
+            )
             sizes = {key: link.ask("ZCARD", key) for key in keys}
             link.send()
         found = (key.removesuffix(HEARTBEATS) for key, size in sizes.items() if size.value)
@@ -58,6 +62,7 @@ class DramatiqSource(Source):
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         continues, self._last_read_worked = self._last_read_worked, False
+        self._link.renew()
         self._add([*named, *self._search()])
         keys = [queue.keys for queue in self._queues.values()]
 
@@ -85,7 +90,8 @@ class DramatiqSource(Source):
         queues = [queue.read(beats, now, continues) for _, queue in sorted(self._queues.items())]
         self._last_read_worked = True
         unused = f'Dramatiq has not used the namespace "{self._namespace}" here: check `prefix`.'
-        return Reading(tuple(queues), () if beats else (unused,))
+        notes = self._keys.notes + self._link.notes
+        return Reading(tuple(queues), notes if beats else (unused, *notes))
 
     def close(self) -> None:
         self._link.close()

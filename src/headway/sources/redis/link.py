@@ -1,7 +1,7 @@
 """A source's way to Redis: raw commands, sent in batches of a round trip each."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,10 +15,8 @@ from headway.sources.redis.direct import Direct
 from headway.sources.redis.node import HELLO, Command, Servers, Word, failure
 from headway.sources.redis.sentinel import Sentinel
 
-SEARCH_STEP = 10_000
-SEARCH_STEPS = 20
 # What not every server or account offers, and a reading can do without.
-_OPTIONAL = ("CLIENT", "HRANDFIELD", "INFO", "LPOS", "MEMORY", "PUBSUB", "XREVRANGE")
+_OPTIONAL = ("CLIENT", "HRANDFIELD", "INFO", "LPOS", "MEMORY", "PUBSUB", "XLEN", "XREVRANGE")
 # What a quick command costs Redis, in seconds. Most of it passes while we pack and parse.
 _TRIP_S, _COMMAND_S = 5e-5, 4e-6
 
@@ -100,16 +98,6 @@ class Link:
         self.send()
         return reply.value
 
-    def search(self, pattern: str) -> tuple[set[bytes], int]:
-        """The keys that match among the first 200,000, and the cursor to go on from."""
-        keys, cursor = set(), 0
-        for _ in range(SEARCH_STEPS):
-            position, found = self.get("SCAN", cursor, "MATCH", pattern, "COUNT", SEARCH_STEP)
-            keys.update(found)
-            if not (cursor := int(position)):
-                break
-        return keys, cursor
-
     def close(self) -> None:
         self._servers.close()
 
@@ -124,6 +112,17 @@ class Link:
         meter.known_s += _TRIP_S + len(commands) * _COMMAND_S
         with nullcontext() if transfer else meter.trip():
             return self._servers.exchange(commands)
+
+
+Steps = Iterator[None]
+"""A read that asks for some things, yields, and finds their replies filled in."""
+
+
+def in_step(link: Link, reads: Iterable[Steps]) -> None:
+    """Run the reads side by side, so that they share their round trips."""
+    going = list(reads)
+    while going := [read for read in going if next(read, True) is None]:
+        link.send()
 
 
 def _can_do_without(command: Command, refusal: Exception) -> bool:

@@ -5,15 +5,15 @@ from collections import Counter
 from headway.model.figures import histogram
 from headway.model.readings import QueueReading
 from headway.sources.rq.jobs import Record
-from headway.sources.rq.sample import Sample, Sizes
+from headway.sources.rq.keys import Keys, Sizes
 from headway.sources.rq.states import States
 from headway.sources.rq.workers import Worker, Workers
 from headway.sources.sampling import Latest, ahead, listed
 
 
 class RqQueue:
-    def __init__(self, name: str, sample: Sample) -> None:
-        self.name, self.sample = name, sample
+    def __init__(self, name: str, keys: Keys) -> None:
+        self.name, self.keys = name, keys
         self.completions: int | None = None
         self.shared_completions = 0
         """Those that the counters of this queue's own workers do not account for."""
@@ -27,7 +27,7 @@ class RqQueue:
     def count_completions(self, workers: list[Worker], comparable: bool) -> None:
         """The registry misses jobs whose results are not kept, and counters miss brief workers."""
         own = sum(worker.succeeded for worker in workers if len(worker.queues) == 1)
-        kept = self.sample.sizes.kept_since_last - self._before.kept
+        kept = self.keys.sizes.kept_since_last - self._before.kept
         self.completions = max(own, kept) if comparable else None
         self.shared_completions = max(0, kept - own) if comparable else 0
 
@@ -35,20 +35,20 @@ class RqQueue:
         self, all_workers: Workers, now: float, last: float | None, paused: bool
     ) -> QueueReading:
         """`last` is the time of the previous read, if that worked."""
-        sample, workers = self.sample, all_workers.by_queue.get(self.name, [])
-        states, jobs = States(sample, all_workers, now), sample.jobs()
-        if not sample.sizes.kept and any(worker.keeps_no_results for worker in workers):
+        keys, workers = self.keys, all_workers.by_queue.get(self.name, [])
+        states, jobs = States(keys, all_workers, now), keys.jobs()
+        if not keys.sizes.kept and any(worker.keeps_no_results for worker in workers):
             self.completions = None
         started, finished = self._news(jobs) if last else ([], [])
         starts, arrivals = self._starts(workers), self._arrivals(states, len(workers))
-        front = [entry.member for entry in sample.parts.get("front", ())]
+        front = [entry.member for entry in keys.parts.get("front", ())]
         moved = self._head is not None and self._head not in front and states.in_order
         self._note_times(jobs, now)
         if last and (starts or (moved and workers)):
             self._started.note([last], now)
         if self.completions and not finished:
             self._succeeded.note([now], now)
-        self._before, self._head = sample.sizes, front[0] if front else None
+        self._before, self._head = keys.sizes, front[0] if front else None
         return QueueReading(
             self.name,
             pending=states.pending,
@@ -75,14 +75,14 @@ class RqQueue:
     def _news(self, jobs: list[Record]) -> tuple[list[Record], list[Record]]:
         """The sampled jobs that have started, and that have succeeded, since the last read."""
         started = {job.id: job for job in jobs if (job.started_at or 0) > self._newest_start}
-        finished = [j for j in self.sample.jobs("finished") if (j.ended_at or 0) > self._newest_end]
+        finished = [j for j in self.keys.jobs("finished") if (j.ended_at or 0) > self._newest_end]
         return list(started.values()), finished
 
     def _note_times(self, jobs: list[Record], now: float) -> None:
         if starts := [job.started_at for job in jobs if job.started_at]:
             self._started.note(starts, now)
             self._newest_start = max(self._newest_start, *starts)
-        if ends := [job.ended_at for job in self.sample.jobs("finished") if job.ended_at]:
+        if ends := [job.ended_at for job in self.keys.jobs("finished") if job.ended_at]:
             self._succeeded.note(ends, now)
             self._newest_end = max(self._newest_end, *ends)
 
@@ -90,11 +90,11 @@ class RqQueue:
         if self.completions is None or any(len(worker.queues) > 1 for worker in workers):
             return None
         ended = self.completions + sum(worker.failed for worker in workers)
-        return max(0, ended + self.sample.sizes.running - self._before.running)
+        return max(0, ended + self.keys.sizes.running - self._before.running)
 
     def _arrivals(self, states: States, workers: int) -> int | None:
         """What is in the queue now, and what has left it, less what was there before."""
-        sizes, retrying = self.sample.sizes, states.retrying
+        sizes, retrying = self.keys.sizes, states.retrying
         before, self._unfinished = self._unfinished, None
         if retrying.count and retrying.count_is != "exact":
             return None

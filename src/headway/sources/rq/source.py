@@ -10,7 +10,7 @@ rq:failed:<q>, :finished:   zsets   by the time at which they expire
 rq:job:<id>                 hash    status and times; rq:results:<id> has the traceback
 rq:suspended                string  present while all workers are paused
 
-A read is four round trips: names; workers and sizes; ids; jobs.
+A read is four round trips: names; workers and sizes; ids; jobs. New errors take one more.
 """
 
 from collections import Counter
@@ -19,10 +19,12 @@ from contextlib import closing
 
 from headway.model.readings import MAX_LISTED, Reading
 from headway.sources.base import Source
+from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Link, text
+from headway.sources.redis.search import KeySearch
 from headway.sources.rq.jobs import Records
+from headway.sources.rq.keys import Keys
 from headway.sources.rq.queue import RqQueue
-from headway.sources.rq.sample import Sample
 from headway.sources.rq.settings import RqSettings
 from headway.sources.rq.workers import Workers
 from headway.sources.sampling import share
@@ -36,7 +38,7 @@ class RqSource(Source):
 
     def __init__(self, settings: RqSettings, timeout: float) -> None:
         self._prefix = settings.namespace
-        self._link = Link(settings.url, timeout)
+        self._link = BudgetedLink(settings.url, timeout)
         self._workers = Workers(self._link, self._prefix)
         self._records = Records()
         self._queues: dict[str, RqQueue] = {}
@@ -47,7 +49,7 @@ class RqSource(Source):
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[RqSettings]:
         with closing(Link(url, timeout)) as link:
-            keys = {b"rq:queues", b"rq:workers", *link.search("*:queues")[0]}
+            keys = {b"rq:queues", b"rq:workers", *KeySearch(link, "*:queues").more()}
             members = {key: link.ask("SRANDMEMBER", key, otherwise=b"") for key in keys}
             link.send()
         # Other systems have such sets too. Only in RQ's does rq:queues hold rq:queue:<name>.
@@ -63,13 +65,15 @@ class RqSource(Source):
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         last, self._last = self._last, None
+        self._link.renew()
         self._add(named)
         paused = self._read_names()
         self._read_sizes(now, last)
         self._read_jobs(now)
         self._last = now
         queues = (q.read(self._workers, now, last, paused) for _, q in sorted(self._queues.items()))
-        return Reading(tuple(queues), () if self._workers.can_check else (_UNCHECKED,))
+        notes = () if self._workers.can_check else (_UNCHECKED,)
+        return Reading(tuple(queues), notes + self._link.notes)
 
     def close(self) -> None:
         self._link.close()
@@ -81,7 +85,7 @@ class RqSource(Source):
         suspended = self._link.get("EXISTS", f"{self._prefix}:suspended")
         self._add(text(key).removeprefix(f"{self._prefix}:queue:") for key in queues.value)
         for queue in self._queues.values():
-            queue.sample.canary.ask()
+            queue.keys.canary.ask()
         self._workers.ask(workers.value)
         return bool(suspended)
 
@@ -93,14 +97,14 @@ class RqSource(Source):
             int(now + (2 * (now - last) if last else 0) + 15),
         )
         for queue in self._queues.values():
-            queue.sample.ask_sizes(now, last_horizon, self._horizon)
+            queue.keys.ask_sizes(now, last_horizon, self._horizon)
         self._link.send()
-        canaries = [o for queue in self._queues.values() for o in queue.sample.canary.outcomes()]
+        canaries = [o for queue in self._queues.values() for o in queue.keys.canary.outcomes()]
         self._workers.take(now, last is not None, Counter(canaries))
         self._add(self._workers.by_queue)
         comparable = last is not None and now < last_horizon
         for name, queue in self._queues.items():
-            queue.sample.take_sizes()
+            queue.keys.take_sizes()
             queue.count_completions(self._workers.by_queue.get(name, []), comparable)
         for worker in self._workers.sharing():
             if comparable and worker.succeeded:
@@ -109,20 +113,20 @@ class RqSource(Source):
 
     def _read_jobs(self, now: float) -> None:
         queues = self._queues.values()
-        busy = sum(bool(queue.sample.sizes.unfinished or queue.completions) for queue in queues)
+        busy = sum(bool(queue.keys.sizes.unfinished or queue.completions) for queue in queues)
         size = share(400, busy, least=2, most=MAX_LISTED)
         for queue in queues:
-            queue.sample.ask_ids(now, size, finished=queue.completions != 0)
+            queue.keys.ask_ids(now, size, finished=queue.completions != 0)
         self._link.send()
         self._workers.judge(now)
         for queue in queues:
-            queue.sample.ask_jobs()
+            queue.keys.ask_jobs()
         self._link.send()
         for queue in queues:
-            queue.sample.take_jobs()
+            queue.keys.take_jobs()
 
     def _add(self, names: Iterable[str]) -> None:
         for name in names:
             if name and name not in self._queues:
-                sample = Sample(self._link, self._records, self._prefix, name)
-                self._queues[name] = RqQueue(name, sample)
+                keys = Keys(self._link, self._records, self._prefix, name)
+                self._queues[name] = RqQueue(name, keys)

@@ -6,14 +6,14 @@ from typing import Literal
 from headway.model.figures import EMPTY, Figure, Quality, combine, figure
 from headway.model.readings import Job
 from headway.sources.rq.jobs import Record
-from headway.sources.rq.sample import Sample
+from headway.sources.rq.keys import Keys
 from headway.sources.rq.workers import Workers
 from headway.sources.sampling import CLOCK_SLACK_S, aged, estimate
 
 
 class States:
-    def __init__(self, sample: Sample, workers: Workers, now: float) -> None:
-        self._sample, self._now = sample, now
+    def __init__(self, keys: Keys, workers: Workers, now: float) -> None:
+        self._keys, self._now = keys, now
         self.jobs: list[Job] = []
         self.in_order = True
         """Whether the list is first in, first out: jobs can be put at its front."""
@@ -23,22 +23,22 @@ class States:
             self.pending = combine(self.pending, self.overdue)
         self.running = self._running(workers)
         self.retrying, self.scheduled = self._future()
-        if sample.sizes.deferred:
-            self.scheduled = combine(self.scheduled, figure(sample.sizes.deferred, None))
+        if keys.sizes.deferred:
+            self.scheduled = combine(self.scheduled, figure(keys.sizes.deferred, None))
         self.dead = self._dead()
 
     def _listed(self) -> Figure:
-        sample = self._sample
-        if not (size := sample.sizes.listed + sample.sizes.handed):
+        keys = self._keys
+        if not (size := keys.sizes.listed + keys.sizes.handed):
             return EMPTY
-        entries = [e for part in ("front", "back", "handed") for e in sample.parts.get(part, ())]
+        entries = [e for part in ("front", "back", "handed") for e in keys.parts.get(part, ())]
         # The rest have expired, or were started during this read.
         waiting = [
             e.job for e in entries if e.job and (e.job.status == b"queued" or e.job.malformed)
         ]
         self.jobs += [_job(job, "pending", job.enqueued_at) for job in waiting if job.failures]
-        front = sample.jobs("front")
-        times = [job.enqueued_at for job in sample.jobs("front", "back") if job.enqueued_at]
+        front = keys.jobs("front")
+        times = [job.enqueued_at for job in keys.jobs("front", "back") if job.enqueued_at]
         self.in_order = all(a <= b + CLOCK_SLACK_S for a, b in pairwise(times))
         whole = len(entries) >= size or not entries
         count = len(waiting) + (0 if whole else size - len(entries))
@@ -50,7 +50,7 @@ class States:
         return aged(count, since, self._now, oldest_is=oldest_is)
 
     def _overdue(self) -> Figure:
-        if not (entries := self._sample.parts.get("overdue")):
+        if not (entries := self._keys.parts.get("overdue")):
             return EMPTY
         since = []
         for entry in entries:
@@ -59,10 +59,10 @@ class States:
                 if job.failures:
                     self.jobs.append(_job(job, "pending", since[-1]))
         expired = len(entries) - len(since)
-        return aged(max(0, self._sample.sizes.overdue - expired), since, self._now)
+        return aged(max(0, self._keys.sizes.overdue - expired), since, self._now)
 
     def _running(self, workers: Workers) -> Figure:
-        if not (entries := self._sample.parts.get("running")):
+        if not (entries := self._keys.parts.get("running")):
             return EMPTY
         now, jobs = self._now, []
         for entry in entries:
@@ -77,15 +77,15 @@ class States:
                     )
                 )
         self.jobs += jobs
-        unread = max(0, self._sample.sizes.running - len(entries))
+        unread = max(0, self._keys.sizes.running - len(entries))
         since_each = (job.since for job in jobs)
         return aged(len(jobs) + unread, since_each, now, oldest_is=_exact_if(not unread))
 
     def _future(self) -> tuple[Figure, Figure]:
-        if not (jobs := self._sample.jobs("future")):
+        if not (jobs := self._keys.jobs("future")):
             return EMPTY, EMPTY
-        sizes, now = self._sample.sizes, self._now
-        unread = max(0, sizes.scheduled - sizes.overdue - len(self._sample.parts["future"]))
+        sizes, now = self._keys.sizes, self._now
+        unread = max(0, sizes.scheduled - sizes.overdue - len(self._keys.parts["future"]))
         more = estimate(unread, [job.failures > 0 for job in jobs])
         count_is: Quality = "estimate" if unread else "exact"
         retries = [_job(job, "retrying", job.first_started_at) for job in jobs if job.failures]
@@ -98,15 +98,15 @@ class States:
         )
 
     def _dead(self) -> Figure:
-        sample = self._sample
-        if not sample.sizes.dead:
+        keys = self._keys
+        if not keys.sizes.dead:
             return EMPTY
-        self.jobs += [_job(job, "dead", job.ended_at) for job in sample.jobs("dead")]
-        entries = sample.parts.get("dead", [])
-        count = sample.sizes.dead - sum(entry.job is None for entry in entries)
-        since = (job.ended_at for job in sample.jobs("dead", "first_dead"))
+        self.jobs += [_job(job, "dead", job.ended_at) for job in keys.jobs("dead")]
+        entries = keys.parts.get("dead", [])
+        count = keys.sizes.dead - sum(entry.job is None for entry in entries)
+        since = (job.ended_at for job in keys.jobs("dead", "first_dead"))
         # Scores are times of expiry, so the lowest is the oldest only if all jobs are kept alike.
-        oldest_is = _exact_if("first_dead" not in sample.parts)
+        oldest_is = _exact_if("first_dead" not in keys.parts)
         return aged(max(0, count), since, self._now, oldest_is=oldest_is)
 
 

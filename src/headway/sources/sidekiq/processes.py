@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 
 from headway.model.readings import Job
-from headway.sources.redis.link import Link, text
-from headway.sources.redis.steps import Steps
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.link import Steps, text
 from headway.sources.sidekiq.jobs import Record, parse, seconds
 
 MAX_MEMBERS = 5000
@@ -33,10 +33,12 @@ class Work(msgspec.Struct):
 
 
 class Processes:
-    def __init__(self, link: Link, prefix: str) -> None:
+    def __init__(self, link: BudgetedLink, prefix: str) -> None:
         self._link, self._prefix = link, prefix.encode()
         self.by_queue: dict[str, list[str]] = {}
         self.running: dict[str, list[Job]] = {}
+        self.has_unread = False
+        """The budget had no room for some running jobs, which may be of any queue."""
 
     def fetch(self) -> Steps:
         ask, asked = self._link.ask, []
@@ -45,17 +47,29 @@ class Processes:
         for identity in sorted(identities.value):
             key = self._prefix + identity
             fields = ask("HMGET", key, "info", "quiet", otherwise=(None, None))
-            work = [ask("HVALS", key + suffix) for suffix in (b":work", b":workers")]
-            asked.append((text(identity), fields, ask("TTL", key), work))
+            threads = {key + s: ask("HKEYS", key + s) for s in (b":work", b":workers")}
+            asked.append((text(identity), fields, ask("TTL", key), threads))
         yield
+        work = {
+            name: [
+                self._link.ask_field(key, each)
+                for key, ids in threads.items()
+                for each in ids.value
+            ]
+            for name, _, _, threads in asked
+        }
+        yield
+        self.has_unread = any(each.is_unread for entries in work.values() for each in entries)
         self.by_queue, self.running = defaultdict(list), defaultdict(list)
-        for name, fields, lease, work in asked:
+        for name, fields, lease, _ in asked:
             info, quiet = fields.value
             # Unlike `beat`, the lease runs on Redis's clock.
             alive = lease.value > LEASE_S - SILENCE_S
             for queue in _queues(info) if alive and quiet not in (b"true", b"1") else ():
                 self.by_queue[queue].append(name)
-            for queue, job in _running(name, alive, [raw for each in work for raw in each.value]):
+            for queue, job in _running(
+                name, alive, [each.value for each in work[name] if each.value]
+            ):
                 self.running[queue].append(job)
 
 

@@ -3,42 +3,40 @@
 from headway.model.durations import DAY_S
 from headway.model.figures import EMPTY, Figure, Quality, combine
 from headway.model.readings import Job, QueueReading
-from headway.sources.redis.link import Link, Reply
-from headway.sources.redis.steps import Steps
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import GrowingEnd, RightEnd
+from headway.sources.redis.link import Steps
 from headway.sources.sampling import Latest, aged, ahead, listed
 from headway.sources.sidekiq.jobs import Record, parse
 from headway.sources.sidekiq.processes import Processes
 from headway.sources.sidekiq.shared import Shared
 
-MAX_SEARCH = 10_000
-"""How far Redis looks for the job that was newest at the last read."""
 POLLER_S = 30.0
 """Due jobs are promoted about every 5 s, at random, and not in a process's first 15 s."""
 
 
 class SidekiqQueue:
-    def __init__(self, link: Link, prefix: str, name: str) -> None:
+    def __init__(self, link: BudgetedLink, prefix: str, name: str) -> None:
         self._link, self._key, self.name = link, f"{prefix}queue:{name}", name
         self.length = 0
         self.front: list[Record | None] = []
         """The next jobs out, in that order. None is one that cannot be understood."""
+        self._next: list[Record | None] = []
+        """The first of `front`, when the budget last had room for it."""
         self._newest: bytes | None = None
         self._started, self._succeeded = Latest(), Latest()
         self._read_at: float | None = None
 
     def fetch(self, size: int) -> Steps:
-        ask, key = self._link.ask, self._key
-        length, pushed = ask("LLEN", key, otherwise=0), Reply()
-        if self._newest:
-            pushed = ask("LPOS", key, self._newest, "MAXLEN", MAX_SEARCH, otherwise=None)
-        front, back = ask("LRANGE", key, -size, -1), ask("LRANGE", key, 0, size - 1)
+        front = self._link.ask_end(RightEnd(self._key, size, size))
+        back = self._link.ask_end(GrowingEnd(self._key, size, size // 4 + 1, self._newest))
         yield
-        self._was, self._was_next = self.length, self.front[:1]
-        self.front = [parse(raw) for raw in reversed(front.value)]
-        self.length = max(length.value, len(self.front)) if self.front else 0
-        self._newest_first = [parse(raw) for raw in back.value]
-        self._newest = back.value[0] if back.value else None
-        self._pushed: int | None = pushed.value
+        self._was, self._was_next = self.length, self._next
+        self.front = [parse(raw) for raw in front.entries]
+        self.length = max(back.length, len(self.front)) if self.front or front.is_unread else 0
+        self._next = self._next if front.is_unread else self.front[:1]
+        self._newest_first = [parse(raw) for raw in back.entries]
+        self._newest, self._pushed = back.newest, back.pushed
 
     def read(
         self, shared: Shared, processes: Processes, now: float, last: float | None, paused: bool
@@ -60,11 +58,12 @@ class SidekiqQueue:
             self._note_progress(shared, completions, starts, failed, last, now)
         workers = processes.by_queue.get(name, [])
         # A job that ran at the last heartbeat may have ended since, and others begun.
-        lagging: Quality = "estimate" if running or workers else "exact"
+        lagging: Quality = "estimate" if running or workers or processes.has_unread else "exact"
+        oldest_is: Quality = "exact" if self.front else "at_least"
         stamps = [job.enqueued_at for job in waiting]
         return QueueReading(
             name,
-            pending=combine(aged(self.length, stamps, now), overdue),
+            pending=combine(aged(self.length, stamps, now, oldest_is=oldest_is), overdue),
             running=aged(len(running), (job.since for job in running), now, lagging, lagging),
             retrying=shared.retrying.figure(name, [job.since for job in retrying], now),
             scheduled=shared.scheduled.figure(name, created, now),
@@ -108,7 +107,7 @@ class SidekiqQueue:
         last: float,
         now: float,
     ) -> None:
-        moved = self._was_next != self.front[:1] and self._was > 0
+        moved = bool(self._was_next) and self._was_next != self._next
         if starts or moved or (completions and not self._was):
             self._started.note([now], now)
         if completions is not None:

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from headway.model.figures import Figure, Quality
-from headway.sources.redis.link import Link, Reply, scored
-from headway.sources.redis.steps import Steps
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import ScoreEnd
+from headway.sources.redis.link import Steps
 from headway.sources.sampling import aged, estimate
 from headway.sources.sidekiq.jobs import Record, parse
 
 END = 250
 """How many jobs are read at each end of a range."""
+SINGLY = 100
 
 
 class Entry(NamedTuple):
@@ -22,20 +24,22 @@ class Entry(NamedTuple):
 class Range:
     """Some scores of one set. A job's queue is known only by reading the job."""
 
-    def __init__(self, link: Link, key: str, low: float | str, high: float | str) -> None:
-        page = ("WITHSCORES", "LIMIT", 0, END)
+    def __init__(self, link: BudgetedLink, key: str, low: float | str, high: float | str) -> None:
         self._count = link.ask("ZCOUNT", key, low, high, otherwise=0)
-        self._lowest = link.ask("ZRANGEBYSCORE", key, low, high, *page)
-        self._highest = link.ask("ZREVRANGEBYSCORE", key, high, low, *page)
+        self._ends = [
+            link.ask_end(ScoreEnd(key, END, SINGLY).between(low, high)),
+            link.ask_end(ScoreEnd(key, END, SINGLY).between(high, low, downward=True)),
+        ]
 
     def take(self) -> None:
-        lowest, self.count = scored(self._lowest.value), self._count.value
-        highest = scored(self._highest.value)[: max(0, self.count - len(lowest))]
+        (low, high), self._ends, self.count = self._ends, [], self._count.value
+        lowest, known = low.entries, set(low.entries)
+        highest = [entry for entry in high.entries if entry not in known]
         ends = [
             [Entry(job, at) for raw, at in end if (job := parse(raw))] for end in (lowest, highest)
         ]
-        self._lowest = self._highest = Reply()
-        self.unread = max(0, self.count - len(lowest) - len(highest))
+        is_whole = low.is_exhausted or high.is_exhausted or len(highest) < len(high.entries)
+        self.unread = 0 if is_whole else max(0, self.count - len(lowest) - len(highest))
         self.malformed = len(lowest) + len(highest) - sum(map(len, ends))
         self.by_queue: dict[str, list[Entry]] = defaultdict(list)
         for entry in (*ends[0], *ends[1]):
@@ -54,7 +58,7 @@ class Range:
 
 
 class Shared:
-    def __init__(self, link: Link, prefix: str) -> None:
+    def __init__(self, link: BudgetedLink, prefix: str) -> None:
         self._link, self._prefix = link, prefix
         self._totals: tuple[int, int] | None = None
         self.succeeded: int | None = None
@@ -92,7 +96,8 @@ class Shared:
             if each.unread:
                 yield (
                     f"Sidekiq keeps the {state} jobs of all queues together. There are "
-                    f"{each.count:,}, and each queue's share is estimated from {2 * END}."
+                    f"{each.count:,}, and each queue's share is estimated from "
+                    f"{each.count - each.unread}."
                 )
         if malformed := sum(each.malformed for each in self._ranges):
             yield f"Entries of the schedule, retry and dead sets that are no jobs: {malformed:,}."

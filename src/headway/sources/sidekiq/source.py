@@ -9,7 +9,7 @@ processes                   set     identities, also of those that were killed
 <identity>:work             hash    the jobs that it ran at that heartbeat; :workers before 6.4.2
 stat:processed, :failed     strings attempts in all queues, added at each heartbeat
 
-A read is three round trips: names and the shared sets; processes; lists.
+A read goes through: names; lists and the shared sets; processes.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,13 +17,17 @@ from contextlib import closing
 
 from headway.model.readings import Reading
 from headway.sources.base import Source, Unreadable
-from headway.sources.redis.link import Link, RedisSettings, text
-from headway.sources.redis.steps import in_step
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import End, RightEnd, ScoreEnd
+from headway.sources.redis.link import RedisSettings, in_step, text
+from headway.sources.redis.search import KeySearch
 from headway.sources.sampling import share
 from headway.sources.sidekiq.jobs import parse
 from headway.sources.sidekiq.processes import MAX_MEMBERS, Processes
 from headway.sources.sidekiq.queue import SidekiqQueue
 from headway.sources.sidekiq.shared import Shared
+
+_SETS = ("schedule", "retry", "dead")
 
 
 class SidekiqSource(Source):
@@ -31,7 +35,7 @@ class SidekiqSource(Source):
 
     def __init__(self, settings: RedisSettings, timeout: float) -> None:
         self._prefix = settings.prefix and settings.prefix.removesuffix(":") + ":"
-        self._link = Link(settings.url, timeout)
+        self._link = BudgetedLink(settings.url, timeout)
         self._shared = Shared(self._link, self._prefix)
         self._processes = Processes(self._link, self._prefix)
         self._queues: dict[str, SidekiqQueue] = {}
@@ -41,22 +45,30 @@ class SidekiqSource(Source):
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
-        with closing(Link(url, timeout)) as link:
-            spaces = {text(key).removesuffix("queues") for key in link.search("*:queues")[0]}
+        with closing(BudgetedLink(url, timeout)) as link:
+            spaces = {
+                text(key).removesuffix("queues") for key in KeySearch(link, "*:queues").more()
+            }
             found = [prefix for prefix in sorted({"", *spaces})[:50] if _is_sidekiq(link, prefix)]
         return [RedisSettings(kind="sidekiq", url=url, prefix=prefix[:-1]) for prefix in found]
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         last, self._last = self._last, None
+        self._link.renew()
         names = self._link.ask("SRANDMEMBER", f"{self._prefix}queues", MAX_MEMBERS, otherwise=None)
         paused = self._link.ask("SRANDMEMBER", f"{self._prefix}paused", MAX_MEMBERS)
-        in_step(self._link, [self._shared.fetch(now), self._processes.fetch()])
+        self._link.send()
         if names.value is None:
             raise Unreadable(f'unrecognised layout: "{self._prefix}queues" is not a set')
-        self._add([*named, *map(text, names.value), *self._shared.queue_names()])
-        self._add(self._processes.by_queue)
+        self._add([*named, *map(text, names.value)])
         size = share(400, sum(queue.length > 0 for queue in self._queues.values()), 2, 25)
-        in_step(self._link, (queue.fetch(size) for queue in self._queues.values()))
+        known = dict(self._queues)
+        lists = (queue.fetch(size) for queue in known.values())
+        in_step(self._link, [*lists, self._shared.fetch(now), self._processes.fetch()])
+        self._add([*self._shared.queue_names(), *self._processes.by_queue])
+        in_step(
+            self._link, (q.fetch(size) for name, q in self._queues.items() if name not in known)
+        )
         self._recognise()
         self._shared.has_one_queue = len(self._queues) == 1
         queues = tuple(
@@ -64,7 +76,7 @@ class SidekiqSource(Source):
             for name, queue in sorted(self._queues.items())
         )
         self._last = now
-        return Reading(queues, tuple(self._shared.notes()))
+        return Reading(queues, (*self._shared.notes(), *self._link.notes))
 
     def close(self) -> None:
         self._link.close()
@@ -86,15 +98,21 @@ class SidekiqSource(Source):
                 self._queues[name] = SidekiqQueue(self._link, self._prefix, name)
 
 
-def _is_sidekiq(link: Link, prefix: str) -> bool:
-    jobs = [link.ask("ZRANGE", prefix + key, 0, 0) for key in ("schedule", "retry", "dead")]
+def _is_sidekiq(link: BudgetedLink, prefix: str) -> bool:
     identities = link.ask("SRANDMEMBER", f"{prefix}processes", 20)
     has_worked = link.ask("EXISTS", f"{prefix}stat:processed")
     names = link.get("SRANDMEMBER", f"{prefix}queues", 200)
-    jobs += [link.ask("LRANGE", f"{prefix}queue:".encode() + name, -3, -1) for name in names]
     beats = [link.ask("HEXISTS", prefix.encode() + each, "beat") for each in identities.value]
     link.send()
-    found = [parse(raw) for reply in jobs for raw in reply.value]
+    if any(beat.value for beat in beats):
+        return True
+    ends: list[End] = [RightEnd(f"{prefix}queue:".encode() + name, 3, 3) for name in names]
+    ends += [ScoreEnd(prefix + key, 1, 1).between("-inf", "+inf") for key in _SETS]
+    for end in ends:
+        link.ask_end(end)
+    link.send()
+    entries = (entry for end in ends for entry in end.entries)
+    found = [parse(entry[0] if isinstance(entry, tuple) else entry) for entry in entries]
     # Resque keeps such counters too, but always under a prefix.
     idle = bool(names and has_worked.value and not prefix and not found)
-    return idle or any(found) or any(beat.value for beat in beats)
+    return idle or any(found)

@@ -64,6 +64,8 @@ class Database:
         self._late = threading.Event()
         self._inode = 0
         self._is_idle = False
+        self.received = 0
+        """About how many bytes of rows this transaction has fetched."""
 
     @property
     def connection(self) -> sa.Connection:
@@ -78,7 +80,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, beginning: Callable[[], list[str]], ending: str) -> Iterator[None]:
-        begun = False
+        begun, self.received = False, 0
         try:
             if self.backend == "sqlite":
                 self._check_file()
@@ -107,10 +109,12 @@ class Database:
         if meter and len(meter.waits) % PROBE_EVERY == PROBE_EVERY - 1:
             self._run_idle("SELECT 1")
         try:
-            return self.connection.execute(query).all()
+            rows = self.connection.execute(query).all()
         finally:
             if meter and self.backend == "sqlite":  # It does its work in this very thread.
                 meter.known_s += time.thread_time() - began
+        self.received += sum(_size_of(value) for row in rows for value in row)
+        return rows
 
     def planned_rows(self, query: sa.Select[Any]) -> int | None:
         """How many rows the planner expects, where it can say."""
@@ -259,6 +263,13 @@ class Database:
         file = sqlite3.connect(uri, self._timeout, uri=True, check_same_thread=False)
         file.text_factory = lambda value: value.decode(errors="replace")
         return file
+
+
+def _size_of(value: object) -> int:
+    """On the wire, where numbers and times are text too."""
+    if isinstance(value, str):
+        return 6 + len(value.encode(errors="replace"))
+    return 6 if value is None else 14 if isinstance(value, int) else 32
 
 
 def _load_times_as_text(driver: Any) -> None:

@@ -11,6 +11,9 @@ from headway.sources.sql.table import Condition, Row, Table
 
 LEAST = 200
 MOST = 20_000
+MOST_BYTES = 6_000_000
+"""Pages stop growing once the read has fetched this much, of whatever rows."""
+ROW_BYTES = 200
 OVERLAP_S = 2
 OVERLAP_IDS = 100
 
@@ -20,7 +23,7 @@ class Newest:
         self._role = role
         self._seen: Counter[object] = Counter()
         self._floor = self._top = -math.inf
-        self._size = LEAST
+        self._size, self._row_bytes = LEAST, ROW_BYTES
         self.page: list[Row] = []
         self.new: list[Row] = []
         self.complete = True
@@ -34,16 +37,22 @@ class Newest:
         column, size = table.columns[self._role], self._size
         overlap = OVERLAP_IDS if self._role == "id" else OVERLAP_S
         while True:
+            size = min(size, self._room(table))
+            before = table.database.received
             fetched = table.fetch(
                 [*where, column.is_not(None)], [column.desc()], size, errors=False
             )
+            self._row_bytes = (table.database.received - before) // max(
+                1, len(fetched)
+            ) or ROW_BYTES
             self.page = table.parse(fetched, now)
             places = [place for row in self.page if (place := self._place(row)) is not None]
             floor = min(places, default=math.inf) if len(fetched) == size else -math.inf
             self.new = self._unseen()
-            if floor < self._top - overlap or not self.new or size == MOST or floor == -math.inf:
+            is_largest = size >= self._room(table)
+            if floor < self._top - overlap or not self.new or is_largest or floor == -math.inf:
                 break
-            size = min(MOST, size * 4)
+            size *= 4
         self.complete = floor <= self._top or not self.new
         self._seen = Counter(map(self._identity, self.page))
         # Not the very highest, which may be a stray row from the future.
@@ -53,6 +62,11 @@ class Newest:
     def skip_to_end(self) -> None:
         """The next read counts nothing as new."""
         self._floor, self._size = math.inf, LEAST
+
+    def _room(self, table: Table) -> int:
+        """Half of what is left, since another ordering may be read after this one."""
+        left = MOST_BYTES - table.database.received
+        return max(LEAST, min(MOST, left // 2 // self._row_bytes))
 
     def _unseen(self) -> list[Row]:
         seen, new = self._seen.copy(), []

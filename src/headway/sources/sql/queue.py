@@ -23,7 +23,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Poll:
+class WholeTable:
     """What holds for all queues in one read."""
 
     table: Table
@@ -42,16 +42,16 @@ class SqlQueue:
         self._before: dict[str, list[Row]] = {"pending": [], "running": [], "scheduled": []}
         self._starts: set[tuple[object, float]] = set()
 
-    def read(self, found: Rows, poll: Poll) -> QueueReading:
-        now, states = poll.now, QueueStates(poll.table, found.slices, poll.now)
+    def read(self, found: Rows, whole: WholeTable) -> QueueReading:
+        now, states = whole.now, QueueStates(whole.table, found.slices, whole.now)
         unfinished = [row for rows in states.rows.values() for row in rows]
         rows = unfinished + found.done
-        started = self._newly_started(unfinished + found.newly_done, poll)
+        started = self._newly_started(unfinished + found.newly_done, whole)
         self.started.note((row.started_at for row in rows), now)
         self.succeeded.note((row.finished_at for row in found.done), now)
-        deleted = bool(poll.last) and self._note_moves(states, found, poll)
-        counted = poll.counts_done and not (deleted and not found.newly_done)
-        arrivals = self._arrivals(states, found, poll)
+        deleted = bool(whole.last) and self._note_moves(states, found, whole)
+        counted = whole.counts_done and not (deleted and not found.newly_done)
+        arrivals = self._arrivals(states, found, whole)
         self._before = states.rows
         return QueueReading(
             self._name,
@@ -63,7 +63,7 @@ class SqlQueue:
             overdue=EMPTY,
             jobs=listed(states.jobs()),
             arrivals=arrivals,
-            starts=len(started) if counted and poll.table.has("started_at") else None,
+            starts=len(started) if counted and whole.table.has("started_at") else None,
             completions=len(found.newly_done) if counted else None,
             waits=histogram(wait for row in started if (wait := _wait(row)) is not None),
             runs=histogram(
@@ -77,25 +77,25 @@ class SqlQueue:
             ahead_s=ahead([t for row in rows for t in (row.enqueued_at, row.started_at)], now),
         )
 
-    def _newly_started(self, rows: list[Row], poll: Poll) -> list[Row]:
+    def _newly_started(self, rows: list[Row], whole: WholeTable) -> list[Row]:
         starts = {(row.key, row.started_at): row for row in rows if row.started_at}
         before, self._starts = self._starts, set(starts)
-        if not poll.last:
+        if not whole.last:
             return []
-        recent = poll.last - LATE_COMMIT_S
+        recent = whole.last - LATE_COMMIT_S
         return [row for start, row in starts.items() if start not in before and start[1] > recent]
 
-    def _note_moves(self, states: QueueStates, found: Rows, poll: Poll) -> bool:
+    def _note_moves(self, states: QueueStates, found: Rows, whole: WholeTable) -> bool:
         """Note progress that left no time behind. Returns whether finished rows were deleted."""
-        now, before = poll.now, self._before
+        now, before = whole.now, self._before
         pending = {row.key: row.attempts for row in states.rows["pending"]}
         present = {row.key for rows in (*states.rows.values(), found.done) for row in rows}
         # Of a long queue only the front is sure to be read again.
         watched = before["pending"] if states.whole else before["pending"][:1]
         taken = [row for row in watched if pending.get(row.key) != row.attempts]
         ran = before["running"] if states.whole else []
-        deleted = any(row.key not in present for row in ran + ([] if poll.keeps_done else taken))
-        if not poll.table.has("started_at"):
+        deleted = any(row.key not in present for row in ran + ([] if whole.keeps_done else taken))
+        if not whole.table.has("started_at"):
             running = {row.key for row in before["running"]}
             if (
                 taken
@@ -104,21 +104,21 @@ class SqlQueue:
             ):
                 self.started.note([now], now)
         elif deleted and taken:
-            self.started.note([poll.last], now)
+            self.started.note([whole.last], now)
         if deleted or any(row.finished_at is None for row in found.newly_done):
             self.succeeded.note([now], now)
         return deleted
 
-    def _arrivals(self, states: QueueStates, found: Rows, poll: Poll) -> int | None:
+    def _arrivals(self, states: QueueStates, found: Rows, whole: WholeTable) -> int | None:
         """A job for later arrives when it falls due."""
-        if not poll.counts_added:
+        if not whole.counts_added:
             return None
-        if not poll.keeps_done:
+        if not whole.keeps_done:
             # Rows may come and go unseen, unless they have had to wait behind others.
             waiting = {row.key for row in states.rows["pending"]}
             if states.whole and not any(row.key in waiting for row in self._before["pending"]):
                 return None
-        now = poll.now
+        now = whole.now
         added = sum(
             (row.attempts > 0 or (row.run_at or 0) <= now) and not _is_requeued(row)
             for row in found.newly_added

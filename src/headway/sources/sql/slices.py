@@ -1,6 +1,7 @@
 """Reads the rows of one status: all of them if they are few, else a count and both ends."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -12,7 +13,11 @@ PAGE = 1000
 END = 100
 COUNT_CAP = 10_000
 BUDGET = 4000
-"""After this many rows of one status, pages and ends are a tenth of the size."""
+"""After this many rows of one status, pages and ends are a tenth of the size. After twice as
+many, or BUDGET_BYTES of all statuses, only the first and the last row of a queue are read."""
+BUDGET_BYTES = 3_000_000
+ERROR_BYTES = 600_000
+"""After this much of one status, or BUDGET_BYTES of all, rows are read without their errors."""
 
 
 class Slice(NamedTuple):
@@ -33,7 +38,7 @@ class Slicer:
         self._status = table.equals("status", status)
         # With a limit and no order, PostgreSQL would rather scan the table than use an index.
         self._by_index = [table.columns[role] for role in table.waiting_order]
-        self._fetched = 0
+        self._fetched, self._received_before = 0, table.database.received
 
     def slices(self) -> Iterator[Slice]:
         table = self._table
@@ -51,12 +56,14 @@ class Slicer:
         after: Condition = queue.is_not(None)
         while True:
             edge = table.select(queue).where(self._status, after).order_by(queue)
-            found = table.database.rows(edge.limit(1).offset(self._thrifty(PAGE)))
+            is_spent = self._fetched >= 2 * BUDGET or table.database.received >= BUDGET_BYTES
+            page, size = (self._outermost, PAGE) if is_spent else (self._whole, self._thrifty(PAGE))
+            found = table.database.rows(edge.limit(1).offset(size))
             if not found:
-                yield from self._whole([self._status, after])
+                yield from page([self._status, after])
                 return
             name = found[0][0]
-            yield from self._whole([self._status, after, queue < untyped(name)])
+            yield from page([self._status, after, queue < untyped(name)])
             this = table.equals("queue", name)
             yield from self._long(table.queue_name(name), [self._status, this])
             after = queue > untyped(name)
@@ -66,6 +73,27 @@ class Slicer:
         for row in self._read(where, self._by_index, PAGE):
             by_queue.setdefault(row.queue, []).append(row)
         return (Slice(queue, self._state, rows) for queue, rows in by_queue.items())
+
+    def _outermost(self, where: list[Condition]) -> Iterator[Slice]:
+        table = self._table
+        groups, order = [table.columns["queue"]], self._by_index
+        is_dated = self._state not in ("running", "dead") and table.has("run_at")
+        if is_dated:  # Rows with no due time sort apart from the others.
+            groups.append(table.columns["run_at"].is_(None))
+        elif self._state in ("running", "dead"):
+            order = self._by_time()
+        ends: dict[tuple[str, bool, int], list[Row]] = {}
+        for values, _, size in sorted(
+            table.fetch_outermost(where, groups, order), key=itemgetter(1)
+        ):
+            for row in table.parse([values], self._now):
+                ends.setdefault((row.queue, is_dated and not row.run_at, size), []).append(row)
+        for (queue, _, size), rows in ends.items():
+            yield Slice(queue, self._state, rows[:1], rows[1:], max(0, size - len(rows)))
+
+    def _by_time(self) -> list[Any]:
+        role = self._table.first_of("finished_at" if self._state == "dead" else "started_at")
+        return [self._table.columns[role]]
 
     def _long(self, queue: str, where: list[Condition]) -> Iterator[Slice]:
         table = self._table
@@ -89,8 +117,7 @@ class Slicer:
         """Conditions and the order to read in, such that future rows hide no due one."""
         table = self._table
         if self._state in ("running", "dead"):
-            role = table.first_of("finished_at" if self._state == "dead" else "started_at")
-            yield where, [table.columns[role]]
+            yield where, self._by_time()
             return
         if not table.has("run_at"):
             yield where, self._by_index
@@ -110,7 +137,9 @@ class Slicer:
             yield dated, self._by_index
 
     def _read(self, where: list[Condition], order: list[Any], limit: int) -> list[Row]:
-        fetched = self._table.fetch(where, order, limit)
+        received = self._table.database.received
+        errors = received < min(BUDGET_BYTES, self._received_before + ERROR_BYTES)
+        fetched = self._table.fetch(where, order, limit, errors)
         self._fetched += len(fetched)
         return self._table.parse(fetched, self._now)
 

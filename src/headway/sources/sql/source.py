@@ -19,7 +19,7 @@ from headway.sources.base import Source, SourceSettings, Unreadable
 from headway.sources.sql.database import Database, TooSlow
 from headway.sources.sql.discovery import find_tables
 from headway.sources.sql.newest import Newest
-from headway.sources.sql.queue import Poll, Rows, SqlQueue
+from headway.sources.sql.queue import Rows, SqlQueue, WholeTable
 from headway.sources.sql.settings import SqlSettings, value_key
 from headway.sources.sql.slices import Slicer
 from headway.sources.sql.table import Table
@@ -59,7 +59,7 @@ class SqlSource(Source):
                 table = self._table if self._table and last else self._open_table()
                 began = time.monotonic()
                 statuses = table.statuses()
-                poll = self._fetch(table, statuses, found, now, last)
+                whole = self._fetch(table, statuses, found, now, last)
                 self._fetch_more(table)
                 took = time.monotonic() - began
         except TooSlow as error:
@@ -72,7 +72,7 @@ class SqlSource(Source):
         self._last = now
         for name in found if table.has("queue") else [table.name]:
             self._queue(name)
-        queues = (queue.read(found[name], poll) for name, queue in sorted(self._queues.items()))
+        queues = (queue.read(found[name], whole) for name, queue in sorted(self._queues.items()))
         return Reading(tuple(queues), tuple(self._notes(statuses, took if last else 0.0)))
 
     def close(self) -> None:
@@ -98,7 +98,7 @@ class SqlSource(Source):
         found: dict[str, Rows],
         now: float,
         last: float | None,
-    ) -> Poll:
+    ) -> WholeTable:
         pages = []
         for status in statuses:
             state = self._states.get(value_key(status))
@@ -120,7 +120,7 @@ class SqlSource(Source):
         # With no finishing time to sort by, a row may finish anywhere in the table.
         sound = all(p.complete and (table.has("finished_at") or p.holds_all) for p in pages)
         keeps_done = any(page.page for page in pages)
-        return Poll(
+        return WholeTable(
             table,
             now,
             last,

@@ -22,6 +22,7 @@ Condition = sa.ColumnElement[bool]
 
 MAX_STATUSES = 40
 _TIMES = ("enqueued_at", "run_at", "started_at", "finished_at")
+_READ = ("id", "queue", *_TIMES, "attempts")
 
 # Columns that we never read may have types that SQLAlchemy does not know.
 warnings.filterwarnings("ignore", "Did not recognize type", sa.exc.SAWarning)
@@ -114,9 +115,24 @@ class Table:
     def fetch(
         self, where: Iterable[Condition], order: Iterable[Any], limit: int, errors: bool = True
     ) -> Sequence[Any]:
-        query = self.select(*map(self.value, ("id", "queue", *_TIMES, "attempts")))
+        query = self.select(*map(self.value, _READ))
         query = query.add_columns(*self._error_ends()) if errors and self.has("error") else query
         return self.database.rows(query.where(*where).order_by(*order).limit(limit))
+
+    def fetch_outermost(
+        self, where: Iterable[Condition], groups: list[Any], order: list[Any]
+    ) -> list[tuple[Sequence[Any], int, int]]:
+        """The first and the last row of each group, each with its place and the group's size."""
+        query = self.select(
+            *map(self.value, _READ),
+            sa.func.row_number().over(partition_by=groups, order_by=order).label("place"),
+            sa.func.count().over(partition_by=groups).label("size"),
+        )
+        if canaries := [untyped(row.id) for row in self.canaries.out.values()]:
+            query = query.where(self.columns["id"].not_in(canaries))
+        rows = query.where(*where).subquery()
+        outermost = sa.select(rows).where((rows.c.place == 1) | (rows.c.place == rows.c.size))
+        return [(row[:-2], row[-2], row[-1]) for row in self.database.rows(outermost)]
 
     def parse(self, fetched: Iterable[Any], now: float) -> list[Row]:
         """Canaries are left out."""
@@ -164,13 +180,14 @@ class Table:
         )
 
     def _error_ends(self) -> list[sa.Label[Any]]:
-        """The start of the error and, of a Python traceback, the end, where the reason is."""
+        """The start of the error or, of a Python traceback, the end, where the reason is."""
         error = sa.cast(self.derived.get("error", self.columns["error"]), sa.Text)
         sqlite = self.database.backend == "sqlite"
         end = sa.func.substr(error, -400) if sqlite else sa.func.right(error, 400)
+        is_traceback = error.like("Traceback%")
         return [
-            sa.func.substr(error, 1, 400).label("error_start"),
-            sa.case((error.like("Traceback%"), end)).label("error_end"),
+            sa.case((~is_traceback, sa.func.substr(error, 1, 400))).label("error_start"),
+            sa.case((is_traceback, end)).label("error_end"),
         ]
 
     def _row(self, values: Sequence[Any], now: float) -> Row:
@@ -207,7 +224,7 @@ def untyped(value: object) -> sa.BindParameter[Any]:
 
 
 def _one_line(start: str | None = None, end: str | None = None) -> str | None:
-    lines = redact(end or start or "").strip().splitlines() if start else []
+    lines = redact(end or start or "").strip().splitlines()
     return lines[-1 if end else 0].strip()[:160] if lines else None
 
 

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from headway.model.figures import EMPTY, Figure, Quality
 from headway.model.readings import Job, QueueReading
-from headway.sources.redis.link import Link, Reply, text
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import StreamEnd
+from headway.sources.redis.link import Reply, text
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
 
 Fields = dict[bytes, Any]
@@ -30,7 +32,7 @@ class Before(NamedTuple):
 
 
 class Group:
-    def __init__(self, link: Link, name: str, stream: str) -> None:
+    def __init__(self, link: BudgetedLink, name: str, stream: str) -> None:
         self._link, self.name, self.stream = link, name, stream
         self.exists = self.ever_existed = self.is_busy = False
         self._before: Before | None = None
@@ -41,12 +43,18 @@ class Group:
 
     def ask(self, key: bytes, stream: Fields, group: Fields, size: int) -> None:
         self.exists = self.ever_existed = True
-        self._stream, self._group = stream, group
+        self._stream, self._group = _without_payloads(stream), group
         ask, name, after = self._link.ask, group[b"name"], _id(group[b"last-delivered-id"])
-        self._size = size if group.get(b"lag") is not None else MAX_COUNTED * size // 100
-        self._next = self._unacked = self._consumers = Reply(())
-        if after < _id(stream[b"last-generated-id"]):
-            self._next = ask("XRANGE", key, f"{after[0]}-{after[1] + 1}", "+", "COUNT", self._size)
+        count = size if group.get(b"lag") is not None else MAX_COUNTED * size // 100
+        self._unacked = self._consumers = Reply(())
+        self._next = StreamEnd(key, count, count // 4 + 1).between(
+            f"{after[0]}-{after[1] + 1}", "+"
+        )
+        last = stream.get(b"last-generated-id")
+        if last is None or after < _id(last):
+            self._link.ask_end(self._next)
+        else:
+            self._next.is_exhausted = True
         if group[b"pending"]:
             self._unacked = ask("XPENDING", key, name, "-", "+", 2 * size)
         if 0 < group[b"consumers"] <= MAX_CONSUMERS:
@@ -57,7 +65,7 @@ class Group:
         before, self._before = self._before, None
         if not self.exists:
             return QueueReading(self.name, EMPTY, EMPTY, EMPTY, EMPTY, EMPTY, workers=())
-        ids, self._next = [entry[0] for entry in self._next.value], Reply(())
+        ids, self._next.entries = [entry[0] for entry in self._next.entries], []
         group, consumers = self._group, [fields(each) for each in self._consumers.value]
         moved = before is None or before.delivered != group[b"last-delivered-id"]
         pending, jobs = self._pending(ids, moved, now), self._running()
@@ -73,7 +81,7 @@ class Group:
         if moved and after.delivered != b"0-0":
             self._started.note([self._delivered_at(jobs, consumers), before and last], now)
         self._acked.note([now] if acks else [], now)
-        self.is_busy = bool(ids or jobs)
+        self.is_busy = bool(pending.count or jobs)
         whole: Quality = "exact" if len(jobs) >= after.unacked else "at_least"
         return QueueReading(
             self.name,
@@ -90,7 +98,7 @@ class Group:
             started_at=self._started.at,
             succeeded_at=self._acked.at,
             workers=self._workers(consumers, pending),
-            ahead_s=ahead([_added_at(self._stream[b"last-generated-id"])], now),
+            ahead_s=ahead([_added_at(self._stream.get(b"last-generated-id", b"0-0"))], now),
         )
 
     def notes(self) -> Iterator[str]:
@@ -103,14 +111,18 @@ class Group:
 
     def _is_overtaken(self) -> bool:
         """All that the stream still holds is undelivered."""
-        first = self._stream[b"first-entry"]
-        return bool(first) and _id(first[0]) > _id(self._group[b"last-delivered-id"])
+        first = self._stream.get(b"first-entry")
+        return first is not None and _id(first[0]) > _id(self._group[b"last-delivered-id"])
 
     def _pending(self, ids: list[bytes], moved: bool, now: float) -> Figure:
         count, count_is = self._count(len(ids))
-        if not ids:
+        if not ids and (self._next.is_exhausted or (count, count_is) == (0, "exact")):
             self._waiting = None
             return EMPTY
+        if not ids:  # The budget had no room for the first entry.
+            self._waiting = None if moved else self._waiting
+            known, oldest_is = self._waiting or (None, "unknown")
+            return aged(count, [known], now, count_is, oldest_is)
         # Trimming takes the oldest entries away from a group that stands still: keep their age.
         added_at = _added_at(ids[0])
         first: tuple[float, Quality] = (added_at, "exact") if added_at else (now, "at_least")
@@ -120,8 +132,8 @@ class Group:
     def _count(self, seen: int) -> tuple[int, Quality]:
         """`lag` is null after XDEL or for a group made mid-stream, and too high after a trim."""
         lag, length = self._group.get(b"lag"), self._stream[b"length"]
-        if seen < self._size or self._is_overtaken():
-            count = seen if seen < self._size else length
+        if self._next.is_exhausted or self._is_overtaken():
+            count = seen if self._next.is_exhausted else length
             # On a busy stream the two were read at different moments, so only a lull proves it.
             if lag is not None and (not seen or count == length):
                 self._excess = max(0, lag - count)
@@ -157,6 +169,12 @@ class Group:
 
 def fields(reply: Sequence[Any]) -> Fields:
     return dict(zip(reply[::2], reply[1::2], strict=True))
+
+
+def _without_payloads(stream: Fields) -> Fields:
+    """Or a stream's first and last entries would be kept until the next read."""
+    first = stream.get(b"first-entry")
+    return stream | {b"first-entry": first and first[:1], b"last-entry": None}
 
 
 def _id(entry_id: bytes) -> tuple[int, int]:

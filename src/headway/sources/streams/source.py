@@ -12,10 +12,12 @@ from contextlib import closing
 
 from headway.model.readings import Reading
 from headway.sources.base import Source
-from headway.sources.redis.link import Link, RedisSettings, literal, text
-from headway.sources.redis.steps import KeySearch, Steps, in_step
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import StreamInfo
+from headway.sources.redis.link import Link, RedisSettings, Steps, in_step, literal, text
+from headway.sources.redis.search import LIKELY_QUEUES, KeySearch
 from headway.sources.sampling import share
-from headway.sources.streams.group import Group, fields
+from headway.sources.streams.group import Fields, Group, fields
 
 MAX_CANDIDATES = 2000
 
@@ -25,8 +27,9 @@ class StreamsSource(Source):
 
     def __init__(self, settings: RedisSettings, timeout: float) -> None:
         self._prefix = settings.prefix
-        self._link = Link(settings.url, timeout)
-        self._search = KeySearch(self._link, f"{literal(self._prefix)}*", "TYPE", "stream")
+        self._link = BudgetedLink(settings.url, timeout)
+        likely = (self._prefix + name for name in LIKELY_QUEUES)
+        self._search = KeySearch(self._link, f"{literal(self._prefix)}*", likely, "stream")
         self._named = set(settings.queues)
         self._streams: set[bytes] = set()
         self._groups: dict[str, Group] = {}
@@ -35,11 +38,12 @@ class StreamsSource(Source):
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
         with closing(Link(url, timeout)) as link:
-            streams = KeySearch(link, "*", "TYPE", "stream").more()
+            streams = KeySearch(link, "*", LIKELY_QUEUES, "stream").more()
             return [RedisSettings(kind="streams", url=url)] if _grouped(link, streams) else []
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         last, self._last = self._last, None
+        self._link.renew()
         self._named.update(named)
         # A stream's name may hold slashes too, so a name is tried both whole and without a group.
         wanted = {each for name in self._named for each in (name, name.rpartition("/")[0]) if each}
@@ -55,23 +59,34 @@ class StreamsSource(Source):
         groups = [group for _, group in sorted(self._groups.items())]
         queues = tuple(group.read(now, last) for group in groups)
         self._last = now
-        return Reading(queues, tuple(note for group in groups for note in group.notes()))
+        notes = (note for group in groups for note in group.notes())
+        return Reading(queues, (*notes, *self._search.notes, *self._link.notes))
 
     def close(self) -> None:
         self._link.close()
 
     def _fetch(self, key: bytes, size: int) -> Steps:
-        about, listing = (self._link.ask("XINFO", what, key) for what in ("STREAM", "GROUPS"))
+        info = self._link.ask_end(StreamInfo(key))
+        yield
+        listing = self._link.ask("XINFO", "GROUPS", key) if info.is_unread else info.groups
         yield
         stream, groups = text(key).removeprefix(self._prefix), []
-        for state in map(fields, listing.value if about.value else ()):
+        for state in map(fields, listing.value if info.entries or info.is_unread else ()):
             group_name = text(state[b"name"])
             name = stream if group_name == stream else f"{stream}/{group_name}"
             groups.append(self._groups.setdefault(name, Group(self._link, name, stream)))
-            groups[-1].ask(key, fields(about.value), state, size)
+            about = fields(info.entries[0]) if info.entries else _deduced(info.length, state)
+            groups[-1].ask(key, about, state, size)
         if groups and stream in self._groups and not self._groups[stream].ever_existed:
             del self._groups[stream]  # It only stood in for the groups of a named stream.
         yield
+
+
+def _deduced(length: int, group: Fields) -> Fields:
+    """In place of XINFO STREAM, where the budget has no room for the two entries in it."""
+    read, lag = group.get(b"entries-read"), group.get(b"lag")
+    added = None if read is None or lag is None else read + lag
+    return {b"length": length, b"entries-added": added}
 
 
 def _grouped(link: Link, keys: Collection[bytes]) -> set[bytes]:

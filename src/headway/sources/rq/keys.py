@@ -5,7 +5,9 @@ import re
 from msgspec import Struct, structs
 
 from headway.model.canary import ID_PREFIX
-from headway.sources.redis.link import Link, Reply, scored
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.ends import End, StreamEnd
+from headway.sources.redis.link import Reply, scored
 from headway.sources.rq.canary import CanaryJob
 from headway.sources.rq.jobs import FIELDS, Record, Records, exception_type
 
@@ -54,8 +56,8 @@ class Entry(Struct, frozen=True):
     job: Record | None
 
 
-class Sample:
-    def __init__(self, link: Link, records: Records, prefix: str, name: str) -> None:
+class Keys:
+    def __init__(self, link: BudgetedLink, records: Records, prefix: str, name: str) -> None:
         self._link, self._records, self._prefix = link, records, prefix.encode()
         self._list = f"{prefix}:queue:{name}".encode()
         self._handed = self._list + b":intermediate"
@@ -117,7 +119,7 @@ class Sample:
     def ask_jobs(self) -> None:
         self._members = {part: _members(part, ids.value) for part, ids in self._ids.items()}
         self._hashes: dict[bytes, Reply] = {}
-        self._results: dict[bytes, Reply] = {}
+        self._results: dict[bytes, End] = {}
         for part, members in self._members.items():
             for member, score in members:
                 if part in _SETTLED and (member, score) in self._settled:
@@ -127,13 +129,15 @@ class Sample:
                     self._hashes[job_id] = self._link.ask("HMGET", key, *FIELDS)
                 if part == "dead":
                     key = b"%b:results:%b" % (self._prefix, member)
-                    self._results[member] = self._link.ask("XREVRANGE", key, "+", "-", "COUNT", 1)
+                    newest = StreamEnd(key, 1, 1, leads=False).between("+", "-", downward=True)
+                    self._results[member] = self._link.ask_end(newest)
 
     def take_jobs(self) -> None:
         jobs = {i: self._records.parse(i, reply.value) for i, reply in self._hashes.items()}
-        for job_id, reply in self._results.items():
+        for job_id, result in self._results.items():
             if job := jobs[job_id]:
-                job.error = exception_type(reply.value)
+                job.error = exception_type(result.entries)
+        unread = {job_id for job_id, result in self._results.items() if result.is_unread}
         settled, self._settled, self.parts = self._settled, {}, {}
         for part, members in self._members.items():
             entries = self.parts[part] = []
@@ -142,7 +146,8 @@ class Sample:
                     job = jobs[member]
                 elif part in _SETTLED:
                     job = settled.get((member, score)) or jobs.get(member)
-                    self._settled[member, score] = job
+                    if member not in unread:
+                        self._settled[member, score] = job
                 else:
                     job = next(filter(None, map(jobs.get, _job_ids(part, member))), None)
                 entries.append(Entry(member, score, job))

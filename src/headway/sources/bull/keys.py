@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from headway.sources.base import Unreadable
 from headway.sources.bull.events import Events
-from headway.sources.bull.jobs import FIELDS, Record, number, parse
-from headway.sources.redis.link import Link, Reply, scored, text
+from headway.sources.bull.jobs import FIELDS, LONG_FIELDS, Record, number, parse
+from headway.sources.redis.budget import BudgetedLink
+from headway.sources.redis.link import Reply, Steps, scored, text
 from headway.sources.redis.node import Word
-from headway.sources.redis.steps import Steps
 
 NEWEST_BULLMQ = 6
 MAX_BANDS = 16
@@ -43,8 +43,8 @@ class Entry(NamedTuple):
     """Only for a delayed job."""
 
 
-class Sample:
-    def __init__(self, link: Link, base: str) -> None:
+class Keys:
+    def __init__(self, link: BudgetedLink, base: str) -> None:
         self._link, self._base = link, base.encode() + b":"
         self.events = Events(link, self._base + b"events")
         self.sizes = Sizes()
@@ -195,6 +195,9 @@ class Sample:
     def _fetch_jobs(self) -> Steps:
         members = {i for ids in self.ids.values() for i, _ in ids}
         hashes = {i: self._ask("HMGET", i, *FIELDS) for i in members}
+        long = {
+            i: [self._link.ask_field(self._base + i, name) for name in LONG_FIELDS] for i in members
+        }
         locks = {i: self._ask("EXISTS", i + b":lock") for i, _ in self.ids.get("active", ())}
         ready = ("front", "back", "prioritized", "heads") if self.events.exist else ()
         children = {
@@ -203,9 +206,18 @@ class Sample:
             for i, _ in self.ids.get(part, ())
         }
         yield
-        jobs = {i: parse(i, reply.value) for i, reply in hashes.items()}
+        # Without its options, a job's delay would be taken for a wait.
+        unread = {i for i, (options, _) in long.items() if options.is_unread}
+        self.has_unread = bool(unread)
+        jobs = {
+            i: parse(i, [*reply.value, *(field.value for field in long[i])])
+            for i, reply in hashes.items()
+            if reply.value and i not in unread
+        }
         self.parts = {
-            part: [Entry(job, score // _SEQUENCE / 1000) for i, score in ids if (job := jobs[i])]
+            part: [
+                Entry(job, score // _SEQUENCE / 1000) for i, score in ids if (job := jobs.get(i))
+            ]
             for part, ids in self.ids.items()
         }
         self.unlocked = {text(i) for i, reply in locks.items() if not reply.value}
