@@ -1,6 +1,7 @@
 """What is read from a real broker, under the least account."""
 
 import time
+from contextlib import closing
 
 import pytest
 from pytest import approx
@@ -8,6 +9,7 @@ from pytest import approx
 from headway.model.figures import EMPTY, UNKNOWN, Figure
 from headway.sources.rabbitmq import listing
 from tests.support.rabbitmq import LAG_S, ON_RABBITMQ
+from tests.support.relay import Relay
 from tests.support.waiting import until
 
 pytestmark = ON_RABBITMQ
@@ -122,3 +124,11 @@ def test_a_redelivery_is_counted_and_is_no_start(rabbit, queue_type):
         rabbit.reject("mail", requeue=True)
     mail = watch()
     assert (mail.starts, mail.redeliveries, mail.completions) == (1, 2, 0)
+
+
+def test_a_list_of_queues_comes_compressed(rabbit):
+    for number in range(30):
+        rabbit.declare(f"{'long' * 50}{number}")
+    with closing(Relay(rabbit.server.port)) as relay:
+        assert len(rabbit.watch(url=relay.url(rabbit.url)).all()) == 30
+        assert relay.passed < 30 * 200
