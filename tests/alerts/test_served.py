@@ -169,3 +169,24 @@ def test_alerts_test(tmp_path, receivers):
     )
     done = run_headway("alerts", "test", "opps", cwd=tmp_path)
     assert (done.returncode, 'did you mean "ops"?' in done.stderr) == (3, True)
+
+
+def test_a_credential_in_a_jobs_error_reaches_no_alert_log_reply_or_file(serve, jobs, receiver):
+    errors = [
+        "HTTPError: 401 for https://api.example.com/send?api_key=hunter2 with Bearer hunter2",
+        f"Traceback (most recent call last):\nAuthError: Bearer {'hunter2' * 80} has expired",
+    ]
+    monitor = serve(jobs.config() + hook("ops", receiver), server=FAST)
+    until(lambda: monitor.queue("app/mail"))
+    for error in errors[:1] * 6 + errors[1:]:
+        jobs.run(
+            "INSERT INTO jobs VALUES (NULL, 'mail', 'dead', ?1, ?1, ?1, 9, ?2)",
+            time.time(),
+            error,
+        )
+    until(lambda: b"api_key=***" in b"".join(taken.body for taken in receiver.taken))
+    shown = [monitor.request(path)[2] for path in ("/api/v1/status", "/api/v1/incidents/1", "/")]
+    kept = [path.read_bytes() for path in monitor.folder.glob("store-*")]
+    sent = [taken.body for taken in receiver.taken]
+    assert b"api_key=***" in b"".join(kept)
+    assert b"hunter2" not in b"".join([*shown, *kept, *sent, monitor.process.output().encode()])

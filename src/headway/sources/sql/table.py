@@ -224,6 +224,9 @@ def untyped(value: object) -> sa.BindParameter[Any]:
 
 
 def _one_line(start: str | None = None, end: str | None = None) -> str | None:
+    if end and len(end) == 400 and "\n" not in end.strip():
+        # The database has cut the line, maybe inside a credential or the word that names one.
+        end = "…" + "".join(end.split(maxsplit=2)[2:])
     lines = redact(end or start or "").strip().splitlines()
     return lines[-1 if end else 0].strip()[:160] if lines else None
 
