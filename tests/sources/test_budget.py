@@ -227,7 +227,6 @@ def first_poll(poller_type, *arguments):
         return polls.get(timeout=60)
     finally:
         poller.stop()
-        poller.join()
 
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import hiredis
 import redis
 from redis.exceptions import AskError, MovedError, NoPermissionError, TryAgainError
 
@@ -56,7 +57,8 @@ class Node:
     def write(self, commands: Sequence[Command]) -> None:
         with self._talking():
             self._connection = self._connection or within(self.address.timeout, self._connect)
-            self._connection.send_packed_command(self._connection.pack_commands(commands))
+            packed = map(hiredis.pack_command, commands)  # type: ignore[arg-type]
+            self._connection.send_packed_command([b"".join(packed)])
 
     def read(self, count: int) -> list[Any]:
         with self._talking():
