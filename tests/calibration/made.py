@@ -24,7 +24,7 @@ def polls(count, *, step=300, waits=None, still=None, jobs=None, end=None):
                 backlog=5 if still_s else 0,
                 flow=Flow(jobs, jobs, jobs, waits=times, runs=times),
                 peak_wait_s=max(waits.get(index, 0.0), still_s) if step >= 60 else None,
-                facts=Facts(watched_since=start, started_at=at - still_s, usual_run_s=1.0),
+                facts=Facts(watched_since=start, started_at=at - still_s),
             )
         )
     return made

@@ -44,7 +44,7 @@ def test_polls_replay_as_they_ran_live(view):
     monitor = trial.monitor
     [opened] = [message for message in monitor.messages if message.event == "opened"]
 
-    [alert] = replay(monitor.samples, monitor.limits).alerts
+    [alert] = replay(monitor.stored, monitor.limits).alerts
     assert alert.opened_at.timestamp() == pytest.approx(opened.at, abs=1e-3)
     assert (alert.status, alert.cause) == ("critical", monitor.messages[-1].cause)
     assert alert.sent and not alert.approximate

@@ -78,7 +78,7 @@ class Days:
             world.advance(now)
             reports = view.reports(world)
             verdict = monitor.poll(view.read(world), reports, now)
-            self.samples.append(monitor.samples[-1])
+            self.samples.append(monitor.stored[-1])
             yield now, of_queue(verdict, self.limits)
 
     def record(self, store):

@@ -58,7 +58,7 @@ STORIES = {
     ),
     "a rate limit is no stall": (
         CHOSEN, 65, lambda t: {"pending": waiting(9, t), "throttled": True, **still()},
-        "warning", "late",
+        "warning", "throttled",
     ),
     "a pause is on purpose, so never critical": (
         CHOSEN, 900, lambda t: {"pending": waiting(9, t), "paused": True}, "warning", "paused",

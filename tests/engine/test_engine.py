@@ -70,12 +70,16 @@ def test_a_source_that_is_read_rarely_stays_fresh_and_unbroken():
 def test_every_plain_field_of_the_limits_is_a_setting(tmp_path):
     written = {
         "max_attempts": ("9", 9),
+        "expected_errors": ('["Card*"]', ("Card*",)),
+        "dead_jobs": ('"any"', "any"),
+        "expect": ('"off"', 0),
         "completion": ('"explicit"', "explicit"),
         "mode": ('"observe"', "observe"),
         "canary": ('"1m"', 60),
         "quarantine": ("true", True),
     }
-    assert written.keys() == {*Limits.__struct_fields__} - {"poll", "wait", "run", "retry"}
+    fields = Limits.__struct_fields__
+    assert written.keys() == set(fields[fields.index("tasks") + 1 :])
     lines = [f"{key} = {text}" for key, (text, _) in written.items()]
     (tmp_path / "headway.toml").write_text("\n".join(['[queues."*"]', *lines]))
     limits = limits_for("shop/mail", load_config(tmp_path / "headway.toml").queues, 5)

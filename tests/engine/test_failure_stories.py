@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from headway.model.canary import Canary
 from headway.model.error_text import service_named_in
 from headway.model.figures import UNKNOWN, figure
+from headway.model.limits import Limits
 from headway.model.readings import Job
 from tests.engine.story import (
     CHOSEN,
@@ -199,7 +200,7 @@ def test_a_dead_job_is_news_for_a_while_and_old_ones_never_are():
         jobs = (Job("old", "dead", T0 - 86400), *[Job("new", "dead", T0 + 50)] * (t >= 50))
         return {"dead": figure(len(jobs), 86400), "jobs": jobs, **moving(t, 5, 5)}
 
-    story = Story().play(45, scene)
+    story = Story(Limits(dead_jobs="any")).play(45, scene)
     assert not story.alarms
     assert lead(story.play(5, scene)) == ("warning", "dead_jobs", "new")
     assert story.play(600, scene).last.status == "ok"

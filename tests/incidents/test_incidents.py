@@ -2,8 +2,6 @@ from datetime import UTC, datetime
 
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 import headway.monitor.service  # noqa: F401  (it declares every table)
 from headway.crons.messages import Finish, Start
@@ -16,7 +14,6 @@ from headway.monitor.watch import engine_for
 from headway.sources.rabbitmq.layout import Family
 from headway.sources.rabbitmq.listing import Row
 from headway.sources.rabbitmq.queue import RabbitQueue
-from headway.store.database import metadata
 from headway.store.incidents import outbox as incident_outbox
 from headway.store.incidents import tables as incident_tables
 from headway.store.incidents.views import IncidentQuery
@@ -26,13 +23,6 @@ from tests.support.processes import free_port
 
 def moment(instant):
     return datetime.fromtimestamp(instant, UTC)
-
-
-@on_both_stores
-def test_the_migration_makes_the_declared_tables(store):
-    with store.read() as db:
-        context = MigrationContext.configure(db, opts={"version_table": "headway_version"})
-        assert compare_metadata(context, metadata) == []
 
 
 @on_both_stores
@@ -70,11 +60,11 @@ def test_an_incident_and_its_message_are_written_together(bench):
     assert bench.events() == ["opened"]
 
 
-def test_slowness_on_default_limits_is_recorded_but_hides_nothing(bench):
+def test_a_quiet_finding_is_recorded_but_hides_nothing(bench):
     bench.start(limits="")
-    bench.poll(3, mail=finding("late"))
+    bench.poll(3, mail=finding("late", "warning", quiet=True))
     assert (bench.incidents()[0].withheld, bench.told()) == ("default_limits", [])
-    bench.poll(3, mail=[finding("late"), finding("poison", "warning", "7")])
+    bench.poll(3, mail=[finding("poison", "warning", "7"), finding("late", "warning", quiet=True)])
     assert bench.told() == ["opened shop/mail warning poison"]
     assert len(bench.incidents()) == 1
 

@@ -12,6 +12,13 @@ SIGNS = {
     "S": [finding("stalled")],
     "H": [finding("hung")],
     "l": [finding("late", "warning")],
+    "L": [finding("late")],
+    "O": [finding("overloaded")],
+    "q": [finding("stalled", "warning", quiet=True)],
+    "j": [finding("late", "warning", limit="run", quiet=True)],
+    "K": [finding("failing", "warning", "KeyError: 1")],
+    "k": [finding("failing", "warning", "KeyError: 2")],
+    "V": [finding("failing", "warning", "ValueError")],
     "?": [finding("unreadable", "unknown")],
 }
 
@@ -44,6 +51,14 @@ STORIES = {
     "a cause that is back to stay is told": ("SSHHSSSSSS", "-o-c-----c"),
     "unreadable is not well": ("SS??????????S", "-o-----------"),
     "and the wait to resolve starts afresh after it": ("SSSS....?.........", "-o---------------r"),
+    "a stall keeps its name while its backlog is worked off": (
+        "SSSSOOOLLLLLlllllllll......",
+        "-o------------------------r",
+    ),
+    "unless the backlog goes on growing": ("SSSS" + "O" * 30, "-o" + "-" * 27 + "c----"),
+    "what is left of a fault keeps it open": ("SSSSqqqqqqqqq......", "-o----------------r"),
+    "but a first long job does not": ("SSSSjjjjjj", "-o-------r"),
+    "a new error is told, and the same one is not": ("KKKkkkkVVV", "--o------c"),
     "a second fault is a second incident": ("SSSS......SS", "-o-------r-o"),
 }
 
@@ -66,20 +81,3 @@ def test_a_long_break_counts_towards_no_hold():
     stalled, well = verdict("a/b", finding("stalled")), verdict("a/b")
     events = replay([(0, stalled), (1, stalled), (2, well), (900, well), (901, well)], LIMITS)
     assert [event for _, event, _ in events] == [None, "opened", None, None, None]
-
-
-@pytest.mark.parametrize(
-    ("found", "limits", "quiet"),
-    [
-        (finding("late"), Limits(), True),
-        (finding("overloaded"), Limits(), True),
-        (finding("stalled"), Limits(), False),
-        (finding("late"), LIMITS, False),
-        (finding("late"), Limits(run=Limit(1, 2)), True),
-        (finding("late", limit="run"), LIMITS, True),
-        (finding("late", limit="run"), Limits(run=Limit(1, 2)), False),
-        (finding("late", limit="retry"), Limits(retry=Limit(1, 2)), False),
-    ],
-)
-def test_slowness_is_quiet_only_against_a_default_limit(found, limits, quiet):
-    assert of_queue(verdict("a/b", found), limits).problem.quiet is quiet

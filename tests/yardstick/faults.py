@@ -70,9 +70,12 @@ def _set_load(world, load):
     main = world.tasks[0]
     main.starts_per_s = None
     world.most_workers = max(1, len(world.listening))
-    # Short jobs at that rate would cost too much to simulate.
-    main.run_s = max(main.run_s, world.most_workers * world.slots / 20)
-    main.rate = load * world.most_workers * world.slots / main.run_s
+    slots = world.most_workers * world.slots
+    if slots / main.run_s > 10:
+        # So many short jobs would cost too much to simulate, so a heavier task brings the load.
+        main = replace(main, name="resize_image", run_s=slots / 10)
+        world.tasks.append(main)
+    main.rate = load * slots / main.run_s
     world.traffic.pattern = traffic.Even()
     world.traffic.restart()
 
@@ -175,7 +178,7 @@ def deaf_worker(world, limit_s):
 @fault((("celery+sdk",), "orphaned"), (("table",), "hung late orphaned"), has_deadline=False)
 def worker_killed(world, limit_s):
     job = _plant(world, Trouble(1, "", run_share=math.inf))
-    world.after(12, world.kill_holder, job)
+    world.after(35, world.kill_holder, job)
     return lambda: job in world.marked and not any(job in w.running for w in world.workers)
 
 

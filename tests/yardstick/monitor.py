@@ -14,6 +14,7 @@ from headway.engine.engine import Inputs, SourceRead
 from headway.engine.observe.registry import ProcessRegistry
 from headway.incidents.assessments import of_queue, say_ending
 from headway.incidents.rules import TargetState, advance, resumed
+from headway.model.baselines import Baseline
 from headway.model.incidents import OpenIncident
 from headway.model.readings import Reading
 from headway.model.samples import Sample
@@ -27,10 +28,11 @@ CHANNEL = Webhook(kind="webhook", url="http://127.0.0.1/unused")
 
 
 class Monitor:
-    def __init__(self, kind, entries, poll, now):
+    def __init__(self, kind, entries, poll, now, kept=600):
         self._kind, self.entries = kind, entries
         self.messages = []
-        self.samples, self._processes = deque(maxlen=2000), {}
+        self._baseline = None
+        self.stored, self._processes = deque(maxlen=kept), {}
         self._incident, self._incidents, self._threads = None, 0, []
         self.start(poll, now)
 
@@ -39,9 +41,14 @@ class Monitor:
         self.limits = limits_for(ID, self.entries, poll)
         config = Config(ServerSettings(poll=poll), queues=self.entries)
         registry = ProcessRegistry(self._processes.values(), now)
-        self.engine = engine_for(config, registry, self._recall)
+        self.engine = engine_for(config, registry, self)
         self.engine.add_source(SOURCE, kind_of(self._kind))
         self._state = resumed(TargetState(), self._incident)
+
+    def stop(self):
+        """A clean stop, unlike a crash, stores the baseline."""
+        if baseline := self.engine.baselines().get(ID):
+            self._baseline = msgpack.encode(baseline)
 
     def poll(self, reading, reports, now):
         """Returns the verdict."""
@@ -49,13 +56,18 @@ class Monitor:
         self._processes |= {process.report.process: process for process in out.changed}
         for gone in out.forgotten:
             del self._processes[gone]
-        self.samples.append(out.samples[ID])
+        self.stored.append(out.samples[ID])
+        if baseline := out.baselines.get(ID):
+            self._baseline = msgpack.encode(baseline)
         [verdict] = out.verdicts[0].queues
         self._alert(verdict, now)
         return verdict
 
-    def _recall(self, _, after, before):
-        stored = msgpack.encode([each for each in self.samples if after < each.at < before])
+    def baseline(self, _):
+        return self._baseline and msgpack.decode(self._baseline, type=Baseline)
+
+    def samples(self, _, after, before):
+        stored = msgpack.encode([each for each in self.stored if after < each.at < before])
         return msgpack.decode(stored, type=list[Sample])
 
     def _alert(self, verdict, now):

@@ -108,6 +108,8 @@ class Trial:
 
     def restart(self, away_s, poll_s=None):
         self._poll_s = poll_s or self._poll_s
+        if not away_s or self._draw.random() < 0.7:
+            self.monitor.stop()
         self.world.advance(self.world.now + away_s)
         self.view.restart()
         self.monitor.start(self._poll_s, self.world.now)

@@ -1,12 +1,12 @@
 """What Headway can see of a world: each kind of source's readings, and the SDK's reports."""
 
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from itertools import islice
 
 from headway.model.figures import EMPTY, figure, histogram
 from headway.model.processes import Received
-from headway.model.readings import Job, QueueReading
+from headway.model.readings import Job, QueueReading, TaskFlow
 from headway.model.reports import Failure, Report, RunningJob, Tally
 from headway.sources.rabbitmq.layout import Family
 from headway.sources.rabbitmq.listing import Counters, Row
@@ -26,6 +26,18 @@ def _held(world):
 
 def _has_failed(attempt):
     return attempt.trouble is not None and not attempt.trouble.swallowed
+
+
+def _oldest_by_task(jobs, since):
+    oldest = {job.task.name: job for job in reversed(jobs)}
+    return {name: since(job) for name, job in oldest.items()}
+
+
+def _runs_by_task(attempts):
+    seconds = defaultdict(list)
+    for attempt in attempts:
+        seconds[attempt.job.task.name].append(attempt.run_s)
+    return {name: histogram(each) for name, each in seconds.items()}
 
 
 class CeleryOnRedis:
@@ -70,6 +82,8 @@ class CeleryOnRedis:
             jobs=listed(jobs),
             arrivals=arrivals,
             starts=starts,
+            waiting_since=_oldest_by_task(front, self._since),
+            front=f"{front[0].id}/{front[0].attempts}" if front else None,
             started_at=self._started_at,
         )
 
@@ -134,6 +148,7 @@ class JobsTable:
                 "completions": len(done),
                 "waits": histogram(attempt.wait_s for attempt in world.begun),
                 "runs": histogram(attempt.run_s for attempt in done),
+                "tasks": {n: TaskFlow(sum(h.values()), h) for n, h in _runs_by_task(done).items()},
             }
         since = (job.enqueued_at for job in retrying)
         return QueueReading(
@@ -197,11 +212,11 @@ class LaggingBroker:
 
 
 class Sdk:
-    """The reports of the workers that have the SDK: one in `every`."""
+    """The reports of a producer, and of the workers that have the SDK: one in `every`."""
 
     def __init__(self, every):
         self._every = every
-        self._sent = {}
+        self._sent, self._enqueued, self._seq = {}, 0, 0
 
     def reports(self, world):
         found = [
@@ -211,6 +226,10 @@ class Sdk:
         ]
         for worker in world.gone:
             self._sent.pop(worker, None)
+        if new := world.published - self._enqueued:
+            self._enqueued, self._seq, now = world.published, self._seq + 1, world.now
+            producer = Report("web", self._seq, now, now, "celery", queues={QUEUE: Tally(new)})
+            found.append(Received(producer, now, now))
         return found
 
     def _report(self, worker, now):
@@ -232,6 +251,8 @@ class Sdk:
             serves=[QUEUE],
             slots=worker.slots,
             holds=holds if len(holds) <= 200 else None,
+            excused=bool(worker.limited),
+            throttled=list({job.task.name for job in worker.limited}),
             end=worker.end,
             queues={QUEUE: _tally(worker)} if worker.begun or worker.ended else {},
             running=running,
@@ -250,6 +271,7 @@ def _tally(worker):
         failed=len(worker.ended) - len(passed),
         waits=histogram(attempt.wait_s for attempt in worker.begun),
         runs=histogram(attempt.run_s for attempt in passed),
+        task_runs=_runs_by_task(passed),
         recovered=[attempt.job.id for attempt in passed if attempt.number > 1][:100],
     )
     failures = {}

@@ -19,13 +19,13 @@ from headway.calibration.report import (
     Reason,
     Suggestion,
 )
-from headway.calibration.rollups import is_rolled_up
 from headway.calibration.snippet import snippet
 from headway.calibration.suggest import cautions, suggest
 from headway.config.load import Config
-from headway.config.queues import QueueSettings, limits_for
+from headway.config.queues import QueueSettings
 from headway.config.tables import nearest
 from headway.crons.settings import CronSettings
+from headway.engine.history import is_rolled_up
 from headway.model.durations import DAY_S, parse_duration
 from headway.model.limits import Limit, Limits
 from headway.model.samples import Sample
@@ -145,11 +145,10 @@ class Calibrator:
     def _to_replay(
         self, queue_id: str, suggested: Mapping[str, Suggestion]
     ) -> Iterator[tuple[str, Limits]]:
-        poll = self._config.server.poll
-        present = limits_for(queue_id, self._config.queues, poll)
+        present = self._config.limits_of(queue_id)
         yield "present", present
         if self._tried is not None:
-            yield "tried", limits_for(queue_id, self._tried, poll)
+            yield "tried", replace(self._config, queues=dict(self._tried)).limits_of(queue_id)
         elif suggested:
             limits = {name: Limit(each.warn_s, each.critical_s) for name, each in suggested.items()}
             yield "suggested", replace(present, **limits)

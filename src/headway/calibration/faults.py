@@ -14,10 +14,12 @@ from headway.calibration.report import Reason
 from headway.engine.features import Features
 from headway.engine.observe.streaks import is_wide
 from headway.engine.policy import STUCK_RUN_RATIO
+from headway.model.baselines import Baseline
 from headway.model.causes import row_of
 from headway.model.durations import DAY_S
+from headway.model.figures import percentile
 from headway.model.limits import Limits
-from headway.model.samples import Sample
+from headway.model.samples import Sample, add_counts
 
 FLOOR_POLLS = 4
 """An age of fewer polls than this cannot be told from a moment's delay."""
@@ -52,7 +54,10 @@ def reasons_to_leave_out(
     # A long job or a worker that runs on a timer raises these too, if the limits are tight.
     recorded = sieve.during(each for each in phases if row_of(each.cause).family == "standstill")
     limits = Limits(poll=poll)
-    unusual = sieve.not_routine(recorded | sieve.where(lambda each: _stands_still(each, limits)))
+    run_s = percentile(add_counts(sample.flow.runs for sample in samples), 0.5) or 0
+    unusual = sieve.not_routine(
+        recorded | sieve.where(lambda each: _stands_still(each, limits, run_s))
+    )
     sieve.leave_out(unusual & recorded, "incident")
     sieve.leave_out(unusual, "standstill")
     sieve.leave_out_one_offs()
@@ -66,12 +71,12 @@ def _is_failing(sample: Sample) -> bool:
     )
 
 
-def _stands_still(sample: Sample, limits: Limits) -> bool:
+def _stands_still(sample: Sample, limits: Limits, run_s: float) -> bool:
     """Work waits, and nothing has moved for longer than a job or a poll explains."""
-    long_s = max(FLOOR_POLLS * limits.poll, STUCK_RUN_RATIO * (sample.facts.usual_run_s or 0))
+    long_s = max(FLOOR_POLLS * limits.poll, STUCK_RUN_RATIO * run_s)
     if (sample.pending.oldest_s or 0) < long_s:
         return False
-    return Features([sample], limits).quiet_s >= long_s
+    return Features([sample], limits, Baseline()).quiet_s >= long_s
 
 
 def _stretches(indexes: Iterable[int]) -> Iterator[range]:

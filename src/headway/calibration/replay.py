@@ -8,8 +8,11 @@ from headway.calibration import rollups
 from headway.calibration.faults import run_age, wait_age
 from headway.calibration.records import Phase
 from headway.calibration.report import Alert, Replay
+from headway.engine.features import Features
+from headway.engine.history import is_rolled_up, stored
 from headway.engine.policy import spans_of
 from headway.engine.queue import QueueEngine
+from headway.engine.verdict import findings_of, verdict_of
 from headway.incidents.assessments import of_queue
 from headway.incidents.rules import Assessment, TargetState, advance, gravity
 from headway.model.causes import row_of
@@ -21,23 +24,20 @@ from headway.store.incidents.silences import moment
 
 def replay(samples: Iterable[Sample], limits: Limits, drills: Sequence[Phase] = ()) -> Replay:
     queue, alerts = QueueEngine("", limits), list[Alert]()
-    state, steps = TargetState(), {0: limits}
-    for sample in samples:
-        step = round(sample.span) if rollups.is_rolled_up(sample, limits.poll) else 0
-        if step not in steps:
-            steps[step] = replace(limits, poll=max(limits.poll, step))
-        queue.limits = steps[step]
+    state = TargetState()
+    for sample in stored(queue, samples):
+        is_roll_up = is_rolled_up(sample, limits.poll)
         assessment = of_queue(queue.judge(sample), limits)
-        if step:
+        if is_roll_up:
             assessment = _with_peaks(assessment, queue, limits)
         before = state
         state, event = advance(state, assessment, sample.at)
         if event == "resolved":
             # The hold before a recovery is believed is shorter than a roll-up.
-            ended = before.well_since if step and before.well_since else sample.at
+            ended = before.well_since if is_roll_up and before.well_since else sample.at
             alerts[-1] = replace(alerts[-1], resolved_at=moment(ended))
         elif event and state.problem:
-            new = _alert(state.problem, sample, bool(step), _drilled(sample, drills, limits))
+            new = _alert(state.problem, sample, is_roll_up, _drilled(sample, drills, limits))
             alerts.append(new if event == "opened" else _changed(alerts.pop(), new))
     named = {"wait": limits.wait, "run": limits.run, "retry": limits.retry}
     return Replay({name: limit for name, limit in named.items() if limit}, alerts)
@@ -48,7 +48,8 @@ def _with_peaks(assessment: Assessment, queue: QueueEngine, limits: Limits) -> A
     window, scaled = queue.window, queue.limits
     sample = window[-1]
     if worst := rollups.at_its_worst(window, limits):
-        peak = of_queue(QueueEngine("", scaled, window[:-1]).judge(worst), limits)
+        features = Features([*window[:-1], worst], scaled, queue.baseline)
+        peak = of_queue(verdict_of("", features, findings_of(features)), limits)
         if _is_news(peak.problem, assessment.problem):
             assessment = peak
     holds, problem = assessment.holds, assessment.problem

@@ -12,11 +12,6 @@ from headway.model.limits import Limits
 from headway.model.samples import Sample
 
 
-def is_rolled_up(sample: Sample, poll: float) -> bool:
-    has_peaks = sample.peak_wait_s is not None or sample.peak_run_s is not None
-    return has_peaks or sample.span > max(30, 3 * poll)
-
-
 def at_its_worst(window: Sequence[Sample], limits: Limits) -> Sample | None:
     """The latest roll-up with its peaks for its ages. None if they are within the limits.
 

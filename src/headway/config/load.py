@@ -7,16 +7,17 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from headway import sources
 from headway.alerts import registry as channels
 from headway.alerts.channel import Channel
 from headway.config.drill import DrillSettings
-from headway.config.queues import QueueSettings, is_glob, limits_for
+from headway.config.queues import QueueSettings, TaskSettings, is_glob, limits_for, task_limits
 from headway.config.server import ServerSettings
 from headway.config.tables import Checker, S, join_key, nearest
 from headway.crons.settings import CronSettings, cron_problems
+from headway.model.limits import Limits
 from headway.model.settings import UnusableInput
 from headway.model.targets import SDK_SOURCE
 from headway.sources.base import SourceSettings
@@ -25,7 +26,7 @@ DEFAULT_FILE = Path("headway.toml")
 MAX_BYTES = 5_000_000
 
 
-_SECTIONS = ("server", "sources", "queues", "crons", "alerts", "drill")
+_SECTIONS = ("server", "sources", "queues", "tasks", "crons", "alerts", "drill")
 _RESERVED = (SDK_SOURCE, "cron")
 
 
@@ -38,6 +39,11 @@ class Config(Struct, frozen=True):
     """Bare URLs from the command line, whose sources are yet to be discovered."""
     alerts: dict[str, Channel] = {}
     drill: DrillSettings = DrillSettings()
+    tasks: dict[str, TaskSettings] = {}
+
+    def limits_of(self, queue_id: str) -> Limits:
+        limits = limits_for(queue_id, self.queues, self.server.poll)
+        return structs.replace(limits, tasks=task_limits(self.tasks)) if self.tasks else limits
 
 
 def load_config(
@@ -91,6 +97,7 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
             if (settings := _source(name, table, check))
         },
         queues=_tables(raw, "queues", QueueSettings, check),
+        tasks=_tables(raw, "tasks", TaskSettings, check),
         crons=_tables(raw, "crons", CronSettings, check),
         urls=urls,
         alerts={

@@ -8,9 +8,18 @@ from typing import TYPE_CHECKING, Any
 from msgspec import defstruct, structs
 
 from headway.alerts.channel import url_problems
+from headway.config.tables import Percentage
 from headway.incidents.settings import RestartSettings
-from headway.model.durations import Duration, parse_duration, write_duration
-from headway.model.limits import DEFAULT_RUN, DEFAULT_WAIT, Limit, Limits
+from headway.model.durations import Duration, DurationOrOff, parse_duration, write_duration
+from headway.model.limits import (
+    DEFAULT_RUN,
+    DEFAULT_WAIT,
+    DeadJobs,
+    Limit,
+    Limits,
+    ShareLimit,
+    TaskLimits,
+)
 from headway.model.settings import Settings
 from headway.model.targets import Target
 
@@ -29,12 +38,32 @@ class LimitSettings(Settings, frozen=True, kw_only=True):
             yield "warn", f"must not be longer than critical ({write_duration(self.critical)})"
 
 
+class ShareSettings(Settings, frozen=True, kw_only=True):
+    warn: Percentage | None = None
+    critical: Percentage | None = None
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.warn and self.critical and self.warn > self.critical:
+            yield "warn", f"must not be higher than critical ({100 * self.critical:g}%)"
+
+
+class TaskSettings(Settings, frozen=True, kw_only=True):
+    """A [tasks] table."""
+
+    run: LimitSettings | None = None
+    failures: ShareSettings | None = None
+    expected_errors: tuple[str, ...] | None = None
+    dead_jobs: DeadJobs | None = None
+    expect: DurationOrOff | None = None
+
+
 class _QueueKeys(Settings, frozen=True, kw_only=True):
     """The keys that are written otherwise than `Limits` holds them, or that may hold a secret."""
 
     wait: LimitSettings | None = None
     run: LimitSettings | None = None
     retry: LimitSettings | None = None
+    failures: ShareSettings | None = None
     canary_url: str | None = None
     restart: RestartSettings | None = None
 
@@ -49,7 +78,7 @@ class _QueueKeys(Settings, frozen=True, kw_only=True):
 _PLAIN = {
     field.name: field.type
     for field in structs.fields(Limits)
-    if field.name not in ("poll", *_QueueKeys.__struct_fields__)
+    if field.name not in ("poll", "tasks", *_QueueKeys.__struct_fields__)
 }
 
 # A [queues] table. A key that is left out comes from a less specific entry, or from the defaults.
@@ -69,11 +98,39 @@ def is_glob(pattern: str) -> bool:
     return any(character in pattern for character in "*?[")
 
 
+def _letters(pattern: str) -> int:
+    return len(re.sub(r"\[.*?\]|[*?]", "", pattern))
+
+
+def task_limits(entries: Mapping[str, TaskSettings]) -> tuple[tuple[str, TaskLimits], ...]:
+    """The most specific first, and of two that are equally so the later."""
+    globs = sorted(entries, key=lambda each: (not is_glob(each), _letters(each)))
+    return tuple((glob, _task_limits(entries[glob])) for glob in reversed(globs))
+
+
+def _task_limits(entry: TaskSettings) -> TaskLimits:
+    return TaskLimits(
+        _limit([entry.run], DEFAULT_RUN.critical) if entry.run else None,
+        _share_limit([entry.failures]) if entry.failures else None,
+        entry.expected_errors,
+        entry.dead_jobs,
+        entry.expect,
+    )
+
+
+def _share_limit(layers: list[ShareSettings]) -> ShareLimit | None:
+    critical = next(filter(None, (layer.critical for layer in layers)), None)
+    warn = next(filter(None, (layer.warn for layer in layers)), None)
+    if critical:
+        return ShareLimit(min(warn or critical / 2, critical), critical)
+    return ShareLimit(warn) if warn else None
+
+
 def entries_for(queue_id: str, entries: Mapping[str, QueueSettings]) -> list[QueueSettings]:
     """The entries that apply to a queue, most specific first."""
 
     def specificity(pattern: str) -> tuple[bool, int]:
-        return pattern == queue_id, len(re.sub(r"\[.*?\]|[*?]", "", pattern))
+        return pattern == queue_id, _letters(pattern)
 
     # Reversed, so that of two equally specific entries the later one wins.
     matches = [p for p in reversed(list(entries)) if p == queue_id or fnmatchcase(queue_id, p)]
@@ -94,6 +151,7 @@ def limits_for(queue_id: str, entries: Mapping[str, QueueSettings], poll: float)
         wait=_limit(waits, DEFAULT_WAIT.critical) or DEFAULT_WAIT,
         run=_limit(chosen("run"), DEFAULT_RUN.critical) or DEFAULT_RUN,
         retry=_limit(chosen("retry"), 0),
+        failures=_share_limit(chosen("failures")),
         **{key: values[0] for key in _PLAIN if (values := chosen(key))},
     )
 

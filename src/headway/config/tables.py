@@ -4,14 +4,17 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
-from headway.model.durations import Duration, parse_duration
+from headway.model.durations import Duration, DurationOrOff, parse_duration
 from headway.model.settings import Settings
 
 S = TypeVar("S", bound=Settings)
+
+Percentage = Annotated[float, "percentage"]
+"""Marks a setting that is written like "5%" and held as a share of 1."""
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _TYPE_WORDS = {
@@ -103,12 +106,23 @@ class Checker:
 def _convert(raw: object, kind: Any) -> Any:
     if kind == Duration:
         return parse_duration(str(raw))
+    if kind == DurationOrOff:
+        return 0.0 if raw == "off" else parse_duration(str(raw))
+    if kind == Percentage:
+        return _share(str(raw))
     if get_origin(kind) is Literal and raw not in get_args(kind):
         raise ValueError(f'"{raw}" is not valid; {nearest(str(raw), get_args(kind))}')
     try:
         return msgspec.convert(raw, kind)
     except msgspec.ValidationError as error:
         raise ValueError(re.sub(r"`([\w |]+)`", _in_words, str(error))) from None
+
+
+def _share(text: str) -> float:
+    found = re.fullmatch(r"\s*([0-9]{1,3}(?:\.[0-9]{1,6})?) ?%\s*", text)
+    if not found or not 0 < float(found[1]) <= 100:
+        raise ValueError(f'"{text[:40]}" is not a share: write one up to "100%", such as "5%"')
+    return float(found[1]) / 100
 
 
 def _in_words(match: re.Match[str]) -> str:

@@ -94,8 +94,8 @@ def _blames(name: str, incident: Incident) -> bool:
 def poison(stage: Stage, grader: Grader) -> None:
     limits = stage.limits
     # Its evidence is the attempt past the limit, which waits for no other limit.
-    deadline = (limits.max_attempts + 2) * (ATTEMPT_S + stage.job_s) + 4 * limits.poll + stage.lag
-    if not grader.has_time_for(deadline, "max_attempts"):
+    deadline = (limits.most_attempts + 2) * (ATTEMPT_S + stage.job_s) + 4 * limits.poll + stage.lag
+    if not grader.has_time_for(deadline, "most_attempts"):
         return
     moving = 10 * limits.poll + 4 * ATTEMPT_S
     with stage.round(deadline + moving + 40):

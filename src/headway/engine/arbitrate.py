@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from headway.engine.findings import TypedFinding
 from headway.model.causes import DEPTH, row_of
+from headway.model.error_text import error_kind
 from headway.model.levels import RANK
-from headway.model.limits import Limits
-from headway.model.status import Finding, QueueStatus
+from headway.model.status import QueueStatus
 
 
 def arbitrate(candidates: Sequence[TypedFinding]) -> list[TypedFinding]:
@@ -14,31 +14,28 @@ def arbitrate(candidates: Sequence[TypedFinding]) -> list[TypedFinding]:
 
     1. Each question has one answer, that of the first rule.
     2. A symptom counts only if it is worse than every cause.
-    3. The worst leads, and at equal status the deepest cause.
+    3. The worst leads, then one that is to be sent, and then the deepest cause.
     4. One thing is said once.
     """
     answers: dict[object, TypedFinding] = {}
     for index, each in enumerate(candidates):
         answers.setdefault(each.answers or index, each)
     found = [each for each in answers.values() if each.status != "ok"]
-    explained = max((RANK[each.status] for each in found if each.role == "cause"), default=0)
-    found = [each for each in found if each.role != "symptom" or RANK[each.status] > explained]
-    found.sort(key=lambda each: (-RANK[each.status], DEPTH[each.cause]))
+    explained = max((_gravity(each) for each in found if each.role == "cause"), default=(0, False))
+    found = [each for each in found if each.role != "symptom" or _gravity(each) > explained]
+    found.sort(key=lambda each: (-RANK[each.status], each.quiet, DEPTH[each.named_cause]))
     unique: dict[object, TypedFinding] = {}
     for each in found:
-        unique.setdefault((each.cause, each.subject, each.limit), each)
+        unique.setdefault((each.named_cause, _about(each), each.limit), each)
     return list(unique.values())
 
 
-def is_quiet(finding: Finding, limits: Limits) -> bool:
-    """It is only slowness, against a limit that nobody chose: recorded, but not sent."""
-    name = finding.basis.limit
-    return name is not None and limits.named(name).default
+def _gravity(found: TypedFinding) -> tuple[int, bool]:
+    return RANK[found.status], not found.quiet
 
 
-def leading(findings: Sequence[Finding], limits: Limits) -> Finding | None:
-    """For an incident: the first finding that is to be sent, or else the first."""
-    return min(findings, key=lambda finding: is_quiet(finding, limits), default=None)
+def _about(found: TypedFinding) -> str | None:
+    return error_kind(found.subject) if found.named_cause == "failing" else found.subject
 
 
 def failing_dependencies(queues: Iterable[QueueStatus]) -> set[str]:

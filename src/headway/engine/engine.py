@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from headway.engine.observe.moves import with_moved
 from headway.engine.observe.registry import MAX_ADDRESSES, MAX_PROCESSES, ProcessRegistry
 from headway.engine.queue import QueueEngine
 from headway.engine.verdict import unknown_verdicts, unreadable
+from headway.model.baselines import Baseline
 from headway.model.limits import Limits
 from headway.model.processes import Address, Process, Received
 from headway.model.readings import QueueReading, Reading, SourceKind
@@ -19,8 +21,13 @@ from headway.model.samples import Sample
 from headway.model.status import SourceStatus, Verdicts
 from headway.model.targets import SDK_SOURCE, Target
 
-Recall = Callable[[str, float, float], list[Sample]]
-"""Gives a queue's stored samples between two instants."""
+
+class Memory(Protocol):
+    """What the engine asks of the store when it first meets a queue."""
+
+    def baseline(self, queue_id: str) -> Baseline | None: ...
+
+    def samples(self, queue_id: str, after: float, before: float) -> list[Sample]: ...
 
 
 class SourceRead(Struct, frozen=True):
@@ -44,11 +51,17 @@ class Inputs(Struct, frozen=True):
     """For each queue, when its dead jobs were last acknowledged."""
     moved: Mapping[str, Mapping[str, float]] = {}
     """For each queue, the jobs that have just been quarantined, and when."""
+    accepted: Mapping[str, float] = {}
+    """For each queue, when a user last called its trouble normal."""
+    seeded: Mapping[str, Baseline] = {}
+    """Baselines that have been learned from stored history, to take the place of young ones."""
 
 
 class Outputs(Struct):
     verdicts: list[Verdicts] = []
     samples: dict[str, Sample] = {}
+    baselines: dict[str, Baseline] = {}
+    """Those that are due to be stored. The next step changes them."""
     changed: list[Process] = []
     forgotten: list[str] = []
     """The ids of processes that are no longer remembered."""
@@ -65,11 +78,11 @@ class Engine:
         poll: float,
         timeout: float,
         registry: ProcessRegistry,
-        recall: Recall | None = None,
+        memory: Memory | None = None,
     ) -> None:
         """`timeout` is how long a read may take."""
         self.registry = registry
-        self._limits_of, self._recall = limits_of, recall
+        self._limits_of, self._memory = limits_of, memory
         self._poll, self._timeout = poll, timeout
         self._kinds: dict[str, SourceKind] = {}
         self._queues: dict[str, dict[str, QueueEngine]] = {SDK_SOURCE: {}}
@@ -89,6 +102,9 @@ class Engine:
     def has_sdk_queues(self) -> bool:
         return bool(self._queues[SDK_SOURCE])
 
+    def baselines(self) -> dict[str, Baseline]:
+        return {q.id: q.baseline for queues in self._queues.values() for q in queues.values()}
+
     def step(self, inputs: Inputs, now: float) -> Outputs:
         # While the store was away or this process stood still, no worker could be heard.
         was_away = not 0 <= now - self._stepped_at <= self._poll + policy.DEAF_SLACK_S
@@ -97,16 +113,20 @@ class Engine:
         self._stepped_at = now
         out = Outputs(changed=self.registry.take(inputs.reports, now))
         out.forgotten = self.registry.forget(now)
+        for queue_id, seeded in inputs.seeded.items():
+            target = Target.parse(queue_id)
+            if queue := self._queues.get(target.source, {}).get(target.name):
+                queue.take_over(seeded)
         for read in inputs.reads:
             if isinstance(read, SourceRead):
-                out.verdicts.append(self._judge(read, inputs, out.samples))
+                out.verdicts.append(self._judge(read, inputs, out))
             else:
                 out.verdicts.append(self.unknown(read, now))
         if not 0 <= now - self._sdk_read_at < policy.NEARLY_A_POLL * self._poll:
             self._sdk_read_at = now
             if names := self._sdk_queue_names(now):
                 read = SourceRead(SDK_SOURCE, now, Reading(tuple(map(QueueReading, names))))
-                out.verdicts.append(self._judge(read, inputs, out.samples))
+                out.verdicts.append(self._judge(read, inputs, out))
             else:
                 self._queues[SDK_SOURCE] = {}
         self._direct_sources(out)
@@ -120,7 +140,7 @@ class Engine:
         good_until = now + policy.fresh_verdict_s(self._poll, self._timeout)
         return unknown_verdicts(read.source, read.kind, ids, read.error, good_until)
 
-    def _judge(self, read: SourceRead, inputs: Inputs, samples: dict[str, Sample]) -> Verdicts:
+    def _judge(self, read: SourceRead, inputs: Inputs, out: Outputs) -> Verdicts:
         source, reading, now = read.source, read.reading, read.at
         known, self._read_at[source] = self._queues.get(source, {}), now
         self._queues[source] = queues = {
@@ -141,10 +161,14 @@ class Engine:
                 queue.observer.interrupt()
                 statuses.append(unreadable(queue.id, each.error))
                 continue
+            if accepted_at := inputs.accepted.get(queue.id):
+                queue.accept(accepted_at)
             if moved := inputs.moved.get(queue.id):
                 each = with_moved(each, moved)
-            sample = samples[queue.id] = queue.observe(each, reports[each.name], now)
+            sample = out.samples[queue.id] = queue.observe(each, reports[each.name], now)
             statuses.append(queue.judge(sample, inputs.reviews.get(queue.id, 0.0)))
+            if baseline := queue.baseline_to_save():
+                out.baselines[queue.id] = baseline
         kind = self._kinds[source].name if source in self._kinds else source
         status = SourceStatus(source, kind, "ok", notes=(*reading.notes, *notes))
         good_until = now + policy.fresh_verdict_s(poll, self._timeout)
@@ -152,10 +176,12 @@ class Engine:
 
     def _new_queue(self, target: Target, now: float) -> QueueEngine:
         limits = self._limits_of(queue_id := str(target))
-        since = now - policy.spans_of(limits).recall
-        return QueueEngine(
-            queue_id, limits, self._recall(queue_id, since, now) if self._recall else ()
-        )
+        if self._memory is None:
+            return QueueEngine(queue_id, limits)
+        # However long the break, the last samples before it carry facts that still hold.
+        baseline = self._memory.baseline(queue_id)
+        since = min(now, baseline.at if baseline else now) - policy.spans_of(limits).recall
+        return QueueEngine(queue_id, limits, self._memory.samples(queue_id, since, now), baseline)
 
     def _addresses_at(self, source: str, now: float) -> tuple[list[Address], list[str]]:
         """The reported queues that are this source's, and notes on reports that go unused."""

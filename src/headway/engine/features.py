@@ -2,37 +2,91 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from headway.engine import policy
+from headway.engine.baselines import runs, waits
 from headway.engine.observe.streaks import is_wide
 from headway.engine.observe.visibility import visibility_of
 from headway.engine.trend import Trend
-from headway.model.figures import mean, percentile
-from headway.model.limits import Limits
+from headway.model.baselines import Baseline
+from headway.model.figures import mean
+from headway.model.levels import RANK, Status
+from headway.model.limits import Limit, Limits
 from headway.model.readings import Job
 from headway.model.samples import Sample, add_counts
 
 
+class LongJob(NamedTuple):
+    """A running job that is past its limit. `job` is None where the source only has an age."""
+
+    job: Job | None
+    age_s: float
+    status: Status
+    limit_s: float
+    is_learned: bool
+    is_quiet: bool
+
+
 class Features:
-    def __init__(self, window: Sequence[Sample], limits: Limits, reviewed_at: float = 0.0) -> None:
+    def __init__(
+        self, window: Sequence[Sample], limits: Limits, baseline: Baseline, reviewed_at: float = 0.0
+    ) -> None:
         self.window = window
         self.limits = limits
+        self.baseline = baseline
         self.spans = policy.spans_of(limits)
         self.reviewed_at = reviewed_at
         """The jobs that died before this instant have been acknowledged."""
         self.latest = window[-1]
         self.now = self.latest.at
         self.facts = self.latest.facts
-        self.sees = visibility_of(self.latest)
+        self.sees = visibility_of(window)
         self.wait_s = self.latest.ready_s or 0.0
         """The age of the oldest job that waits for nothing but a worker."""
-        self.wait_level = limits.wait.level(self.wait_s)
-        unlisted_s = 0.0 if self.facts.orphans else self.latest.running.oldest_s or 0.0
-        self.run_s = max(map(self.age, self.facts.running), default=unlisted_s)
-        """The age of the oldest running job that still has its worker."""
-        self.run_level = limits.run.level(self.run_s)
+        self.wait_limit = limits.wait if self.wait_s < limits.wait.warn else self.usual_wait_limit
+        self.wait_level = self.wait_limit.level(self.wait_s)
+        self.wait_is_quiet = self.is_quiet_at(self.wait_level)
         self.is_blocked = self.wait_level != "ok" and self.quiet_s >= limits.wait.warn
         """Work has waited past the limit, and in all that time nothing has moved."""
+        self.long_jobs = self._long_jobs()
+        """The worst first."""
+
+    @property
+    def usual_wait_limit(self) -> Limit:
+        wait = self.limits.wait
+        return waits.learned_limit(self.baseline, wait) if wait.default else wait
+
+    @property
+    def was_sent(self) -> bool:
+        """The present backlog has been a reason to tell somebody."""
+        return self.baseline.backlog is not None and self.baseline.backlog.sent
+
+    def is_quiet_at(self, level: Status) -> bool:
+        """On default limits a delay is sent only once it is critical."""
+        return self.limits.wait.default and level != "critical"
+
+    def _long_jobs(self) -> list[LongJob]:
+        ages: list[tuple[Job | None, float]] = [(job, self.age(job)) for job in self.facts.running]
+        if not (ages or self.facts.orphans) and (oldest_s := self.latest.running.oldest_s):
+            ages = [(None, oldest_s)]
+        found = [long for job, age_s in ages if (long := self._long_job(job, age_s))]
+        return sorted(found, key=lambda long: (-RANK[long.status], long.is_quiet))
+
+    def _long_job(self, job: Job | None, age_s: float) -> LongJob | None:
+        limit = self.run_limit(job)
+        if age_s < limit.warn:
+            return None
+        if not limit.default:
+            return LongJob(job, age_s, limit.level(age_s), limit.warn, False, False)
+        learned = runs.learned_limit(self.baseline, job.task if job else None)
+        if age_s < learned.shown_s:
+            return None
+        status: Status = "critical" if age_s >= learned.critical_s else "warning"
+        return LongJob(job, age_s, status, learned.shown_s, True, age_s < learned.sent_s)
+
+    def run_limit(self, job: Job | None) -> Limit:
+        return (job and self.limits.tasks and self.limits.of_task(job.task).run) or self.limits.run
 
     @cached_property
     def trend(self) -> Trend:
@@ -73,7 +127,7 @@ class Features:
     @property
     def is_failing_widely(self) -> bool:
         """Most of the queue's jobs are failing just now."""
-        return any(
+        return self.sees.successes != "unseen" and any(
             streak.scope == "queue"
             and is_wide(streak)
             and self.now - streak.failed_at < self.limits.wait.warn
@@ -93,6 +147,11 @@ class Features:
     def mean_run_s(self) -> float | None:
         return mean(add_counts(sample.flow.runs for sample in self.trend.recent))
 
-    @cached_property
-    def median_run_s(self) -> float | None:
-        return percentile(add_counts(sample.flow.runs for sample in self.trend.recent), 0.5)
+    @property
+    def is_overtaken(self) -> bool:
+        """A few old jobs wait, in a queue that otherwise flows."""
+        if self.is_blocked:
+            return False
+        if (forecast_s := self.trend.forecast_s) is not None:
+            return self.wait_s > policy.FLOWING_RATIO * forecast_s and not self.trend.is_growing
+        return self.facts.held is not None and not self.trend.is_growing

@@ -6,8 +6,20 @@ before it believes what it sees. Everything else is a constant.
 
 from functools import lru_cache
 
-from headway.model.durations import DAY_S, MINUTE_S
+from headway.model.durations import DAY_S, HOUR_S, MINUTE_S
 from headway.model.limits import Limit, Limits
+
+HALF = 0.5
+WEEK_S = 7 * DAY_S
+
+# The budget of false alarms. The tests of chance below each get a part of it.
+
+FALSE_ALARMS_A_DAY = 0.01
+"""For one queue, by chance alone."""
+FALSE_ALARMS_OF_A_TEST = FALSE_ALARMS_A_DAY / 5
+"""Deaths, retries, a run of failures, a deaf worker and a lack of work are each tested."""
+LEAST_JOBS_A_DAY, LEAST_WATCH_S = 100, 10 * MINUTE_S
+"""A test is made at each job, so its bar rises with their rate. These steady the estimate."""
 
 # Hearing from workers, which report about once a second.
 
@@ -32,14 +44,17 @@ NEARLY_A_POLL = 0.9
 STAMP_SLACK_S = 2.0
 """Times of one event from two clocks may differ by this much. More is a wrong clock."""
 
+COVERAGE_MEMORY_S = 10 * MINUTE_S
+"""Over about this time, the work that was taken is compared with the work that was reported."""
+UNREPORTED_JOBS, UNREPORTED_SHARE = 5, 0.1
+"""More unreported work than this is no lost report or revoked job, but a worker without the SDK."""
+COVERAGE_JOBS, COVERED_SHARE = 20, 0.05
+"""All workers report again once so many jobs have been taken with no more than this missing."""
+
 # What is carried from poll to poll.
 
 CARRIED_S = DAY_S
 """How long a fact is carried with nothing to renew it: long enough for an hourly queue."""
-USUAL_RUN_JOBS = 500
-"""About how many of the latest jobs make up the usual run time."""
-USUAL_RUN_SETTLED_JOBS = 20
-"""From so many jobs on, the usual run time stands still while work waits."""
 MOVED_SHARE = 0.5
 """An oldest age that grew by less than this share of the time passed is another job's."""
 KNOWN_SHARE = 0.5
@@ -48,6 +63,9 @@ THIN_ABOVE = 72
 """A window with more samples is thinned, so that long limits cost no more than short ones."""
 THIN_DETAIL = 10
 """A merged sample spans at most one part in so many of its age."""
+
+LEAST_ROLL_UP_S, ROLL_UP_POLLS = 30, 3
+"""A stored sample that spans more than both is taken for a roll-up."""
 
 # Failures.
 
@@ -78,7 +96,92 @@ POISON_STRIKES = 2
 EPIDEMIC_JOBS = 5
 """So many jobs that keep failing in the same way have a cause in common."""
 
+EARLY_POISON_ATTEMPTS, EARLY_POISON_S = 3, 15 * MINUTE_S
+"""At a long back-off, a job that alone keeps failing for this long need not use up its attempts."""
+BLIP_S = 2 * MINUTE_S
+"""Services refuse work for up to this long on ordinary days, and the retries then pass."""
+LASTING_S = 3 * MINUTE_S
+"""On default limits, failures that will be retried are sent once they have gone on this long."""
+BLAME_S = 70.0
+"""Deaths are sent only after this time, by which one bad worker would have been named."""
+NAMED_ERROR_SHARE = 0.8
+"""With less of the failures than this, an error is named only as the commonest."""
+UNKNOWN_SHARE = 0.05
+"""The share of failures that is assumed where there is no history."""
+LEAST_STREAK_CHANCE = 1e-3
+"""With no history, a run of failures must be this unlikely at that share."""
+
+# Shares of failures.
+
+SHARE_SIGMAS = 2.5
+"""The usual share is taken at the upper end of its confidence interval, this many sigmas up."""
+LEAST_USUAL_SHARE, MOST_USUAL_SHARE = 0.002, 0.3
+"""A flawless record does not make one failure a rise, and most jobs failing is never usual."""
+RISE_ODDS = 5
+"""A real rise is one to this many times the usual odds of failing."""
+LEAST_RISE_OF_DEATHS, LEAST_RISE_OF_RETRIES = 0.05, 0.25
+"""And to at least this share. A failed attempt that is retried costs far less than a lost job."""
+MOST_RAISED_SHARE = 0.9
+"""So that even after a total outage it takes more than one success to end the rise."""
+RECOVERY_SCORE = 8
+"""A rise is over when the usual share explains the latest jobs better by a factor of e to this."""
+RISE_LINGERS_S = 75.0
+"""A busy queue gets there in a moment, and a rise must stay long enough to be told."""
+SPELL_GAP_S = 15 * MINUTE_S
+"""A rise that is confirmed again after a longer pause is another blip, not a lasting one."""
+ERROR_MEMORY_S = 5 * MINUTE_S
+"""The error that a rise is put down to is the commonest over about this time."""
+CRITICAL_SHARE = 0.25
+"""A rise is critical if this share of jobs is lost for as long as the critical wait."""
+ANCHOR_FAILURES, ANCHOR_JOBS = 20, 2000
+"""With so many of either, a share is known well enough to hold later ones to."""
+CREEP, CREEP_SHARE = 2, 0.01
+"""It may then creep to twice that and a point more, so that a slow decline still alerts."""
+SET_SHARE_JOBS, SET_SHARE_DEATHS = 20, 2
+"""A `failures` limit is held against at least so many jobs, where there are so many lately."""
+PILE_RATIO, PILE_MARGIN = 3, 5
+"""Where successes cannot be counted, failed jobs must pile up this far beyond their usual peak."""
+PILE_LAG_S = 30 * MINUTE_S
+"""A peak of theirs becomes usual only after this time."""
+PILE_RENEWAL = 0.25
+"""A pile that a blip left gets fewer new failures than this share of its size."""
+PILE_REPEATS, PILE_LEAVERS = 0.25, 0.3
+"""Retries are getting through if fewer of the failed jobs fail again, and more leave the pile."""
+
+# Kinds of error.
+
+ERRORS_KNOWN_PASSES = 200
+"""If one job in 50 died, one would have shown among so many, 98 times in 100."""
+ERRORS_KNOWN_DEATHS = 30
+"""A kind that makes an eighth of the deaths would have shown among so many, 98 times in 100."""
+ERRORS_KNOWN_S = 3 * DAY_S
+"""In a quiet queue, this long without a new kind has to do."""
+MOST_SURPRISES = 5
+"""With more new kinds in a week, being new is usual here."""
+ISOLATED_PASSES = 15
+"""A new error is no outage beginning once so many jobs have passed with no second death."""
+RECURRING_JOBS, REPEATING_SHARE = 3, 0.1
+"""Failing again and again is usual if so many jobs, and this share of those that fail, do it."""
+ATTEMPTS_SLACK = 2
+"""The first job to reach some number of attempts is compared with those this far behind it."""
+MOST_USUAL_ATTEMPTS = 30
+"""No system gives a job more attempts by default."""
+
 # Running jobs.
+
+KNOWN_RUNS = 5
+"""With fewer runs of a task, a long one is shown as a first long job, and not sent."""
+UNNAMED_RUNS_KNOWN_S = 3 * DAY_S
+"""The same where tasks cannot be told apart, as a rare long task takes days to show."""
+FIRST_JOB_S = 4 * HOUR_S
+"""Even a first long job is sent after this time."""
+LONG_RUN_RATIO, LONG_RUN_SHARE = 1.5, 0.99
+"""A job is shown past this many times its task's longest run, or its 99th percentile if it holds
+up work."""
+FAR_RUN_RATIO, FAR_RUN_DOUBT = 3, 10
+"""It is sent past 3 + 10 / n times the longest of n runs: the fewer, the less they say."""
+RUN_CREEP = 3
+"""The longest usual run may grow to this many times that of a task's first week."""
 
 STUCK_RUN_RATIO = 5
 """A job that has run this many times the usual is taken to be stuck."""
@@ -88,8 +191,10 @@ STUCK_WORKER_JOBS = 2
 """One long job does not make its worker stuck."""
 SLOWDOWN_RATIO = 4
 """Jobs that take this many times the usual are the cause of a backlog, not their number."""
-SLOWDOWN_KNOWN_JOBS = 100
-"""A slowdown is named only against a usual run time that rests on so many jobs."""
+SLOWDOWN_LOAD = 1.5
+"""A slow task is blamed only if it makes all the work together take this many times as long."""
+SLOWDOWN_JOBS = 3
+"""A slowdown is measured on at least so many jobs, against at least so many usual ones."""
 START_GAP_RUNS = 2
 """Workers are still at it if a job has started within so many mean run times."""
 
@@ -120,6 +225,75 @@ NEEDED_SLACK = 0.98
 PERCENTILE_JOBS = 20
 """With fewer recent starts, the percentiles of the wait are taken from the whole window."""
 
+FLOWING_RATIO = 4
+"""A wait this many times what the backlog explains is that of a few jobs that others overtake."""
+RISEN_SHARE = 1.1
+"""A backlog that is this much higher than a horizon ago has grown, however unevenly."""
+DRAINED_NOISES = 3
+"""A critical wait is excused only by a fall of so many times the noise since the highest peak."""
+
+# Usual waits.
+
+RECURRING = 2
+"""A pause or a batch is usual once it has ended by itself so many times."""
+USUAL_WAIT_MARGIN = 1.25
+"""A wait is shown past this many times the usual one."""
+BACKLOGS_KEPT_S = 5 * WEEK_S
+"""Long enough to have seen a monthly batch twice."""
+LEAST_BATCH_WAIT_S, MOST_BATCH_WAIT_S = 3 * MINUTE_S, 2 * HOUR_S
+"""A shorter backlog is only a pause. No batch excuses a longer wait while it still grows."""
+BATCH_LIKENESS, BATCH_MARGIN = 2, 1.5
+"""A backlog is the usual batch if its rates are within a factor of 2, and its wait within 1.5."""
+
+# Gaps in the work.
+
+LEAST_SILENCE_OF_WORK_S = 20 * MINUTE_S
+"""A producer's deploy may take this long."""
+GAP_RATIO, TASK_GAP_RATIO = 3, 4
+"""A gap is unexplained past this many times the longest before. Many tasks get many chances."""
+KNOWN_GAPS, KNOWN_TASK_GAPS = 30, 100
+"""Of n random gaps, the next passes three times their longest with a chance of 6 / n cubed."""
+HOUR_SEEN_S = 30 * MINUTE_S
+"""An hour of the week is known once it has been watched this long."""
+RECENT_WORK_S, STEADY_WORK_S = 10 * MINUTE_S, HOUR_S
+"""The rate just before a gap is compared with that of the time before."""
+ABRUPT_SHARE = 0.4
+"""Work that had fallen below this share of its rate was winding down, as it does at night."""
+YOUNG_GAP_WATCH_S = 45 * MINUTE_S
+"""With less than a week of history, only an abrupt stop after this much steady work is sent."""
+LEAST_NIGHT_S = 4 * HOUR_S
+"""A first gap this long, in hours that have not been seen before, is taken for a night."""
+SAME_TIME_S = 90 * MINUTE_S
+"""A gap that begins this near the time of day of an earlier one is a habit, and is learned."""
+MISSED_WORK_S = 20 * MINUTE_S
+"""So many minutes that usually have work must be missed. Chance does it once in e to the 20."""
+
+# Workers.
+
+DEAF_SCORE = 21
+"""A worker is deaf if chance would pass it over for so long once in e to this, a billion times."""
+SHARE_OF_STARTS_JOBS = 2000
+"""About how many of the latest starts make up a worker's usual share."""
+
+# Keeping baselines.
+
+HALF_LIFE_S, FADE_EVERY_S = 4 * WEEK_S, 6 * HOUR_S
+"""What has been learned counts half as much after four weeks."""
+FORGOTTEN = 0.3
+"""A weight below this is dropped, so one run is remembered for seven weeks."""
+GAP_FADING = 0.25
+"""The longest gaps fade four times as slowly, since holidays are rare."""
+TASK_KEPT_S = 9 * WEEK_S
+"""A task or an error that has not been seen for this long is forgotten."""
+ACCEPTED_MARGIN = 1.5
+"""What a user calls normal is allowed this many times over, as it may not have peaked yet."""
+SAVE_IN_TROUBLE_S, SAVE_AT_LEAST_S = MINUTE_S, 30 * MINUTE_S
+"""How often a baseline is stored. A crash loses no more learning than this."""
+LEAST_SEED_S = HOUR_S
+"""History must hold this much more than a young baseline to take its place."""
+SAVE_YOUNG_SHARE = 0.25
+"""A young one is stored whenever this share of it is new."""
+
 # Remedies.
 
 QUARANTINE_POLLS = 2.5
@@ -129,7 +303,7 @@ QUARANTINE_POLLS = 2.5
 class Spans:
     """The spans of observation that follow from one queue's limits, in seconds."""
 
-    def __init__(self, poll: float, wait: Limit, run: Limit) -> None:
+    def __init__(self, poll: float, wait: Limit, run: Limit, shortest_run: float) -> None:
         self.horizon = max(2 * wait.critical, 5 * wait.warn, 24 * poll)
         """How far back the window reaches, and how long a past event stays a finding."""
         self.recall = max(self.horizon, 10 * MINUTE_S)
@@ -147,7 +321,7 @@ class Spans:
         """How long a worker may go unheard before it is gone."""
         self.unlisted = 2 * max(poll, FRESH_S)
         """A failed job may be between two lists at one poll, but not at two."""
-        self.young = min(wait.warn, run.warn) / 4
+        self.young = min(wait.warn, shortest_run) / 4
         """What is younger matters to no verdict, and is not worth finding out or storing."""
         self.untroubled_wait = wait.warn / 4
         """While work waits longer, run times are not taken as usual."""
@@ -171,7 +345,10 @@ _spans = lru_cache(1024)(Spans)
 
 
 def spans_of(limits: Limits) -> Spans:
-    return _spans(limits.poll, limits.wait, limits.run)
+    shortest_run = limits.run.warn
+    if limits.tasks:
+        shortest_run = min([shortest_run, *(each.run.warn for _, each in limits.tasks if each.run)])
+    return _spans(limits.poll, limits.wait, limits.run, shortest_run)
 
 
 def graze_s(limit: Limit) -> float:

@@ -66,6 +66,9 @@ class Trend:
         """It has fallen since its peak by more than chance explains, and still does."""
         peak = self.peak
         fall = (peak.backlog or 0) - self.backlog
+        # Jobs that were deleted have not been done.
+        if fall > 0 and _leaving(self.since(peak.at)) == 0:
+            return False
         if fall <= 0:
             return False
         half = policy.lately_s(self._now - peak.at)
@@ -98,6 +101,27 @@ class Trend:
         return not self.is_shrinking and any(self._grew_until(end) for end in earlier)
 
     @property
+    def has_risen(self) -> bool:
+        return self.backlog > policy.RISEN_SHARE * min(s.backlog or 0 for s in self._window)
+
+    def has_fallen_from(self, highest: int) -> bool:
+        """Beyond doubt: a backlog that grows slowly also dips now and then."""
+        after = self.since(self.peak.at)
+        steady = all((a.backlog or 0) >= (b.backlog or 0) for a, b in pairwise(after))
+        fall = max(highest, self.peak.backlog or 0) - self.backlog
+        if steady and self.peak.backlog and self.peak.backlog >= highest:
+            return self.has_subsided or fall >= policy.MANY_JOBS
+        return fall >= policy.DRAINED_NOISES * max(_noise(after), math.sqrt(highest))
+
+    @property
+    def has_subsided(self) -> bool:
+        """Jobs leave in numbers, and hardly any come."""
+        after = self.since(self.peak.at)
+        left = (_leaving(after) or 0) * sum(sample.span for sample in after)
+        came = sum(sample.flow.arrivals or 0 for sample in after)
+        return left >= policy.MANY_JOBS and came * policy.FLOWING_RATIO <= left
+
+    @property
     def clear_s(self) -> float | None:
         """Backlog / (completions - arrivals), measured from the peak if there was one."""
         if self._window[-1].backlog == 0:
@@ -107,7 +131,9 @@ class Trend:
         start = max(self.peak.at, self._now - policy.BURST_PATIENCES * self._spans.sustained)
         if self._backlog_at(start) <= self.backlog:
             start = self.peak.at
-        return self.backlog * (self._now - start) / (self._backlog_at(start) - self.backlog)
+        speed = (self._backlog_at(start) - self.backlog) / (self._now - start)
+        # Deleted jobs make it fall faster than work can.
+        return self.backlog / min(speed, policy.FLOWING_RATIO * (self.service or speed))
 
     def _grew_until(self, end: float) -> bool:
         """Did it grow in each quarter of some span? A burst fills only one or two of them."""

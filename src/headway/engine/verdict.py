@@ -1,15 +1,16 @@
 """Applies the rules to a queue's features, and fills in its entry of the status document."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from headway.engine import policy
 from headway.engine.arbitrate import arbitrate
 from headway.engine.features import Features
+from headway.engine.findings import TypedFinding
 from headway.engine.rules import RULES
 from headway.engine.rules.jobs import poisonous
 from headway.engine.trend import rate
-from headway.engine.wording import say_wait, word
+from headway.engine.wording import say_throttled, say_wait, word
 from headway.model.canary import Canary, CanaryStatus
 from headway.model.causes import Cause
 from headway.model.durations import MINUTE_S, say_duration
@@ -24,10 +25,14 @@ MAX_SUSPECTS, MAX_SUSPECTS_OF_A_KIND = 10, 5
 CHECK_THE_HOP = "Its work may or may not be getting done. Check that hop from Headway's host."
 
 
-def verdict_of(queue_id: str, f: Features) -> QueueStatus:
-    latest, trend, limits = f.latest, f.trend, f.limits
+def findings_of(f: Features) -> list[TypedFinding]:
     found = [each for rule in RULES for each in rule(f)]
-    findings = tuple(word(each, f) for each in arbitrate(found)) if found else ()
+    return arbitrate(found) if found else []
+
+
+def verdict_of(queue_id: str, f: Features, found: Sequence[TypedFinding]) -> QueueStatus:
+    latest, trend, limits = f.latest, f.trend, f.limits
+    findings = tuple(word(each, f) for each in found)
     completions_is, completions_of = _completions(f)
     if findings:
         cause, summary = findings[0].cause, f"{findings[0].summary} {findings[0].advice}"
@@ -99,6 +104,8 @@ def _healthy(f: Features, completions_of: str | None) -> tuple[Cause, str]:
         is_real = trend.backlog >= policy.REAL_BACKLOG_JOBS and f.wait_s >= f.limits.poll
         if (is_late or is_real) and f.is_draining and (trend.clear_s or is_late):
             clear = f"should clear in {say_duration(trend.clear_s)}" if trend.clear_s else "is new"
+            if latest.throttled:
+                return "throttled", f"{say_wait(f)} {say_throttled(f)} The backlog {clear}."
             return "draining", f"{say_wait(f)} The backlog {clear}."
         if latest.pending.oldest_s is None:
             waiting = counted(latest.pending.count, "job")
@@ -126,8 +133,10 @@ def _healthy(f: Features, completions_of: str | None) -> tuple[Cause, str]:
 
 def _say_within_limit(f: Features) -> str:
     if f.wait_level != "ok":
-        return "Headway is still measuring whether the backlog shrinks."
+        return "A batch like this has come and cleared on earlier days."
     within = f"That is within the limit of {say_duration(f.limits.wait.warn)}"
+    if f.wait_s >= f.limits.wait.warn:
+        within = f"Up to {say_duration(f.wait_limit.warn)} is usual here"
     if f.latest.consumers == 0:
         return f"{within}, but no worker listens."
     if f.facts.started_at is None and f.facts.succeeded_at is None and not f.latest.consumers:
@@ -144,6 +153,8 @@ def _arrivals(f: Features) -> tuple[float | None, Quality]:
     if not (f.sees.running or f.latest.lag_s or (whole and arrivals)):
         return None, "unknown"
     exact = whole and not any(sample.flow.derived or sample.lag_s for sample in recent)
+    if _is_undercounted(f) and any(sample.flow.derived for sample in recent):
+        return arrivals, "at_least"
     return arrivals, "exact" if exact else "estimate"
 
 
@@ -151,7 +162,13 @@ def _completions(f: Features) -> tuple[Quality, Literal["results", "acks"] | Non
     if f.trend.completions is None:
         return "unknown", None
     acks = any(sample.flow.acks_only for sample in f.trend.recent)
-    return ("estimate", "acks") if acks else ("exact", "results")
+    if acks:
+        return "estimate", "acks"
+    return "at_least" if _is_undercounted(f) else "exact", "results"
+
+
+def _is_undercounted(f: Features) -> bool:
+    return f.facts.partly_reported and f.sees.reports
 
 
 def _per_minute(rate: float | None) -> float | None:
@@ -200,6 +217,12 @@ def _notes(f: Features, completions_of: str | None) -> Iterator[str]:
     latest = f.latest
     for worker, reason in f.facts.unfollowed.items():
         yield f"The SDK cannot follow the jobs of {worker}: {reason}."
+    if f.facts.partly_reported:
+        yield "Some workers of this queue do not report, so their failures may go unseen."
+    if f.limits.expect and f.sees.successes == "unseen":
+        yield "`expect` needs the SDK in the workers, as this source cannot see successes."
+    if f.limits.failures and latest.span and f.sees.successes != "counted":
+        yield "`failures` needs the SDK in the workers, as this source cannot count successes."
     if latest.malformed:
         yield f"{counted(latest.malformed, 'malformed message')} could not be understood."
     ahead_s = max(sample.ahead_s for sample in f.trend.recent)

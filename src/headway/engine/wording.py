@@ -4,18 +4,21 @@ import math
 from functools import singledispatch
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from headway.engine import policy
+from headway.engine.baselines import runs
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
 from headway.engine.observe.streaks import dependency_of, error_of
-from headway.engine.rules import canary, failures, jobs, pace, standstill
+from headway.engine.rules import canary, failures, jobs, pace, shares, silence, standstill
 from headway.engine.trend import rate
 from headway.model.canary import Stage
 from headway.model.durations import MINUTE_S, say_duration
 from headway.model.readings import Job
 from headway.model.samples import NO_RESULT, UNKNOWN_ERROR
 from headway.model.status import Evidence, Finding
-from headway.model.wording import WORDS, counted, say_rate
+from headway.model.wording import PERCENT, WORDS, counted, say_rate, say_share
 
 
 class Words(NamedTuple):
@@ -33,7 +36,8 @@ def word(found: TypedFinding, f: Features) -> Finding:
         for key, value in evidence.items()
         if value is not None and value != []
     }
-    return Finding(found.cause, found.status, summary, advice, found.subject, known, found.basis)
+    basis = replace(found.basis, quiet=found.quiet)
+    return Finding(found.named_cause, found.status, summary, advice, found.subject, known, basis)
 
 
 def say_wait(f: Features) -> str:
@@ -68,7 +72,6 @@ def _are(count: int) -> str:
 
 _START_A_WORKER = "Start a worker on this queue."
 _LAST_DEPLOY = "Look at the last deploy."
-_THROTTLED = "Raise the rate limit, or the wait limit. More workers will not help."
 
 # Standstills.
 
@@ -115,11 +118,14 @@ def _stalled(found: standstill.Stalled, f: Features) -> Words:
 @_words.register
 def _hung(found: standstill.Hung, f: Features) -> Words:
     oldest, count = found.oldest, f.latest.running.count or len(f.facts.running)
-    subject = f"Job {oldest.id}" if count == 1 else f"The oldest of {count:,} running jobs"
-    summary = f"{subject} has run for {say_duration(f.run_s)}"
-    if usual := f.facts.usual_run_s:
+    is_alone = count == 1 or found.others_finish
+    subject = f"Job {_named(oldest)}" if is_alone else f"The oldest of {count:,} running jobs"
+    if not is_alone and oldest is not f.facts.running[0]:
+        subject = f"Job {_named(oldest)}, one of {count:,} running,"
+    summary = f"{subject} has run for {say_duration(f.age(oldest))}"
+    if usual := runs.median_s(f.baseline, oldest.task):
         summary += f", where {say_duration(usual)} is usual"
-    summary += "." if count == 1 else ", and none is finishing."
+    summary += "." if is_alone else ", and none is finishing."
     if oldest.stack:
         summary += f" It is at {oldest.stack[-1]}."
     if f.is_blocked:
@@ -148,7 +154,7 @@ def _run_figures(f: Features, job: Job) -> Evidence:
     return {
         "running": f.latest.running.count,
         "oldest_running_s": f.age(job),
-        "usual_run_s": f.facts.usual_run_s,
+        "usual_run_s": runs.median_s(f.baseline, job.task),
         "slots": f.latest.slots,
         "worker": job.worker,
         "stack": list(job.stack),
@@ -159,9 +165,13 @@ def _run_figures(f: Features, job: Job) -> Evidence:
 def _unacknowledged(found: standstill.Unacknowledged, f: Features) -> Words:
     return Words(
         f"Workers hold {counted(found.messages, 'message')}, the oldest for at least "
-        f"{say_duration(f.run_s)}, and acknowledge none.",
+        f"{say_duration(found.oldest_s)}, and acknowledge none.",
         "Find where they are stuck, and add a timeout. After a restart a job may run twice.",
-        {"unacked": found.messages, "oldest_running_s": f.run_s, "consumers": f.latest.consumers},
+        {
+            "unacked": found.messages,
+            "oldest_running_s": found.oldest_s,
+            "consumers": f.latest.consumers,
+        },
     )
 
 
@@ -173,6 +183,19 @@ def _worker_stands_still(found: standstill.WorkerStandsStill, f: Features) -> Wo
         f"Restart {found.worker}. A job that it holds may run twice.",
         {"silent_s": found.still_s},
     )
+
+
+@_words.register
+def _worker_is_deaf(found: standstill.WorkerIsDeaf, f: Features) -> Words:
+    summary = (
+        f"Worker {found.worker} is alive and has taken no job for {say_duration(found.idle_s)}, "
+        f"while the others started {found.missed:,}."
+    )
+    advice = (
+        f"Restart {found.worker}, which holds no job, and look at its connection to the broker."
+    )
+    figures: Evidence = {"silent_s": found.idle_s, "others_started": found.missed}
+    return Words(_after_wait(f, summary), advice, figures)
 
 
 @_words.register
@@ -194,7 +217,8 @@ def _overloaded(found: pace.Overloaded, f: Features) -> Words:
     arrivals, service = rate(trend.busy, "arrivals"), trend.service
     rates, advice, needed = "Jobs arrive faster than they leave", "Add workers.", None
     if arrivals and service and arrivals > service:
-        rates = f"{say_rate(arrivals * MINUTE_S)} arrive a minute and {say_rate(service * MINUTE_S)} leave"
+        come, leave = say_rate(arrivals * MINUTE_S), say_rate(service * MINUTE_S)
+        rates = f"{come} arrive a minute and {leave} leave"
         # The measured rate is preferred to the run time: it includes the time between jobs.
         load = have * arrivals / service if have else arrivals * (f.mean_run_s or 0)
         if needed := math.ceil(policy.NEEDED_SLACK * load) or None:
@@ -202,8 +226,6 @@ def _overloaded(found: pace.Overloaded, f: Features) -> Words:
             now = f", against {have} now" if have else ""
             needed = max(needed, (have or 0) + 1)
             advice = f"Add workers: it takes {counted(needed, unit)} to keep up{now}."
-    if f.latest.throttled:
-        advice, needed = _THROTTLED, None
     if forecast_s := trend.forecast_s:
         rates += f", so a new job will wait about {say_duration(forecast_s)}"
     figures: Evidence = {
@@ -218,15 +240,39 @@ def _overloaded(found: pace.Overloaded, f: Features) -> Words:
 
 
 @_words.register
+def _throttled(found: pace.Throttled, f: Features) -> Words:
+    summary = f"{say_wait(f)} {say_throttled(f)}"
+    advice = "Raise the rate limit, or the wait limit. More workers may not help."
+    figures: Evidence = {"task": found.task, "drain_s": f.trend.clear_s}
+    if found.starved:
+        other, waited_s = found.starved
+        summary += f" Behind them, a job of {other} has waited {say_duration(waited_s)}."
+        advice = f"Give {found.task or 'the limited tasks'} a separate queue and worker."
+        figures |= {"starved": other, "starved_s": waited_s}
+    elif f.trend.is_growing:
+        summary += " They arrive faster than it allows."
+    return Words(summary, advice, figures)
+
+
+def say_throttled(f: Features) -> str:
+    tasks = f.facts.throttled_tasks
+    return f"A rate limit holds {f'jobs of {tasks[0]}' if len(tasks) == 1 else 'the jobs'} back."
+
+
+@_words.register
 def _slowed(found: pace.Slowed, f: Features) -> Words:
     run_s, usual = found.run_s, found.usual_run_s
-    summary = f"{say_wait(f)} Jobs take {say_duration(run_s)}, where {say_duration(usual)} is usual"
+    which = f"Jobs of {found.task}" if found.task else "Jobs"
+    summary = (
+        f"{say_wait(f)} {which} take {say_duration(run_s)}, where {say_duration(usual)} is usual"
+    )
     figures: Evidence = {
+        "task": found.task,
         "run_s": run_s,
         "usual_run_s": usual,
         "forecast_wait_s": f.trend.forecast_s,
     }
-    if name := found.subject:
+    if name := found.dependency:
         return Words(f"{summary}, and spend the time in calls to {name}.", _check(name), figures)
     advice = "Find what has slowed them, starting with the last deploy and the database."
     return Words(f"{summary}.", advice, figures)
@@ -234,31 +280,62 @@ def _slowed(found: pace.Slowed, f: Features) -> Words:
 
 @_words.register
 def _long_wait(found: pace.LongWait, f: Features) -> Words:
-    limit, clear_s = f.limits.wait, f.trend.clear_s
+    limit, clear_s = f.wait_limit, f.trend.clear_s
     over = say_duration(limit.critical if f.wait_level == "critical" else limit.warn)
     summary = f"{say_wait(f)} That is over the limit of {over}."
-    advice = "Add workers, or raise the limit if this wait does no harm."
-    if f.latest.throttled:
-        summary += " A rate limit holds the jobs back."
-        advice = _THROTTLED
-    elif f.is_blocked:
-        summary += f" Jobs that have run for up to {say_duration(f.run_s)} occupy the workers."
-        advice = "If that is normal, add workers or give the long jobs a queue of their own."
-    elif clear_s:
-        summary += f" The backlog is shrinking, and should clear in {say_duration(clear_s)}."
-    return Words(summary, advice, {"limit_s": limit.warn, "drain_s": clear_s})
+    if limit.warn != f.limits.wait.warn and f.wait_level == "warning":
+        summary = f"{say_wait(f)} That is longer than is usual here."
+    why, advice = _why_late(found, f)
+    return Words(f"{summary} {why}".strip(), advice, {"limit_s": limit.warn, "drain_s": clear_s})
+
+
+def _why_late(found: pace.LongWait, f: Features) -> tuple[str, str]:
+    held, clear_s = f.facts.held, f.trend.clear_s
+    if found.is_unmeasured:
+        return "Headway is still measuring whether the queue moves.", "Look again in a moment."
+    if f.is_blocked and f.facts.running:
+        longest = say_duration(f.age(f.facts.running[0]))
+        return (
+            f"Jobs that have run for up to {longest} occupy the workers.",
+            "If that is normal, add workers or give the long jobs a queue of their own.",
+        )
+    if f.is_overtaken and held and held.behind:
+        return (
+            f"Other jobs flow, but {held.worker} has prefetched it behind job "
+            f"{_named(held.behind)}, which has run for {say_duration(f.age(held.behind))}.",
+            "Lower the workers' prefetch, or give the long jobs a queue of their own.",
+        )
+    if f.is_overtaken and held:
+        return (
+            f"{held.worker or 'A worker'} has prefetched it and not started it.",
+            "Look at what that worker is doing. More workers cannot take over what it holds.",
+        )
+    if f.is_overtaken:
+        return (
+            "Newer jobs are served before it.",
+            "Look at its priority, and at whether any worker can take a job of its kind.",
+        )
+    shrinks = f"The backlog is shrinking, and should clear in {say_duration(clear_s or 0)}."
+    return shrinks if clear_s else "", "Add workers, or raise the limit if this wait does no harm."
 
 
 @_words.register
 def _long_run(found: pace.LongRun, f: Features) -> Words:
-    job = found.job
-    summary = f"{f'Job {job.id}' if job else 'A job'} has run for {say_duration(f.run_s)}"
-    summary += f", over the limit of {say_duration(f.limits.run.warn)}."
+    long, job = found.long, found.long.job
+    summary = f"{f'Job {_named(job)}' if job else 'A job'} has run for {say_duration(long.age_s)}"
+    advice = "Add a timeout, or raise the limit if this job is just long."
+    if not long.is_learned:
+        summary += f", over the limit of {say_duration(long.limit_s)}."
+    elif known := runs.runs_of(f.baseline, job.task if job else None):
+        summary += f". The longest of its like so far took {say_duration(runs.longest_s(known))}."
+    else:
+        summary += ". Headway has not yet seen one of its like finish."
+    if long.is_quiet:
+        advice = "If it is just long, do nothing: Headway learns that when it finishes."
     if job and job.stack:
         summary += f" It is at {job.stack[-1]}."
-    advice = "Other jobs finish. Add a timeout, or raise the limit if this job is just long."
     stack = list(job.stack) if job else None
-    return Words(summary, advice, {"oldest_running_s": f.run_s, "stack": stack})
+    return Words(summary, advice, {"oldest_running_s": long.age_s, "stack": stack})
 
 
 @_words.register
@@ -296,12 +373,14 @@ def _outage(found: failures.Outage, f: Features) -> Words:
     if name := dependency_of(streak):
         how = "and gave no result" if error == NO_RESULT else f"({error})"
         return Words(f"{delay} {failed} in calls to {name} {how}.", _check(name), figures)
-    if isinstance(found, failures.NoResult):
+    if found.named_cause == "no_result":
         summary = f"{delay} {counted(streak.jobs, 'job')} returned without calling done()."
         advice = "Look for an early return or a swallowed error, starting with the last deploy."
         return Words(summary, advice, figures)
     where = f" at {streak.where}" if streak.where else ""
-    return Words(f"{delay} {failed} with {error}{where}.", _LAST_DEPLOY, figures)
+    is_only = streak.errors[error] >= policy.NAMED_ERROR_SHARE * sum(streak.errors.values())
+    how = f" with {error}{where}" if is_only else f", most often with {error}"
+    return Words(f"{delay} {failed}{how}.", _LAST_DEPLOY, figures)
 
 
 @_words.register
@@ -323,6 +402,81 @@ def _worker_fails(found: failures.WorkerFails, f: Features) -> Words:
     )
 
 
+def _how_they_fail(found: shares.ManyFail, is_only: bool = True) -> tuple[str, str]:
+    """The end of a clause, and the advice."""
+    mostly = "" if is_only else ", most often"
+    if found.dependency:
+        return f"{mostly} in calls to {found.dependency} ({found.error})", _check(found.dependency)
+    if found.error is None:
+        return "", "Look at the workers' logs for the error, and at the last deploy."
+    return f"{mostly} with {found.error}{f' at {found.where}' if found.where else ''}", _LAST_DEPLOY
+
+
+@_words.register
+def _share_rose(found: shares.ShareRose, f: Features) -> Words:
+    how, advice = _how_they_fail(found, found.is_only_error)
+    which = f"{say_share(found.share)} of {f'{found.task} ' if found.task else ''}jobs"
+    summary = f"{which} {'fail' if found.for_good else 'need a retry after failing'}{how}"
+    if found.limit_share is not None:
+        summary += f", over the limit of {say_share(found.limit_share)}"
+    elif found.usual is not None:
+        summary += f", where {say_share(found.usual)} is usual"
+    figures: Evidence = {
+        "failed_jobs": found.jobs,
+        "failing_percent": found.share * PERCENT,
+        "usual_percent": found.usual and found.usual * PERCENT,
+        "error": found.error,
+        "task": found.task,
+        "where": found.where,
+    }
+    return Words(_after_wait(f, f"{summary}."), advice, figures)
+
+
+@_words.register
+def _new_error(found: shares.NewError, f: Features) -> Words:
+    how, advice = _how_they_fail(found)
+    summary = (
+        f"{found.jobs:,} jobs have failed for good{how} in {say_duration(f.now - found.since)}. "
+        "No job of this queue had died of that before."
+    )
+    figures: Evidence = {
+        "failed_jobs": found.jobs,
+        "error": found.error,
+        "task": found.task,
+        "where": found.where,
+    }
+    return Words(summary, advice, figures)
+
+
+@_words.register
+def _failures_pile_up(found: shares.FailuresPileUp, f: Features) -> Words:
+    how, advice = _how_they_fail(found)
+    usual = f"up to {round(found.usual):,}" if round(found.usual) else "none"
+    summary = (
+        f"Failed jobs have been piling up for {say_duration(found.lasted_s)}{how}: there are "
+        f"{found.jobs:,}, where {usual} is usual. Headway cannot count how many succeed."
+    )
+    figures: Evidence = {"failed_jobs": found.jobs, "retrying": f.latest.retrying.count}
+    return Words(_after_wait(f, summary), advice, figures)
+
+
+# No work.
+
+
+@_words.register
+def _silent(found: silence.Silent, f: Features) -> Words:
+    silent, usual = say_duration(found.silent_s), say_duration(max(found.usual_s, f.limits.poll))
+    which = f"job of {' or '.join(found.tasks[: jobs.MAX_NAMED])}" if found.tasks else "job"
+    if found.is_expected:
+        summary = f"No {which} has succeeded for {silent}, and one is expected every {usual}."
+    elif found.tasks:
+        summary = f"No {which} has succeeded for {silent}, where the longest gap was {usual}."
+    else:
+        summary = f"No job has arrived for {silent}, where up to {usual} is usual at this time."
+    advice = "Check whatever enqueues these jobs, such as a scheduler or a web application."
+    return Words(summary, advice, {"silent_s": found.silent_s, "tasks": list(found.tasks)})
+
+
 # Single jobs.
 
 
@@ -331,7 +485,7 @@ def _poison(found: jobs.Poison, f: Features) -> Words:
     job, kills = found.suspect.job, found.suspect.kills
     figures: Evidence = {
         "attempts": job.attempts,
-        "max_attempts": f.limits.max_attempts,
+        "max_attempts": f.limits.most_attempts,
         "workers_killed": kills or None,
         "error": job.error,
         "task": job.task,
@@ -342,7 +496,7 @@ def _poison(found: jobs.Poison, f: Features) -> Words:
     else:
         what = f"keeps failing: {counted(job.attempts, 'attempt')}"
         what += f", the last with {job.error}" if job.error else ""
-    if isinstance(found, jobs.LoneJobFailsInCalls):
+    if found.blames_service:
         summary = f"Job {_named(job)} {what}, in a call to {job.dependency}."
         return Words(summary, _check(job.dependency), figures)
     summary = f"Job {_named(job)} {what}." + (" Other jobs succeed." if found.others_pass else "")
@@ -407,6 +561,8 @@ def _dead_jobs(found: jobs.DeadJobs, f: Features) -> Words:
         summary = f"Job {_named(job)} ran out of attempts {when}."
     else:
         summary = f"{count:,} jobs ran out of attempts. The latest was {_named(job)}, {when}."
+    if found.is_new_error:
+        summary += " No job of this queue has died of that before."
     advice = f"Review {'it: it' if count == 1 else 'them: they'} will not run again."
     figures: Evidence = {
         "died": count,

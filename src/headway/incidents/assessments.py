@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from headway.engine import policy
-from headway.engine.arbitrate import is_quiet, leading
 from headway.engine.verdict import CHECK_THE_HOP
 from headway.incidents.rules import Assessment, Holds
+from headway.model.causes import row_of
 from headway.model.cron_status import CronStatus
 from headway.model.durations import say_duration
 from headway.model.incidents import Level, Problem
@@ -16,15 +16,20 @@ from headway.model.targets import CRON_SOURCE, Target
 from headway.model.wording import counted
 
 ALL_CRONS = str(Target(CRON_SOURCE))
+_EASED = "What is left is only shown on the queue's page."
 _UNWATCHED = "Headway no longer watches it: it has left the config or its source."
 
 
 def of_queue(queue: QueueStatus, limits: Limits) -> Assessment:
     if queue.status == "unknown":
         return Assessment(queue.id, known=False)
-    reported, finding = queue.reported, leading(queue.findings, limits)
+    reported, finding = queue.reported, next(iter(queue.findings), None)
+    wait = queue.limits.get("wait", limits.wait)
+    # A backlog that drains is no new fault, but the old one is not over while work still waits.
+    lingers = wait.default and (queue.pending.oldest_s or 0) >= wait.critical
     if finding is None:
-        return Assessment(queue.id, None, _holds(limits, 0, reported), ending=queue.summary)
+        holds = _holds(limits, 0, reported)
+        return Assessment(queue.id, None, holds, ending=queue.summary, lingers=lingers)
     problem = Problem(
         status=finding.status,
         level=_level(finding.status),
@@ -33,9 +38,12 @@ def of_queue(queue: QueueStatus, limits: Limits) -> Assessment:
         advice=finding.advice,
         subject=finding.subject,
         evidence=finding.evidence,
-        quiet=is_quiet(finding, limits),
+        quiet=finding.basis.quiet,
     )
-    return Assessment(queue.id, problem, _holds(limits, _confirming(finding, limits), reported))
+    holds = _holds(limits, _confirming(finding, limits), reported)
+    families = {row_of(each.cause).family for each in queue.findings if each.basis.limit != "run"}
+    lingers |= bool(families - {"other"})
+    return Assessment(queue.id, problem, holds, ending=_EASED, lingers=lingers)
 
 
 def of_source(source: SourceStatus, limits: Limits, queues: int) -> Assessment:
@@ -136,4 +144,4 @@ def _confirming(finding: Finding, limits: Limits) -> float:
 def _holds(limits: Limits, worse: float, reported: bool) -> Holds:
     spans = policy.spans_of(limits)
     settle = spans.settling + (policy.SDK_RETURN_S if reported else 0.0)
-    return Holds(worse, spans.recovery, settle, spans.verdict_gap)
+    return Holds(worse, spans.recovery, settle, spans.verdict_gap, spans.horizon)

@@ -106,7 +106,7 @@ class OpenIncidents:
                 text = signed(what, silence.by, silence.reason)
                 records.add_entry(db, incident.id, "silenced", text, now)
             if withheld == "default_limits":
-                text = "Not sent: it is only slow, and on default limits. Set the queue's own."
+                text = "Not sent: on default limits, this is not yet a reason to tell anybody."
                 records.add_entry(db, incident.id, "note", text, now)
             if withheld == "drill":
                 records.add_entry(db, incident.id, "note", "Not sent: it is a drill.", now)

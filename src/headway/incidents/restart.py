@@ -25,6 +25,8 @@ def objection(incident: OpenIncident, finding: Finding, others: Sequence[Finding
     """Why a restart would do harm just now, if it would."""
     if other := finding.basis.busy_with:
         return f"Not restarted: the workers are busy with the queue {other}."
+    if finding.basis.others_finish:
+        return "Not restarted: the workers are finishing other jobs."
     for each in others:
         if each.cause == "dependency":
             return f"Not restarted: {each.subject} is failing, which a restart will not mend."
@@ -54,7 +56,7 @@ class Restarter:
         """`finding` leads the queue's latest verdict, of which `others` are all the findings."""
         running = self._running.get(incident.target)
         is_due = row_of(finding.cause).restart_helps and finding.cause == incident.problem.cause
-        if not is_due or (running and running.is_alive()):
+        if not is_due or finding.basis.quiet or (running and running.is_alive()):
             return
         command = zlib.crc32(settings.command.encode())
         with self._store.write() as db:

@@ -18,6 +18,8 @@ class Holds(Struct, frozen=True):
     """After a restart or a break in the assessments, verdicts are too kind for this long."""
     gap: float = float("inf")
     """Assessments that are further apart have a break between them."""
+    aftermath: float = 0.0
+    """For how long a backlog that grows is put down to the fault that came before it."""
 
 
 class Assessment(Struct, frozen=True):
@@ -32,6 +34,8 @@ class Assessment(Struct, frozen=True):
     """A problem that lasts this long is for the channels of critical level too."""
     ending: str = "It is well again."
     """What to say if this assessment resolves an incident."""
+    lingers: bool = False
+    """Something is left that would not be sent by itself, but keeps a sent incident open."""
 
 
 class TargetState(Struct, frozen=True):
@@ -39,6 +43,7 @@ class TargetState(Struct, frozen=True):
 
     problem: Problem | None = None
     acknowledged: bool = False
+    accepted: bool = False
     topics: frozenset[tuple[str, str | None]] = frozenset()
     """All that the incident has been about."""
     seen_at: float | None = None
@@ -57,10 +62,14 @@ def advance(
     if not assessment.known:
         return replace(state, seen_at=None), None
     state = _heard(state, assessment.holds, now)
-    if assessment.problem is None:
+    old, new = state.problem, assessment.problem
+    if old and not old.quiet and _is_aftermath(state, old, assessment, now):
+        absent_since = _first(state.absent_since, now)
+        return replace(state, well_since=None, other_since=None, absent_since=absent_since), None
+    if new is None or (new.quiet and old and not old.quiet):
         return _well(state, assessment.holds, now)
     state = replace(state, well_since=None, troubled_since=_first(state.troubled_since, now))
-    problem, old = _aged(state, assessment.problem, assessment.critical_after, now), state.problem
+    problem = _aged(state, new, assessment.critical_after, now)
     if old and _is_same(old, problem, state.acknowledged):
         return replace(state, problem=problem, other_since=None, absent_since=None), None
     state = replace(
@@ -86,11 +95,29 @@ def resumed(state: TargetState, incident: OpenIncident | None) -> TargetState:
         return state if state.problem is None else TargetState()
     if state.problem is None:
         state = TargetState(troubled_since=incident.opened_at)
-    return replace(state, problem=incident.problem, acknowledged=incident.acknowledged)
+    return replace(
+        state,
+        problem=incident.problem,
+        acknowledged=incident.acknowledged,
+        accepted=incident.accepted,
+    )
 
 
 def gravity(problem: Problem) -> tuple[bool, bool]:
     return not problem.quiet, problem.level == "critical"
+
+
+def _is_aftermath(state: TargetState, old: Problem, assessment: Assessment, now: float) -> bool:
+    """An incident keeps its main cause while the backlog that it left is worked off."""
+    new = assessment.problem
+    if new is None or new.quiet:
+        return assessment.lingers and not state.accepted and not row_of(old.cause).needs_review
+    if row_of(new.cause).family != "slowness" or row_of(old.cause).family == "other":
+        return False
+    if new.cause == old.cause or gravity(new) > gravity(old):
+        return False
+    # If the backlog goes on growing, the workers have not come back in full.
+    return new.cause == "late" or now - _first(state.absent_since, now) < assessment.holds.aftermath
 
 
 def _first(since: float | None, now: float) -> float:
@@ -120,7 +147,7 @@ def _well(state: TargetState, holds: Holds, now: float) -> tuple[TargetState, Ev
     if state.problem is None:
         return clean, None
     reviewed = state.acknowledged and row_of(state.problem.cause).needs_review
-    if reviewed or _has_lasted(state, state.well_since, holds, now):
+    if reviewed or state.accepted or _has_lasted(state, state.well_since, holds, now):
         return clean, "resolved"
     return replace(
         state,
@@ -152,7 +179,7 @@ def _is_easing(old: Problem, new: Problem) -> bool:
 
 def _is_believed(state: TargetState, new: Problem, holds: Holds, now: float) -> bool:
     old = state.problem
-    if old and not old.quiet and gravity(new) > gravity(old):
+    if old and gravity(new) > gravity(old) and (not old.quiet or old.topic == new.topic):
         return True
     if now - _first(state.other_since, now) < holds.worse:
         return False

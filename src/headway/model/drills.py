@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 from headway.model.limits import Limits
 
+DRILL_ERROR = "DrillFailure"
+"""The error of the job that a poison drill sends."""
 LEASE_S = 30.0
 """Drill jobs stop acting this long after the command last renewed its drill."""
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 Duration = Annotated[float, "duration"]
 """Marks a setting that is written like "90s" and held in seconds."""
+DurationOrOff = Annotated[float, "duration or off"]
+"""The same, or "off", which is held as 0."""
 
 MINUTE_S, HOUR_S, DAY_S = 60.0, 3600.0, 86400.0
 

@@ -10,6 +10,9 @@ _ADDRESS = re.compile(
     r"|\b([\w.-]*[a-z.][\w.-]*)(?<!\.(?:py|rb|js|ts|go|ex)):(\d{2,5})\b"
 )
 _NUMBER = re.compile(r"\b(?=[0-9a-f-]*\d)[0-9a-f-]+\b")
+_TYPE = re.compile(r"\W{0,5}([A-Za-z_][\w.]*(?:(?:::|\\)\w+)*)(?:[:(]|\)|$)")
+_VALUES = re.compile(r"""'[^']*'|"[^"]*"|\S*[@/=]\S*""")
+_LINE = re.compile(r":\d+")
 
 
 def service_named_in(error: str | None) -> str | None:
@@ -23,3 +26,17 @@ def service_named_in(error: str | None) -> str | None:
 def without_numbers(error: str) -> str:
     """Errors that differ only in an id or a number are one error."""
     return _NUMBER.sub("", error)
+
+
+def error_type(error: str) -> str:
+    """Such as "KeyError" for "KeyError: 'email'". Without a type, the first few words."""
+    if named := _TYPE.match(error):
+        return named[1]
+    return " ".join(without_numbers(_VALUES.sub("", error.partition(": ")[0])).split()[:4])
+
+
+@lru_cache(4096)
+def error_kind(error: str | None, where: str | None = None) -> str:
+    """Its type and place. The line's number is left out, as any deploy may shift it."""
+    kind = error_type(error) if error else ""
+    return f"{kind} at {_LINE.sub('', where)}" if where else kind

@@ -1,7 +1,7 @@
 """Figures that say how good they are, and histograms that can be added up."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -73,7 +73,7 @@ def bucket_seconds(bucket: int) -> float:
     return math.pow(2, bucket / 4) / 1000
 
 
-def percentile(counts: Histogram, share: float) -> float | None:
+def percentile(counts: Mapping[int, float], share: float) -> float | None:
     left = share * sum(counts.values())
     for bucket in sorted(counts):
         left -= counts[bucket]
@@ -82,6 +82,6 @@ def percentile(counts: Histogram, share: float) -> float | None:
     return None
 
 
-def mean(counts: Histogram) -> float | None:
+def mean(counts: Mapping[int, float]) -> float | None:
     total = sum(counts.values())
     return sum(bucket_seconds(b) * n for b, n in counts.items()) / total if total else None

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from headway.model.causes import Cause
 from headway.model.cron_status import CronCause
+from headway.model.error_text import error_kind
 from headway.model.levels import Status
 from headway.model.status import Evidence
 
@@ -14,7 +15,15 @@ Event = Literal["opened", "changed", "resolved"]
 Level = Literal["warning", "critical"]
 Withheld = Literal["default_limits", "observe", "silenced", "drill"]
 EntryKind = Literal[
-    Event, "would_alert", "acknowledged", "silenced", "unsilenced", "restart", "quarantine", "note"
+    Event,
+    "would_alert",
+    "acknowledged",
+    "accepted",
+    "silenced",
+    "unsilenced",
+    "restart",
+    "quarantine",
+    "note",
 ]
 DeliveryState = Literal["pending", "delivered", "failed", "dropped"]
 
@@ -31,7 +40,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     subject: str | None = None
     evidence: Evidence = {}
     quiet: bool = False
-    """It is only slowness, against a limit that nobody chose: recorded, but not sent."""
+    """On default limits it is not yet a reason to tell anybody: recorded, but not sent."""
 
     @property
     def dependency(self) -> str | None:
@@ -39,8 +48,8 @@ class Problem(Struct, frozen=True, kw_only=True):
 
     @property
     def topic(self) -> tuple[str, str | None]:
-        """What makes it news. The next poison job is not, but the next dependency is."""
-        return self.cause, self.dependency
+        """What makes it news. The next poison job is not, but the next service or error is."""
+        return self.cause, error_kind(self.subject) if self.cause == "failing" else self.dependency
 
 
 class OpenIncident(Struct, frozen=True):
@@ -53,6 +62,8 @@ class OpenIncident(Struct, frozen=True):
     withheld: Withheld | None = None
     acknowledged: bool = False
     drill: bool = False
+    accepted: bool = False
+    """A user has called it normal."""
     recovering: bool = False
     """It looks well, and waits out the hold before it resolves."""
 

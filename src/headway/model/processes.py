@@ -47,6 +47,8 @@ class Process(Struct, omit_defaults=True):
     """When it last started or ended a job, or had none to run."""
     queues: set[str] = set()
     """The queues whose jobs it has run, or that it says it serves."""
+    ran_at: float = 0.0
+    """When it last started or ended a job of any queue."""
 
     @property
     def heard_at(self) -> float:

@@ -6,8 +6,9 @@ from typing import Literal, TypeVar
 from msgspec import Struct, structs
 
 from headway.model.canary import Canary
+from headway.model.error_text import error_kind
 from headway.model.figures import UNKNOWN, Figure, Histogram
-from headway.model.readings import Job
+from headway.model.readings import Job, TaskFlow
 
 K = TypeVar("K")
 
@@ -16,6 +17,27 @@ Scope = Literal["queue", "task", "dependency", "worker"]
 NO_RESULT = "no result"
 """The error of a job that returned without calling done(), where that is required."""
 UNKNOWN_ERROR = "an unknown error"
+
+
+MAX_TASKS_IN_FLOW, MAX_ERRORS_IN_FLOW = 100, 30
+
+
+class ErrorFlow(Struct, frozen=True, omit_defaults=True):
+    """The failures of one task with one kind of error. The details are those of the last."""
+
+    error: str | None = None
+    task: str | None = None
+    where: str | None = None
+    dependency: str | None = None
+    expected: bool = False
+    attempts: dict[int, int] = {}
+    """How many failures there were at each number of attempts."""
+    retried: int = 0
+    """The jobs whose first attempt failed, and that were left another."""
+    died: int = 0
+    died_at: float | None = None
+    job_id: str = ""
+    """That of the last to die."""
 
 
 class Flow(Struct, frozen=True, omit_defaults=True):
@@ -30,6 +52,8 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     waits: Histogram = {}
     runs: Histogram = {}
     dependency_errors: dict[str, int] = {}
+    tasks: dict[str, TaskFlow] = {}
+    errors: tuple[ErrorFlow, ...] = ()
     derived: bool = False
     """Arrivals were worked out from starts and the change in backlog, not counted."""
     acks_only: bool = False
@@ -93,6 +117,22 @@ class StuckWorker(Struct, frozen=True):
     """Its pool is silent or idle. Otherwise jobs are seen running in all of its slots."""
 
 
+class DeafWorker(Struct, frozen=True):
+    """A live worker that has taken nothing since `since`, while the others started `missed`."""
+
+    name: str
+    since: float
+    missed: int
+
+
+class HeldWait(Struct, frozen=True, omit_defaults=True):
+    """The oldest pending job is one that a worker has prefetched."""
+
+    worker: str | None = None
+    behind: Job | None = None
+    """The oldest job that this worker runs."""
+
+
 class Facts(Struct, frozen=True, omit_defaults=True):
     """What is carried from sample to sample, so that any stored stretch stands alone."""
 
@@ -107,7 +147,12 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     succeeded_at: float | None = None
     usual_run_s: float | None = None
     usual_of: int = 0
-    """How many jobs `usual_run_s` rests on."""
+    """These two are only in stored samples from before there were baselines."""
+    partly_reported: bool = False
+    """Some of the workers do not report."""
+    front: str | None = None
+    departures_until: float = 0.0
+    """The latest departure of a worker that is accounted for, if that is later than the sample."""
     outage_at: float | None = None
     dependency_passed_at: dict[str, float] = {}
     running: tuple[Job, ...] = ()
@@ -120,6 +165,11 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     dead: tuple[Job, ...] = ()
     """The latest to run out of attempts, newest first."""
     stuck: tuple[StuckWorker, ...] = ()
+    deaf: tuple[DeafWorker, ...] = ()
+    held: HeldWait | None = None
+    throttled_tasks: tuple[str, ...] = ()
+    starved: tuple[str, float] | None = None
+    """Beside those, the task that has waited longest, and since when."""
     vanished: tuple[str, float] | None = None
     """The last worker, if it went without a goodbye, and when."""
     busy_with: str | None = None
@@ -177,6 +227,34 @@ def add_counts(parts: Iterable[dict[K, int]]) -> dict[K, int]:
     return total
 
 
+def add_tasks(parts: Iterable[dict[str, TaskFlow]]) -> dict[str, TaskFlow]:
+    """Of too many tasks the busiest are kept."""
+    total: dict[str, TaskFlow] = {}
+    for part in parts:
+        for name, new in part.items():
+            if old := total.get(name):
+                new = TaskFlow(old.succeeded + new.succeeded, add_counts((old.runs, new.runs)))
+            total[name] = new
+    if len(total) <= MAX_TASKS_IN_FLOW:
+        return total
+    return dict(sorted(total.items(), key=lambda item: -item[1].succeeded)[:MAX_TASKS_IN_FLOW])
+
+
+def add_errors(flows: Iterable[ErrorFlow]) -> tuple[ErrorFlow, ...]:
+    total: dict[object, ErrorFlow] = {}
+    for new in flows:
+        key = error_kind(new.error, new.where), new.task, new.expected
+        if old := total.get(key):
+            new = structs.replace(
+                new if new.died else old,
+                attempts=add_counts((old.attempts, new.attempts)),
+                retried=old.retried + new.retried,
+                died=old.died + new.died,
+            )
+        total[key] = new
+    return tuple(sorted(total.values(), key=lambda each: -each.died)[:MAX_ERRORS_IN_FLOW])
+
+
 def merge(samples: Sequence[Sample]) -> Sample:
     """Consecutive samples as one: the state of the last, the peaks, and the flow of all."""
     flows = [sample.flow for sample in samples]
@@ -194,6 +272,8 @@ def merge(samples: Sequence[Sample]) -> Sample:
             waits=add_counts(flow.waits for flow in flows),
             runs=add_counts(flow.runs for flow in flows),
             dependency_errors=add_counts(flow.dependency_errors for flow in flows),
+            tasks=add_tasks(flow.tasks for flow in flows),
+            errors=add_errors(each for flow in flows for each in flow.errors),
             derived=any(flow.derived for flow in flows),
             acks_only=any(flow.acks_only for flow in flows),
         ),

@@ -27,6 +27,10 @@ class Basis(Struct, frozen=True, omit_defaults=True):
     """Another queue that keeps the workers from this one."""
     dependency: str | None = None
     """For a poison job, the service that it fails in."""
+    quiet: bool = False
+    """It is shown and recorded, but is not yet a reason to tell anybody."""
+    others_finish: bool = False
+    """A restart would cut short jobs that are doing well."""
     attempts: int = 0
     kills: int = 0
 

@@ -3,6 +3,7 @@
 from headway.model.durations import say_duration
 from headway.model.figures import Figure, Quality
 
+PERCENT = 100
 MARKS: dict[Quality, str] = {"exact": "", "at_least": "≥", "estimate": "~", "unknown": ""}
 WORDS: dict[Quality, str] = {
     "exact": "",
@@ -18,6 +19,11 @@ def counted(number: int, noun: str) -> str:
 
 def say_rate(per_minute: float) -> str:
     return f"{per_minute:,.0f}" if per_minute >= 10 else f"{per_minute:.2g}"
+
+
+def say_share(share: float) -> str:
+    percent = share * PERCENT
+    return f"{percent:.0f}%" if percent >= 2 or not percent else f"{max(percent, 0.01):.2g}%"
 
 
 def say_count(figure: Figure) -> str:

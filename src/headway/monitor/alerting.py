@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from headway.alerts.outbox import OutboxWriter
 from headway.alerts.sender import Sender
 from headway.config.load import Config
-from headway.config.queues import is_glob, limits_for, restart_for
+from headway.config.queues import is_glob, restart_for
 from headway.crons.supervisor import Supervisor
 from headway.engine import policy
-from headway.engine.arbitrate import leading
 from headway.incidents import assessments
 from headway.incidents.lapses import lapses
 from headway.incidents.open_incidents import OpenIncidents
@@ -97,7 +96,7 @@ class Alerting:
 
     def _limits_of(self, target: str) -> Limits:
         if target not in self._limits:
-            self._limits[target] = limits_for(target, self._config.queues, self._config.server.poll)
+            self._limits[target] = self._config.limits_of(target)
         return self._limits[target]
 
     def _limits_under(self, source: str) -> list[Limits]:
@@ -171,7 +170,7 @@ class Alerting:
     def _restart(self, incidents: OpenIncidents, fresh: Iterable[Verdicts], now: float) -> None:
         for queue in (queue for verdicts in fresh for queue in verdicts.queues):
             incident, limits = incidents.open.get(queue.id), self._limits_of(queue.id)
-            finding = leading(queue.findings, limits)
+            finding = next(iter(queue.findings), None)
             # Until the verdicts have settled, a failing dependency may not show yet.
             if not (incident and finding) or now < incidents.states[queue.id].trusted_from:
                 continue

@@ -7,11 +7,13 @@ from headway.alerts.heartbeat import Heartbeat
 from headway.config.load import Config
 from headway.crons.supervisor import Supervisor
 from headway.crons.sweep import Sweeper
+from headway.engine.policy import TASK_KEPT_S
 from headway.incidents.desk import Desk
 from headway.monitor.alerting import Alerting
 from headway.monitor.queues import QueueMonitor
 from headway.plumbing.loop import Loop, join_all, problems_of
 from headway.store.database import Store
+from headway.store.queues import baselines
 from headway.store.queues.history import History
 
 FIRST_POLL_S = 2.0
@@ -35,11 +37,22 @@ class Leader:
         self._alerting = Alerting(config, store, crons)
         self._queues = QueueMonitor(config, store, history, self._alerting.hand)
         self._sweeper = Sweeper(crons, store, config.server.sweep)
+
+        def prune() -> None:
+            desk.prune(time.time())
+            baselines.prune(store, time.time() - TASK_KEPT_S)
+
         self._loops = [
-            Loop("polling", self._queues.step, patience=config.server.poll + 30),
+            Loop(
+                "polling",
+                self._queues.step,
+                patience=config.server.poll + 30,
+                at_end=self._queues.save_baselines,
+            ),
+            Loop("baselines", self._queues.memory.seed, patience=900),
             Loop("history", lambda: history.roll_up(time.time()), pause=60, patience=900),
             Loop("incidents", self._alerting.step, patience=60),
-            Loop("pruning", lambda: desk.prune(time.time()), pause=3600, patience=900),
+            Loop("pruning", prune, pause=3600, patience=900),
         ]
         self._senders = [sender.loop for sender in self._alerting.senders.values()]
         if url := config.server.heartbeat_url:

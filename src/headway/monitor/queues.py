@@ -8,13 +8,16 @@ from contextlib import suppress
 from headway.config.load import Config
 from headway.engine.engine import Inputs, Outputs
 from headway.engine.observe.registry import ProcessRegistry
+from headway.model.durations import DAY_S
 from headway.model.levels import Status
 from headway.model.processes import Received
 from headway.model.status import Verdicts
+from headway.monitor.memory import StoredMemory
 from headway.monitor.watch import Watch, engine_for
 from headway.monitor.writing import Writing
 from headway.store.database import Store, StoreError
-from headway.store.incidents.records import reviews
+from headway.store.incidents.records import acceptances, reviews
+from headway.store.queues import baselines
 from headway.store.queues.history import History
 from headway.store.queues.inbox import MAX_WAITING, Inbox
 from headway.store.queues.verdicts import publish, published
@@ -36,8 +39,9 @@ class QueueMonitor:
         self._inbox = inbox = Inbox(store)
         self._history = history
         self._unused = inbox.unused()
+        self.memory = StoredMemory(config, store, history)
         registry = ProcessRegistry(inbox.processes(), time.time(), self._unused)
-        engine = engine_for(config, registry, history.read)
+        engine = engine_for(config, registry, self.memory)
         engine.remember(published(store))
         # Not yet saved.
         self._taken: list[Received] = []
@@ -60,15 +64,26 @@ class QueueMonitor:
         self._watch.stop()
         self._writing.stop(take_back=take_back)
 
+    def save_baselines(self) -> None:
+        """For a clean stop. The store refuses it from a leader that has been deposed."""
+        with suppress(StoreError), self._store.write() as db:
+            baselines.save(self._store, db, self._watch.engine.baselines())
+
     def step(self, seconds: float | None = None) -> None:
         self._save()  # What the store refused last time.
         polls = self._watch.collect(seconds)
         with self._store.read() as db:
-            reviewed = reviews(db)
+            reviewed, accepted = reviews(db), acceptances(db, time.time() - DAY_S)
         taken, registry = self._inbox.waiting(), self._watch.engine.registry
         new = [each for each in taken if registry.is_new(each.report)]
         self._writing.hear(new, time.time())
-        inputs = Inputs(reports=new, more_reports_wait=len(taken) == MAX_WAITING, reviews=reviewed)
+        inputs = Inputs(
+            reports=new,
+            more_reports_wait=len(taken) == MAX_WAITING,
+            reviews=reviewed,
+            accepted=accepted,
+            seeded=self.memory.take_seeded(),
+        )
         self._taken, self._unsaved = taken, self._watch.step(polls, inputs)
         verdicts = self._unsaved.verdicts
         self._save()
@@ -88,6 +103,7 @@ class QueueMonitor:
         with self._store.write(durable=False) as db:
             self._inbox.settle(db, self._taken, out.changed, out.forgotten)
             self._history.add_rows(db, rows)
+            baselines.save(self._store, db, out.baselines)
             if unused != self._unused:
                 self._inbox.keep_unused(db, unused)
         self._taken, self._unsaved, self._unused = [], Outputs(), unused

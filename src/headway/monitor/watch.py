@@ -2,15 +2,14 @@
 
 import time
 from contextlib import suppress
-from functools import partial
 from queue import Empty, SimpleQueue
 
 from msgspec.structs import replace
 
 from headway import sources
 from headway.config.load import Config
-from headway.config.queues import is_glob, limits_for
-from headway.engine.engine import Engine, FailedRead, Inputs, Outputs, Recall, SourceRead
+from headway.config.queues import is_glob
+from headway.engine.engine import Engine, FailedRead, Inputs, Memory, Outputs, SourceRead
 from headway.engine.observe.registry import ProcessRegistry
 from headway.model.status import Verdicts
 from headway.model.targets import SDK_SOURCE, Target
@@ -19,10 +18,9 @@ from headway.monitor.writing import Writing
 from headway.sources.base import SourceSettings, Unreadable
 
 
-def engine_for(config: Config, registry: ProcessRegistry, recall: Recall | None = None) -> Engine:
+def engine_for(config: Config, registry: ProcessRegistry, memory: Memory | None = None) -> Engine:
     poll = config.server.poll
-    limits_of = partial(limits_for, entries=config.queues, poll=poll)
-    return Engine(limits_of, poll, timeout_for(poll), registry, recall)
+    return Engine(config.limits_of, poll, timeout_for(poll), registry, memory)
 
 
 class Watch:

@@ -8,18 +8,23 @@ from headway.model.readings import Job
 MAX_DEAD = 5
 
 
-def follow_deaths(view: PollView) -> tuple[tuple[Job, ...], int]:
-    """The latest dead jobs within the horizon, and how many died since the last poll."""
+def follow_deaths(view: PollView) -> tuple[tuple[Job, ...], int, bool]:
+    """The latest dead jobs within the horizon, how many are new, and whether the source told."""
     reading, since = view.reading, view.now - view.spans.horizon
     if not (view.old.dead or view.listed or view.reports.counted):
-        return (), 0
+        return (), 0, False
     source_knows = reading.dead.count is not None and not _named_only_by_workers(view)
     new = [
         structs.replace(failed.job, since=failed.at)
         for failed in (view.by_source if source_knows else view.outcomes).failed
         if failed.job.state == "dead" and failed.at > since
     ]
-    deaths = len(new) if source_knows else sum(each.tally.dead for each in view.reports.counted)
+    expected = sum(each.job.state == "dead" and each.at > since for each in view.by_source.expected)
+    deaths = (
+        len(new) + expected
+        if source_knows
+        else sum(each.tally.dead for each in view.reports.counted)
+    )
     jobs = {job.id: job for job in (*view.old.dead, *new) if (job.since or 0) > since}
     listed = {job.id for job in reading.jobs if job.state == "dead"}
     if source_knows and reading.dead.count == len(listed):
@@ -27,7 +32,7 @@ def follow_deaths(view: PollView) -> tuple[tuple[Job, ...], int]:
         jobs = {key: job for key, job in jobs.items() if key in listed}
     jobs = {key: job for key, job in jobs.items() if key not in view.outcomes.recovered}
     latest = sorted(jobs.values(), key=lambda job: job.since or 0, reverse=True)
-    return tuple(latest[:MAX_DEAD]), deaths
+    return tuple(latest[:MAX_DEAD]), deaths, source_knows
 
 
 def _named_only_by_workers(view: PollView) -> bool:

@@ -1,16 +1,15 @@
 """The small facts that each sample carries on from the one before."""
 
-import math
-
 from msgspec import structs
 
 from headway.engine import policy
 from headway.engine.observe.view import PollView
 from headway.model.canary import Canary
-from headway.model.figures import Figure, bucket_seconds
-from headway.model.samples import Flow, Sample, Streak
+from headway.model.figures import Figure
+from headway.model.samples import HeldWait, Sample, Streak
 
 MAX_DEPENDENCIES = 32
+MAX_THROTTLED = 5
 
 
 def started_at(view: PollView, pending: Figure) -> float | None:
@@ -21,7 +20,7 @@ def started_at(view: PollView, pending: Figure) -> float | None:
         *(job.since for job in view.workers.running),
     ]
     # To a broker a prefetch looks like a start, so a worker's own word is preferred.
-    if not (last and view.sees.reports and not view.sees.running):
+    if not (last and view.sees.reports) or view.sees.running or view.partly_reported:
         known.append(reading.started_at)
     blind = not view.sees.reports and reading.started_at is None
     if blind and last and _has_moved(last, pending, view.now):
@@ -37,18 +36,6 @@ def outage_at(view: PollView, streaks: tuple[Streak, ...]) -> float | None:
     """The last time that so many jobs failed that not all of them could be followed."""
     is_on = any(streak.jobs >= policy.UNFOLLOWABLE_JOBS for streak in streaks)
     return view.now if is_on else view.old.outage_at
-
-
-def usual_run(view: PollView, flow: Flow, pending: Figure) -> tuple[float | None, int]:
-    """A geometric mean, which a few stuck jobs hardly move. It stands still in trouble."""
-    usual, of = view.old.usual_run_s, view.old.usual_of
-    jobs = sum(flow.runs.values())
-    is_troubled = (pending.oldest_s or 0) > view.spans.untroubled_wait
-    if not jobs or (of >= policy.USUAL_RUN_SETTLED_JOBS and is_troubled):
-        return usual, of
-    logs = sum(math.log(bucket_seconds(bucket)) * n for bucket, n in flow.runs.items())
-    logs += of * math.log(usual or 1)
-    return math.exp(logs / (of + jobs)), min(of + jobs, policy.USUAL_RUN_JOBS)
 
 
 def dependency_passed_at(view: PollView) -> dict[str, float]:
@@ -68,6 +55,29 @@ def vanished(view: PollView, consumers: int | None) -> tuple[str, float] | None:
         return (report.worker, left[-1].heard_at) if crashed else None
     old = view.old.vanished
     return old if old and view.now - old[1] < policy.CARRIED_S else None
+
+
+def held_wait(view: PollView, pending: Figure) -> HeldWait | None:
+    oldest = min(view.held, key=lambda job: job.since or view.now, default=None)
+    if oldest is None or (view.reading.pending.oldest_s or 0) >= (pending.oldest_s or 0):
+        return None
+    worker = oldest.worker or view.workers.holder_of(oldest.id)
+    return HeldWait(worker, next((j for j in view.workers.running if j.worker == worker), None))
+
+
+def throttling(view: PollView) -> tuple[tuple[str, ...], tuple[str, float] | None]:
+    """The tasks that a worker's rate limit holds back, and the longest wait of any other."""
+    if not (limited := view.workers.throttled()):
+        return (), None
+    waiting = dict(view.reading.waiting_since)
+    for job in view.held:
+        if job.task and job.since:
+            waiting[job.task] = min(job.since, waiting.get(job.task, job.since))
+    if waiting:  # A worker's limit may be on a task of another of its queues.
+        limited &= waiting.keys()
+    others = [(task, since) for task, since in waiting.items() if task not in limited]
+    starved = min(others, key=lambda item: item[1], default=None) if limited else None
+    return tuple(sorted(limited)[:MAX_THROTTLED]), starved
 
 
 def canary(view: PollView) -> Canary | None:

@@ -3,9 +3,12 @@
 from msgspec.structs import replace
 
 from headway.engine import policy
+from headway.engine.observe.outcomes import error_flows
 from headway.engine.observe.view import PollView
 from headway.model.figures import Figure
-from headway.model.samples import Flow, Sample, add_counts
+from headway.model.readings import TaskFlow
+from headway.model.reports import Tally
+from headway.model.samples import Flow, Sample, add_counts, add_tasks
 
 
 class FlowCounter:
@@ -13,13 +16,16 @@ class FlowCounter:
         self._early = 0
         self._early_at = 0.0
 
-    def count(self, view: PollView, pending: Figure, deaths: int) -> Flow:
+    def count(
+        self, view: PollView, pending: Figure, deaths: int, source_knows_deaths: bool
+    ) -> Flow:
         reading, outcomes = view.reading, view.outcomes
         flow = Flow(
             failures=outcomes.failures,
             deaths=deaths,
             redeliveries=reading.redeliveries,
             dependency_errors=dict(outcomes.dependency_errors),
+            errors=error_flows(outcomes, view.by_source if source_knows_deaths else outcomes),
         )
         if view.last is None:
             return flow
@@ -31,6 +37,7 @@ class FlowCounter:
                 completions=None if view.explicit else reading.completions,
                 waits=reading.waits,
                 runs=reading.runs,
+                tasks={} if view.explicit else reading.tasks,
                 acks_only=reading.acks_only,
             )
         # Reports held back during a break tell of failures, but would distort the rates.
@@ -49,6 +56,7 @@ class FlowCounter:
             completions=sum(tally.done if view.explicit else tally.succeeded for tally in tallies),
             waits=add_counts(tally.waits for tally in tallies) or reading.waits,
             runs=add_counts(tally.runs for tally in tallies),
+            tasks=add_tasks(_tasks(tally) for tally in tallies if tally.succeeded),
         )
 
     def _arrivals(self, balance: int, now: float, lag_s: float) -> int:
@@ -60,6 +68,15 @@ class FlowCounter:
             -balance if balance < 0 and now - self._early_at < policy.REPORT_LAG_S + lag_s else 0
         )
         return max(0, balance)
+
+
+def _tasks(tally: Tally) -> dict[str, TaskFlow]:
+    """A reporter that gives no run times by task has still told them if only one task ran."""
+    return {
+        name: TaskFlow(n, tally.task_runs.get(name) or (tally.runs if n == tally.succeeded else {}))
+        for name, (n, _) in tally.tasks.items()
+        if n
+    }
 
 
 def backlog_of(pending: Figure, flow: Flow, previous: Sample | None) -> int | None:

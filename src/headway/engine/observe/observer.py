@@ -1,10 +1,14 @@
 """Turns each poll of one queue into a sample."""
 
+from msgspec.structs import replace
+
 from headway.engine import policy
 from headway.engine.observe import facts, states
+from headway.engine.observe.coverage import Coverage
+from headway.engine.observe.deaf import StartShares
 from headway.engine.observe.deaths import follow_deaths
 from headway.engine.observe.flow import FlowCounter, backlog_of
-from headway.engine.observe.orphans import follow_orphans
+from headway.engine.observe.orphans import departures_until, follow_orphans
 from headway.engine.observe.registry import QueueReports
 from headway.engine.observe.streaks import follow_streaks
 from headway.engine.observe.suspects import follow_suspects
@@ -20,7 +24,7 @@ class QueueObserver:
     def __init__(self) -> None:
         self._unbroken = False
         self._listed: dict[str, Job] | None = None
-        self._flow = FlowCounter()
+        self._flow, self._coverage, self._starts = FlowCounter(), Coverage(), StartShares()
 
     def interrupt(self) -> None:
         """The source could not be read, so the next sample begins a new series."""
@@ -36,7 +40,9 @@ class QueueObserver:
     ) -> Sample:
         if previous and not 0 < now - previous.at < policy.spans_of(limits).unbroken:
             self._unbroken = False
-        view = PollView(reading, reports, limits, previous, self._unbroken, self._listed, now)
+        view = PollView(
+            reading, reports, limits, previous, self._unbroken, self._listed, self._coverage, now
+        )
         self._unbroken, self._listed = True, view.listed
         return self._sample(view)
 
@@ -47,11 +53,11 @@ class QueueObserver:
         pending = states.pending_with(reading, view.held, now)
         running = states.running_jobs(reading, workers, orphaned)
         consumers = states.consumers_of(view, pending)
-        dead, deaths = follow_deaths(view)
-        flow = self._flow.count(view, pending, deaths)
+        dead, deaths, source_knows = follow_deaths(view)
+        flow = self._flow.count(view, pending, deaths, source_knows)
         streaks = follow_streaks(view)
         suspects = follow_suspects(view, streaks, killers)
-        usual_run_s, usual_of = facts.usual_run(view, flow, pending)
+        throttled_tasks, starved = facts.throttling(view)
         young_s = view.spans.young
         notable = tuple(job for job in running if now - (job.since or 0) >= young_s)
         waits = (pending.oldest_s or 0) >= min(young_s, policy.FRESH_S)
@@ -62,8 +68,9 @@ class QueueObserver:
             unfollowed=dict(sorted(workers.unfollowed.items())[:MAX_UNFOLLOWED]),
             started_at=facts.started_at(view, pending),
             succeeded_at=facts.succeeded_at(view),
-            usual_run_s=usual_run_s,
-            usual_of=usual_of,
+            partly_reported=view.partly_reported,
+            front=reading.front,
+            departures_until=departures_until(view),
             outage_at=facts.outage_at(view, streaks),
             dependency_passed_at=facts.dependency_passed_at(view),
             running=notable,
@@ -73,10 +80,14 @@ class QueueObserver:
             orphans=orphans,
             dead=dead,
             stuck=tuple(workers.stuck()) if waits or notable else (),
+            deaf=self._starts.deaf_workers(view),
+            held=facts.held_wait(view, pending) if (pending.oldest_s or 0) >= young_s else None,
+            throttled_tasks=throttled_tasks,
+            starved=starved,
             vanished=facts.vanished(view, consumers),
             busy_with=workers.busy_with() if waits else None,
         )
-        return Sample(
+        sample = Sample(
             at=now,
             span=round(now - view.last.at, 3) if view.last else 0.0,
             pending=pending,
@@ -94,9 +105,28 @@ class QueueObserver:
             slots=workers.slots,
             max_attempts=states.max_attempts(view, suspects),
             paused=reading.paused,
-            throttled=reading.throttled,
+            throttled=reading.throttled or bool(throttled_tasks),
             canary=facts.canary(view),
             malformed=reading.malformed,
             ahead_s=reading.ahead_s,
             facts=carried,
         )
+        return (
+            _with_earlier_ages(view, sample, view.previous)
+            if view.gap_s and view.previous
+            else sample
+        )
+
+
+def _with_earlier_ages(view: PollView, sample: Sample, old: Sample) -> Sample:
+    was_ready = replace(old.pending, oldest_s=old.ready_s)
+    pending = states.with_earlier_age(view, sample.pending, was_ready, view.reading.front)
+    # Jobs that are listed have ids, and ages of their own.
+    is_listed = view.sees.reports or any(job.state == "running" for job in view.reading.jobs)
+    running = sample.running
+    return replace(
+        sample,
+        pending=pending,
+        ready_s=sample.ready_s if pending is sample.pending else pending.oldest_s,
+        running=running if is_listed else states.with_earlier_age(view, running, old.running, None),
+    )

@@ -21,13 +21,15 @@ def follow_orphans(view: PollView) -> tuple[tuple[Orphan, ...], list[Job]]:
         return (), []
     orphans = {orphan.job.id: orphan for orphan in view.old.orphans}
     last_poll = view.previous.at if view.previous else now - view.spans.horizon
+    last_poll = max(last_poll, view.old.departures_until)
     killers = _note_departures(orphans, workers, last_poll)
     present = {process.report.process for process in workers.present}
     again = {job.id for job in workers.running} | outcomes.recovered
     again |= {failed.job.id for failed in outcomes.failed if failed.job.state != "dead"}
     marked = {job.id: job for job in reading.jobs if job.state == "running"}
     held = {job.id: job for job in reading.held}
-    holds = workers.holds() if orphans or workers.departed else None
+    can_say = (orphans or workers.departed) and not view.partly_reported
+    holds = workers.holds() if can_say else None
     kept = {}
     for key, orphan in orphans.items():
         if orphan.process in present:
@@ -42,6 +44,12 @@ def follow_orphans(view: PollView) -> tuple[tuple[Orphan, ...], list[Job]]:
         kept.setdefault(job.id, Orphan(structs.replace(job, orphaned=True), now))
     oldest_first = sorted(kept.values(), key=lambda orphan: orphan.job.since or now)
     return tuple(oldest_first[:MAX_ORPHANS]), killers
+
+
+def departures_until(view: PollView) -> float:
+    """Reports are taken after the read began, so the next poll would count such a death again."""
+    latest = max((each.known_at for each in view.workers.departed), default=0.0)
+    return latest if latest > view.now else 0.0
 
 
 def _note_departures(orphans: dict[str, Orphan], workers: Workers, last_poll: float) -> list[Job]:
@@ -93,7 +101,7 @@ def _abandoned(view: PollView, marked: dict[str, Job], holds: set[str] | None) -
     if reading.workers is not None:
         gone = workers.gone_names
         yield from (job for job in marked.values() if job.worker in gone)
-    elif (workers.live or workers.departed) and not workers.unfollowed:
+    elif (workers.live or workers.departed) and not (workers.unfollowed or view.partly_reported):
         # Not every worker need report, so being unclaimed is proof only beside a crash or age.
         suspicious = max(now - view.limits.run.warn, (crashed_at or 0) + policy.FRESH_S)
         before = min(now - view.spans.silence, suspicious)

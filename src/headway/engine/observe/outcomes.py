@@ -2,14 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from msgspec import Struct, structs
 
 from headway.engine import policy
-from headway.model.error_text import service_named_in
+from headway.model.error_text import error_type, service_named_in
+from headway.model.limits import Limits
 from headway.model.processes import Counted
 from headway.model.readings import Job, QueueReading
-from headway.model.samples import NO_RESULT, Scope
+from headway.model.samples import NO_RESULT, ErrorFlow, Scope, add_errors
 
 
 class Failed(Struct, frozen=True):
@@ -20,12 +22,15 @@ class Failed(Struct, frozen=True):
     jobs: float = 1.0
     """How many different jobs it stands for, where only a sample is listed."""
     where: str | None = None
+    expected: bool = False
 
 
 @dataclass
 class Outcomes:
     passes: Counter[tuple[Scope, str]] = field(default_factory=Counter)
     failed: list[Failed] = field(default_factory=list)
+    expected: list[Failed] = field(default_factory=list)
+    """The failures that are only counted. They are not in `failed`."""
     failures: int = 0
     recovered: set[str] = field(default_factory=set)
     dependency_errors: Counter[str] = field(default_factory=Counter)
@@ -81,7 +86,7 @@ def _reported_failures(counted: Counted) -> list[Failed]:
             dependency=failure.dependency,
         )
         jobs = max(1.0, counted.tally.failed / max(1, listed))
-        found.append(Failed(job, at, failure.count, jobs, failure.where))
+        found.append(Failed(job, at, failure.count, jobs, failure.where, failure.expected))
     return found
 
 
@@ -92,6 +97,56 @@ def _without_result(counted: Counted) -> Failed:
     swallowed = next((name for name, (_, errors) in calls if errors >= jobs), None)
     job = Job("", "running", worker=counted.worker, error=NO_RESULT, dependency=swallowed)
     return Failed(job, counted.at, count=jobs, jobs=jobs)
+
+
+def set_expected_apart(outcomes: Outcomes, limits: Limits) -> None:
+    """A job that ends in an expected error has come to its end as it should."""
+    failed, outcomes.failed = outcomes.failed, []
+    for each in failed:
+        if not (each.expected or _is_expected(each.job, limits)):
+            outcomes.failed.append(each)
+            continue
+        outcomes.expected.append(structs.replace(each, expected=True))
+        if each.job.state == "dead":
+            outcomes.recovered.add(each.job.id)
+
+
+def _is_expected(job: Job, limits: Limits) -> bool:
+    if not (job.error and (limits.expected_errors or limits.tasks)):
+        return False
+    globs = (*limits.expected_errors, *(limits.of_task(job.task).expected_errors or ()))
+    kind = error_type(job.error)
+    names = job.error, kind, kind.rpartition(".")[2]
+    return any(fnmatchcase(name, glob) for glob in globs for name in names)
+
+
+def error_flows(attempts: Outcomes, deaths: Outcomes) -> tuple[ErrorFlow, ...]:
+    """A worker knows how an attempt failed, but only its table may know that it was the last."""
+    flows = [_error_flow(each) for each in (*attempts.failed, *attempts.expected) if each.job.id]
+    if deaths is not attempts:
+        flows = [structs.replace(flow, died=0, died_at=None, job_id="") for flow in flows]
+        dead = (each for each in (*deaths.failed, *deaths.expected) if each.job.state == "dead")
+        flows += [structs.replace(_error_flow(each), attempts={}, retried=0) for each in dead]
+    return add_errors(flows) if flows else ()
+
+
+def _error_flow(failed: Failed) -> ErrorFlow:
+    job, jobs = failed.job, round(failed.jobs)
+    last = max(failed_attempts(job), failed.count)
+    numbers = range(last - failed.count + 1, min(last, policy.MOST_USUAL_ATTEMPTS) + 1)
+    is_dead = job.state == "dead"
+    return ErrorFlow(
+        job.error,
+        job.task,
+        failed.where,
+        job.dependency,
+        failed.expected,
+        attempts=dict.fromkeys(numbers, jobs),
+        retried=jobs if last == failed.count and (last > 1 or not is_dead) else 0,
+        died=jobs if is_dead else 0,
+        died_at=failed.at if is_dead else None,
+        job_id=job.id if is_dead else "",
+    )
 
 
 def failed_attempts(job: Job) -> int:
@@ -110,6 +165,8 @@ def from_source(
     outcomes = Outcomes(succeeded_at=reading.succeeded_at)
     succeeded = since is not None and (reading.succeeded_at or 0) > since
     outcomes.passes["queue", ""] = reading.completions or int(succeeded)
+    for task, done in reading.tasks.items():
+        outcomes.passes["task", task] = done.succeeded
     for worker, passes in reading.completions_by_worker.items():
         outcomes.passes["worker", worker] = passes
     for job in (*reading.held, *reading.jobs):

@@ -94,6 +94,7 @@ class ProcessRegistry:
                 taken_at=now,
                 active_at=known.active_at if known and has_work and not ran else at,
                 queues=queues,
+                ran_at=now if ran else known.ran_at if known else 0.0,
             )
             self._enrol(process)
         return list(changed.values())

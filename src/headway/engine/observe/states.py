@@ -7,7 +7,7 @@ from msgspec import structs
 from headway.engine import policy
 from headway.engine.observe.view import PollView
 from headway.engine.observe.workers import Workers
-from headway.model.figures import EMPTY, Figure, combine, figure
+from headway.model.figures import EMPTY, Figure, Quality, combine, figure
 from headway.model.readings import Job, QueueReading
 from headway.model.samples import Suspect
 
@@ -23,6 +23,29 @@ def figure_of(jobs: Collection[Job], now: float) -> Figure:
 
 def pending_with(reading: QueueReading, held: Collection[Job], now: float) -> Figure:
     return combine(reading.pending, figure_of(held, now)) if held else reading.pending
+
+
+def with_earlier_age(view: PollView, new: Figure, old: Figure, front: str | None) -> Figure:
+    """An age that is only a lower bound begins again at a restart. Carry the old one over."""
+    previous, age_s = view.previous, new.oldest_s or 0.0
+    if not (previous and view.gap_s and new.count and old.oldest_s) or new.oldest_is == "exact":
+        return new
+    watched_s = view.now - view.watched_since - view.reading.lag_s - view.limits.poll
+    if age_s < watched_s:
+        return new  # Its oldest job came after the break, so nothing has been lost.
+    passed_s = view.now - previous.at
+    if front is not None and front == view.old.front:
+        quality: Quality = "estimate" if old.oldest_is == "estimate" else "at_least"
+        earlier_s = old.oldest_s + passed_s
+    elif view.gap_s <= view.spans.horizon and new.count >= policy.HALF * (old.count or 0):
+        # The front may have moved on, so the wait is taken to be what it was.
+        has_moved = front is not None or (view.reading.started_at or 0) > previous.at
+        quality, earlier_s = "estimate", old.oldest_s + (0 if has_moved else passed_s)
+    else:
+        return new
+    if earlier_s <= age_s:
+        return new
+    return figure(new.count, earlier_s, count_is=new.count_is, oldest_is=quality)
 
 
 def overdue_age(reading: QueueReading) -> float | None:
@@ -104,5 +127,7 @@ def consumers_of(view: PollView, pending: Figure) -> int | None:
     if not view.sees.reports:
         return len(workers.live) if workers.unfollowed else None
     # A plain loop is seen only once it runs a job, so one may be idling unseen.
+    if view.partly_reported and not workers.live:
+        return None
     sure = workers.live or pending.count or view.reports.fleet_reports or view.old.vanished
     return len(workers.live) if sure else None

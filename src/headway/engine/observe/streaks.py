@@ -8,7 +8,7 @@ from msgspec import structs
 from headway.engine import policy
 from headway.engine.observe.outcomes import Failed, Outcomes
 from headway.engine.observe.view import PollView
-from headway.model.error_text import without_numbers
+from headway.model.error_text import error_kind
 from headway.model.readings import Job
 from headway.model.samples import NO_RESULT, UNKNOWN_ERROR, Facts, Scope, Streak
 
@@ -25,6 +25,11 @@ def follow_streaks(view: PollView) -> tuple[Streak, ...]:
         return ()
     no_witnesses = {suspect.job.id for suspect in facts.suspects if suspect.singled_out}
     witnesses = [failed for failed in outcomes.failed if failed.job.id not in no_witnesses]
+    if view.last is None:
+        # A first read lists failures of long ago, and of successes at most the last.
+        is_blind = view.previous is None and not view.sees.running
+        since = outcomes.succeeded_at or (now - policy.FRESH_S if is_blind else 0.0)
+        witnesses = [failed for failed in witnesses if failed.at > since]
     by_key: dict[Key, list[Failed]] = defaultdict(list)
     for failed in witnesses:
         for key in _keys(failed):
@@ -130,10 +135,10 @@ def _extend(streak: Streak, failures: list[Failed]) -> Streak:
         name: weight * policy.ERROR_DECAY for name, weight in streak.dependencies.items()
     }
     # An error is shown as it first came.
-    shapes = {without_numbers(name): name for name in errors}
+    shapes = {error_kind(name): name for name in errors}
     for failed in failures:
         error = failed.job.error or UNKNOWN_ERROR
-        error = shapes.setdefault(without_numbers(error), error)
+        error = shapes.setdefault(error_kind(error), error)
         errors[error] = errors.get(error, 0) + failed.jobs
         if name := failed.job.dependency:
             dependencies[name] = dependencies.get(name, 0) + failed.jobs

@@ -3,7 +3,8 @@
 from msgspec import structs
 
 from headway.engine import policy
-from headway.engine.observe.outcomes import Outcomes, from_reports, from_source
+from headway.engine.observe.coverage import Coverage
+from headway.engine.observe.outcomes import Outcomes, from_reports, from_source, set_expected_apart
 from headway.engine.observe.registry import QueueReports
 from headway.engine.observe.visibility import Visibility
 from headway.engine.observe.workers import Workers
@@ -21,6 +22,7 @@ class PollView:
         previous: Sample | None,
         unbroken: bool,
         listed_before: dict[str, Job] | None,
+        coverage: Coverage,
         now: float,
     ) -> None:
         self.spans = policy.spans_of(limits)
@@ -41,11 +43,24 @@ class PollView:
         """Every job that is seen, by id."""
         # With late acks, the broker cannot tell a running job from a prefetched one.
         self.held = [job for job in reading.held if job.id not in begun]
-        self.sees = Visibility(self._is_instrumented(), reading.running.count is not None)
+        is_reported, was = self._is_instrumented(), self.old.partly_reported
+        self.partly_reported = bool(reports.processes) and coverage.is_partial(
+            reading, reports.counted, len(self.workers.live), was, now
+        )
+        # Then a source that counts everything knows better than the reports.
+        if self.partly_reported and not (reading.acks_only or self.explicit):
+            is_reported = is_reported and reading.completions is None
+        self.sees = Visibility(is_reported, reading.running.count is not None)
         self.by_source = from_source(reading, listed_before, previous.at if previous else None, now)
         # Beside an unfollowed worker the reports are true, but they are not the whole story.
         reported = self.sees.reports or (self.workers.unfollowed and reports.counted)
         self.outcomes = self._by_reports() if reported else self.by_source
+        if self.outcomes.failed:
+            set_expected_apart(self.outcomes, limits)
+        if self.outcomes is not self.by_source and self.by_source.failed:
+            set_expected_apart(self.by_source, limits)
+            expected = {each.job.id for each in self.outcomes.expected}
+            self.by_source.failed = [f for f in self.by_source.failed if f.job.id not in expected]
 
     def _is_instrumented(self) -> bool:
         """Whether the SDK speaks for this queue, if only to say that no worker is left."""
@@ -73,7 +88,7 @@ class PollView:
             failed
             for failed in self.by_source.failed
             if failed.job.id not in followed
-            and (self.previous is None or failed.job.attempts > self.limits.max_attempts)
+            and (self.previous is None or failed.job.attempts > self.limits.most_attempts)
             and failed.at < self.now - policy.FRESH_S
         ]
         return outcomes

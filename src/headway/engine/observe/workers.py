@@ -89,11 +89,30 @@ class Workers:
             since = max(process.active_at + self._unheard_s(process) for process in family)
             if self._now - since < policy.FRESH_S or main.report.worker in self.unfollowed:
                 continue
+            if main.report.excused:
+                continue
             seen = sum(len(p.report.running) for p in family if self._is_fresh(p))
             if not seen and (main.report.holds or any(p.report.running for p in family)):
                 yield StuckWorker(main.report.worker, since, frozen=True)
             elif seen >= max(policy.STUCK_WORKER_JOBS, main.report.slots or 0):
                 yield StuckWorker(main.report.worker, since, frozen=False)
+
+    def idle(self, since: float) -> set[str]:
+        """The workers that have no job of any queue, and have run none since an instant."""
+        return {
+            main.report.worker
+            for main in filter(self._is_fresh, self.live)
+            if not (
+                main.report.holds or main.report.excused or main.report.worker in self.unfollowed
+            )
+            and not any(p.report.running or p.ran_at > since for p in self._family(main))
+        }
+
+    def throttled(self) -> set[str]:
+        return {task for main in self.live for task in main.report.throttled}
+
+    def holder_of(self, job_id: str) -> str | None:
+        return next((p.report.worker for p in self.live if job_id in (p.report.holds or ())), None)
 
     def busy_with(self) -> str | None:
         """Another queue whose jobs the live workers are running."""

@@ -8,11 +8,15 @@ from collections.abc import Callable, Iterator
 
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
-from headway.engine.rules import canary, failures, jobs, pace, standstill
+from headway.engine.rules import canary, failures, jobs, pace, shares, silence, standstill
 
 RULES: tuple[Callable[[Features], Iterator[TypedFinding]], ...] = (
     failures.failing_workers,
     failures.outages,
+    shares.over_set_share,
+    shares.rises,
+    shares.new_errors,
+    shares.pile_up,
     standstill.paused,
     standstill.no_consumer,
     standstill.held_in_calls,
@@ -21,8 +25,10 @@ RULES: tuple[Callable[[Features], Iterator[TypedFinding]], ...] = (
     standstill.unacknowledged,
     standstill.vanished,
     standstill.stuck_workers,
+    standstill.deaf_workers,
     pace.long_run,
     pace.long_retry,
+    pace.throttled,
     pace.slowed,
     pace.overloaded,
     pace.long_wait,
@@ -32,4 +38,6 @@ RULES: tuple[Callable[[Features], Iterator[TypedFinding]], ...] = (
     jobs.orphaned,
     jobs.dead_jobs,
     canary.no_canary,
+    silence.missed_expectation,
+    silence.unexplained_gap,
 )

@@ -38,9 +38,9 @@ def no_canary(f: Features) -> Iterator[CanaryStuck]:
     status = f.limits.wait.level(overdue_s)
     without_s = f.now - (canary.succeeded_at or canary.due_at)
     for check in canary.failed_checks:
-        yield CanaryCheckFails(status, canary, without_s, check)
+        yield CanaryCheckFails(status, canary, without_s, check, quiet=f.is_quiet_at(status))
     if not canary.failed_checks:
-        yield CanaryStuck(status, canary, without_s)
+        yield CanaryStuck(status, canary, without_s, quiet=f.is_quiet_at(status))
 
 
 def _since_backlog_cleared(f: Features) -> float:

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 
 from headway.engine import policy
+from headway.engine.baselines import errors, shares
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
 from headway.engine.observe.streaks import covers, dependency_of, error_of, is_wide
-from headway.engine.rules.standstill import WorkerFinding
+from headway.engine.rules.standstill import WorkerFinding, is_accepted_worker
+from headway.model.baselines import WHOLE_QUEUE, SetAside, TaskBaseline
 from headway.model.levels import Status, worst
 from headway.model.samples import NO_RESULT, Streak
 
@@ -17,9 +19,13 @@ class WorkerFails(WorkerFinding, frozen=True):
 
 
 def failing_workers(f: Features) -> Iterator[WorkerFails]:
-    for streak in f.facts.streaks:
-        if _blames_worker(f, streak) and f.now - streak.since >= f.limits.wait.warn:
+    for streak in blamed_workers(f):
+        if f.now - streak.since >= f.limits.wait.warn and not is_accepted_worker(f, streak.name):
             yield WorkerFails("warning", streak.name, streak)
+
+
+def blamed_workers(f: Features) -> list[Streak]:
+    return [streak for streak in f.facts.streaks if _blames_worker(f, streak)]
 
 
 def _blames_worker(f: Features, streak: Streak) -> bool:
@@ -36,47 +42,67 @@ def _blames_worker(f: Features, streak: Streak) -> bool:
 
 
 class Outage(TypedFinding, frozen=True):
+    cause = "failing"
     role = "cause"
     streak: Streak
     without_success_s: float
 
-
-class FailingInCalls(Outage, frozen=True):
-    cause = "dependency"
+    @property
+    def named_cause(self) -> str:
+        if dependency_of(self.streak):
+            return "dependency"
+        return "no_result" if error_of(self.streak) == NO_RESULT else "failing"
 
     @property
     def subject(self) -> str | None:
-        return dependency_of(self.streak)
+        error = error_of(self.streak)
+        return dependency_of(self.streak) or (None if error == NO_RESULT else error)
 
-
-class Failing(Outage, frozen=True):
-    cause = "failing"
-
-    @property
-    def subject(self) -> str:
-        return error_of(self.streak)
-
-
-class NoResult(Outage, frozen=True):
-    cause = "no_result"
+    def set_aside(self, aside: SetAside, f: Features) -> None:
+        aside.keys.add(errors.accept_key(error_of(self.streak)))
 
 
 def outages(f: Features) -> Iterator[Outage]:
     """The same failures show in several scopes, of which the widest comes first."""
-    blamed = sum(streak.jobs for streak in f.facts.streaks if _blames_worker(f, streak))
+    if not f.facts.streaks or f.sees.successes == "unseen":
+        return
+    blamed = sum(streak.jobs for streak in blamed_workers(f))
     for streak in f.facts.streaks:
-        if streak.scope == "worker" or not is_wide(streak):
+        if streak.scope == "worker" or not is_wide(streak) or not _is_active(f, streak):
             continue
-        is_active = f.now - streak.failed_at < f.spans.horizon or _is_owed(f, streak)
-        if is_active and streak.jobs > policy.BAD_WORKER_MARGIN * blamed:
+        if streak.jobs > policy.BAD_WORKER_MARGIN * blamed and not _may_be_chance(f, streak):
             without_s = _without_success_s(f, streak)
-            yield _kind_of(streak)(_status(f, streak, without_s), streak, without_s)
+            status = _status(f, streak, without_s)
+            yield Outage(status, streak, without_s, quiet=_may_be_blip(f, streak, status))
 
 
-def _kind_of(streak: Streak) -> type[Outage]:
-    if dependency_of(streak):
-        return FailingInCalls
-    return NoResult if error_of(streak) == NO_RESULT else Failing
+def _is_active(f: Features, streak: Streak) -> bool:
+    """A rare task may not fail again for a long time, for want of jobs."""
+    gap_s = (streak.failed_at - streak.since) / streak.jobs
+    patience_s = max(f.spans.horizon, policy.GAP_RATIO * gap_s)
+    return f.now - streak.failed_at < patience_s or _is_owed(f, streak)
+
+
+def _may_be_chance(f: Features, streak: Streak) -> bool:
+    """Where some jobs fail on any day, now and then several do in a row."""
+    baseline, error = f.baseline, error_of(streak)
+    if error == NO_RESULT:
+        return False
+    earlier = sum(known.jobs for known in errors.like(baseline, error, streak.task)) - streak.jobs
+    if earlier < policy.RECURRING_JOBS and not errors.is_accepted(baseline, error):
+        chance = policy.UNKNOWN_SHARE**streak.jobs
+        return f.limits.wait.default and chance > policy.LEAST_STREAK_CHANCE
+    name = (baseline.by_task and streak.task) or WHOLE_QUEUE
+    task = baseline.tasks.get(name) or TaskBaseline(0, 0)
+    usual = max(shares.highest_usual(task.died), shares.highest_usual(task.troubled))
+    return -streak.jobs * math.log(usual) < shares.surprise_needed(baseline)
+
+
+def _may_be_blip(f: Features, streak: Streak, status: Status) -> bool:
+    if not f.limits.wait.default or status == "critical" or error_of(streak) == NO_RESULT:
+        return False
+    dying = sum(covers(streak, job) and (job.since or 0) >= streak.since for job in f.facts.dead)
+    return dying < policy.WIDE_JOBS and streak.failed_at - streak.since < policy.LASTING_S
 
 
 def _is_owed(f: Features, streak: Streak) -> bool:
@@ -99,6 +125,8 @@ def _status(f: Features, streak: Streak, without_success_s: float) -> Status:
     levels = [limits.wait.level(without_success_s)]
     if f.now - streak.failed_at < limits.wait.warn:
         lasting = streak.failed_at - streak.since >= limits.wait.warn
+        # Where successes are only seen now and then, failures merely seem to be the most.
+        lasting = lasting and f.sees.successes == "counted"
         if lasting and streak.jobs >= policy.MANY_JOBS and error_of(streak) != NO_RESULT:
             levels.append("warning")
         if streak.scope == "queue" and (lasting or not f.succeeded_within(f.spans.lately)):

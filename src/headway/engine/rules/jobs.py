@@ -4,39 +4,47 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from headway.engine import policy
+from headway.engine.baselines import errors
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
+from headway.model.baselines import SetAside
+from headway.model.error_text import error_kind
 from headway.model.levels import worst
 from headway.model.readings import Job
-from headway.model.samples import UNKNOWN_ERROR, Orphan, Suspect
+from headway.model.samples import UNKNOWN_ERROR, ErrorFlow, Orphan, Suspect
 from headway.model.status import Basis
 
 MAX_NAMED = 3
+_ORPHANS = "jobs are orphaned"
 
 
 class Poison(TypedFinding, frozen=True):
     cause = "poison"
+    role = "cause"
     suspect: Suspect
     others_pass: bool
 
     @property
+    def blames_service(self) -> bool:
+        """With no other job to compare, the service is the likelier culprit."""
+        is_own = self.others_pass or self.suspect.kills >= policy.POISON_KILLS
+        return bool(self.suspect.job.dependency) and not is_own
+
+    @property
+    def named_cause(self) -> str:
+        return "dependency" if self.blames_service else "poison"
+
+    @property
     def subject(self) -> str | None:
-        return self.suspect.job.id
+        return self.suspect.job.dependency if self.blames_service else self.suspect.job.id
 
     @property
     def basis(self) -> Basis:
         job = self.suspect.job
         return Basis(dependency=job.dependency, attempts=job.attempts, kills=self.suspect.kills)
 
-
-class LoneJobFailsInCalls(Poison, frozen=True):
-    """With no other job to compare, the service is the likelier culprit."""
-
-    cause = "dependency"
-
-    @property
-    def subject(self) -> str | None:
-        return self.suspect.job.dependency
+    def set_aside(self, aside: SetAside, f: Features) -> None:
+        aside.keys.add(errors.accept_key(self.suspect.job.error))
 
 
 class Epidemic(TypedFinding, frozen=True):
@@ -45,44 +53,70 @@ class Epidemic(TypedFinding, frozen=True):
     example: Job
 
     @property
-    def subject(self) -> str | None:
-        return self.example.error or UNKNOWN_ERROR
-
-
-class EpidemicInCalls(Epidemic, frozen=True):
-    cause = "dependency"
+    def named_cause(self) -> str:
+        return "dependency" if self.example.dependency else "failing"
 
     @property
     def subject(self) -> str | None:
-        return self.example.dependency
+        return self.example.dependency or self.example.error or UNKNOWN_ERROR
+
+    def set_aside(self, aside: SetAside, f: Features) -> None:
+        aside.keys.add(errors.accept_key(self.example.error))
 
 
 def poisonous(f: Features) -> list[Suspect]:
-    return [
-        suspect
-        for suspect in f.facts.suspects
-        if suspect.kills >= policy.POISON_KILLS
-        or (
-            suspect.job.attempts > f.limits.max_attempts
-            and suspect.strikes + suspect.kills >= policy.POISON_STRIKES
-        )
-    ]
+    return [suspect for suspect in f.facts.suspects if _is_poison(f, suspect)]
+
+
+def _is_poison(f: Features, suspect: Suspect) -> bool:
+    job, limits = suspect.job, f.limits
+    if suspect.kills >= policy.POISON_KILLS:
+        return True
+    if suspect.strikes + suspect.kills < policy.POISON_STRIKES and not _fails_alone(f, job):
+        return False
+    if limits.max_attempts:
+        return job.attempts > limits.max_attempts
+    is_early = (
+        job.attempts >= policy.EARLY_POISON_ATTEMPTS
+        and f.now - suspect.first_failed_at >= policy.EARLY_POISON_S
+        and (suspect.passes >= policy.CONVINCING_PASSES or f.sees.successes == "unseen")
+    )
+    if job.attempts <= limits.most_attempts and not is_early:
+        return False
+    return not errors.retries_are_usual(f.baseline, job, f.spans.lately + limits.wait.warn)
+
+
+def _fails_alone(f: Features, job: Job) -> bool:
+    """With no success in sight, any few retries look like an outage. A pile tells a real one."""
+    pile = f.baseline.pile
+    if f.sees.successes != "unseen" or pile is None or job.failed_at is None:
+        return False
+    return job.failed_at > max(pile.ended_at, f.facts.watched_since)
 
 
 def poison(f: Features) -> Iterator[Poison | Epidemic]:
     alike: dict[str, list[Suspect]] = defaultdict(list)
     for suspect in poisonous(f):
-        alike[suspect.job.dependency or suspect.job.error or ""].append(suspect)
+        alike[suspect.job.dependency or error_kind(suspect.job.error)].append(suspect)
     for group in alike.values():
         if len(group) >= policy.EPIDEMIC_JOBS and not group[0].kills:
-            job = group[0].job
-            yield (EpidemicInCalls if job.dependency else Epidemic)("warning", len(group), job)
+            is_quiet = all(_may_end_by_itself(f, suspect) for suspect in group)
+            yield Epidemic("warning", len(group), group[0].job, quiet=is_quiet)
             continue
         for suspect in group[:MAX_NAMED]:
             others_pass = (f.facts.succeeded_at or 0) > suspect.first_failed_at
-            is_own = others_pass or suspect.kills >= policy.POISON_KILLS
-            kind = Poison if is_own or not suspect.job.dependency else LoneJobFailsInCalls
-            yield kind("warning", suspect, others_pass)
+            # A job that kills its worker also sends back all that the worker held.
+            is_killer = suspect.kills >= policy.POISON_KILLS
+            status = worst(["warning", f.wait_level if is_killer else "ok"])
+            yield Poison(status, suspect, others_pass, quiet=_may_end_by_itself(f, suspect))
+
+
+def _may_end_by_itself(f: Features, suspect: Suspect) -> bool:
+    """Many systems give a job more than five attempts, and are through with them in a minute."""
+    if suspect.kills >= policy.POISON_KILLS or f.limits.max_attempts or not f.limits.wait.default:
+        return False
+    is_young = f.now - suspect.first_failed_at < f.limits.wait.critical
+    return is_young and suspect.job.attempts <= policy.MOST_USUAL_ATTEMPTS
 
 
 class GoingRound(TypedFinding, frozen=True):
@@ -101,18 +135,22 @@ def going_round(f: Features) -> Iterator[GoingRound]:
         return
     acks = sum(sample.flow.completions or 0 for sample in samples)
     held = max((sample.unacked or 0) + (sample.pending.count or 0) for sample in samples)
-    if again > f.limits.max_attempts * (acks + held + 1):
+    if again > f.limits.most_attempts * (acks + held + 1):
         yield GoingRound("warning", again, acks, f.now - samples[0].at)
 
 
 class Orphaned(TypedFinding, frozen=True):
     cause = "orphaned"
+    role = "cause"
     first: Orphan
     orphans: list[Orphan]
 
     @property
     def subject(self) -> str:
         return self.first.job.id
+
+    def set_aside(self, aside: SetAside, f: Features) -> None:
+        aside.keys.add(_ORPHANS)
 
 
 def orphaned(f: Features) -> Iterator[Orphaned]:
@@ -127,20 +165,52 @@ def orphaned(f: Features) -> Iterator[Orphaned]:
         for orphan in orphans
         if not orphan.lost
     ]
-    yield Orphaned(worst(["warning", *levels]), first, orphans)
+    status = worst(["warning", *levels])
+    # One that the broker still has is often taken up again by itself.
+    may_return = not any(orphan.lost for orphan in orphans)
+    is_young = f.now - min(orphan.since for orphan in orphans) < f.limits.wait.critical
+    is_quiet = may_return and is_young and f.is_quiet_at(status)
+    if _ORPHANS not in f.baseline.accepted or status == "critical":
+        yield Orphaned(status, first, orphans, quiet=is_quiet)
 
 
 class DeadJobs(TypedFinding, frozen=True):
     cause = "dead_jobs"
     latest: Job
     count: int
+    is_new_error: bool = False
 
     @property
     def subject(self) -> str:
         return self.latest.id
 
+    def set_aside(self, aside: SetAside, f: Features) -> None:
+        aside.keys.add(errors.accept_key(self.latest.error))
+
 
 def dead_jobs(f: Features) -> Iterator[DeadJobs]:
-    if (dead := f.facts.dead) and (dead[0].since or f.now) > f.reviewed_at:
-        count = max(len(dead), sum(sample.flow.deaths for sample in f.window))
-        yield DeadJobs("warning", dead[0], count)
+    """Deaths of the usual kinds are left to the rule on shares, unless each one matters."""
+    told = [job for job in f.facts.dead if _each_matters(f, job)]
+    if told and (told[0].since or f.now) > f.reviewed_at:
+        flows = (each for sample in f.window for each in sample.flow.errors if not each.expected)
+        died = sum(each.died for each in flows if _each_matters(f, each))
+        yield DeadJobs("warning", told[0], max(len(told), died))
+    for known in f.baseline.errors.values():
+        new = known.novelty
+        if not new or _each_matters(f, new.latest) or (new.latest.since or 0) <= f.reviewed_at:
+            continue
+        if f.limits.failures or f.limits.of_task(new.latest.task).failures:
+            continue
+        if not new.is_surprise:
+            yield DeadJobs("warning", new.latest, new.jobs, quiet=True)
+        elif new.jobs < policy.WIDE_JOBS:
+            # It may be the first of many, which would be another cause and another message.
+            is_alone = f.baseline.passed - new.passed_before >= policy.ISOLATED_PASSES
+            is_clear = new.jobs == 1 and is_alone and f.now - new.since >= f.spans.sustained
+            is_quiet = not is_clear and f.now - new.since < f.limits.wait.critical
+            yield DeadJobs("warning", new.latest, new.jobs, True, quiet=is_quiet)
+
+
+def _each_matters(f: Features, job: Job | ErrorFlow) -> bool:
+    setting = f.limits.of_task(job.task).dead_jobs or f.limits.dead_jobs
+    return setting == "any" or errors.is_headways_own(job.error)

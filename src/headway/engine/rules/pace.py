@@ -1,53 +1,79 @@
-"""Work moves, but too slowly: `overloaded` and `late`."""
+"""Work moves, but too slowly: `throttled`, `overloaded` and `late`."""
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import ClassVar
 
 from headway.engine import policy
-from headway.engine.features import Features
+from headway.engine.baselines import runs, waits
+from headway.engine.features import Features, LongJob
 from headway.engine.findings import TypedFinding
+from headway.engine.trend import rate
 from headway.model.levels import worst
-from headway.model.limits import LimitName
-from headway.model.readings import Job
 
 
 class SlowWait(TypedFinding, frozen=True):
     cause = "late"
     role = "symptom"
     answers = "why jobs wait"
-    limit: ClassVar[LimitName | None] = "wait"
+    limit = "wait"
+
+
+class Throttled(SlowWait, frozen=True):
+    cause = "throttled"
+    task: str | None
+    starved: tuple[str, float] | None
+    """Another task that waits behind it, and for how long."""
+
+    @property
+    def subject(self) -> str | None:
+        return self.task
+
+
+def throttled(f: Features) -> Iterator[Throttled]:
+    if not f.latest.throttled or f.latest.paused:
+        return
+    tasks, other = f.facts.throttled_tasks, f.facts.starved
+    task = tasks[0] if len(tasks) == 1 else None
+    starved_level = f.wait_limit.level(f.now - other[1]) if other else "ok"
+    starved = (other[0], f.now - other[1]) if other and starved_level != "ok" else None
+    level = starved_level
+    if _falls_behind(f) or (f.wait_level != "ok" and not _drains_in_time(f)):
+        level = worst(["warning", f.wait_level])
+    # With the status ok, it only keeps the other answers from being given.
+    yield Throttled(level, task, starved, quiet=f.is_quiet_at(level))
 
 
 class Slowed(SlowWait, frozen=True):
+    task: str | None
     run_s: float
     usual_run_s: float
-
-
-class SlowedByDependency(Slowed, frozen=True):
-    cause = "dependency"
-    limit = None
-    dependency: str
+    dependency: str | None
 
     @property
-    def subject(self) -> str:
+    def named_cause(self) -> str:
+        return "dependency" if self.dependency else "late"
+
+    @property
+    def subject(self) -> str | None:
         return self.dependency
 
 
 def slowed(f: Features) -> Iterator[Slowed]:
     """The workers would keep up, if jobs took as long as they usually do."""
-    if not _falls_behind(f) or f.facts.usual_of < policy.SLOWDOWN_KNOWN_JOBS:
+    is_late = f.wait_level != "ok" and not (f.latest.paused or _drains_in_time(f))
+    if not (is_late or _falls_behind(f)) or _is_usual_batch(f):
         return
-    usual, run_s, trend = f.facts.usual_run_s, f.median_run_s, f.trend
-    if not (usual and run_s and trend.service) or run_s < policy.SLOWDOWN_RATIO * usual:
+    since = f.baseline.backlog.since if f.baseline.backlog else f.now
+    samples = f.trend.since(min(since, f.now - f.spans.rates))
+    if not (slow := runs.slowdown(f.baseline, samples)):
         return
-    if (trend.arrivals or 0) > trend.service * run_s / usual:
+    arrivals, service = rate(samples, "arrivals"), f.trend.service
+    if arrivals and service and arrivals > service * slow.load * policy.SLOWDOWN_LOAD:
         return
     status = worst(["warning", f.wait_level])
-    for name, count in Counter(f.facts.calls).most_common(1):
-        if count > policy.MAJORITY * (f.latest.running.count or 0):
-            yield SlowedByDependency(status, run_s, usual, name)
-    yield Slowed(status, run_s, usual)
+    running = max(f.latest.running.count or 0, 1)
+    called = [name for name, n in f.facts.calls.items() if n >= policy.MAJORITY * running]
+    name = max(called, key=f.facts.calls.__getitem__, default=None)
+    yield Slowed(status, slow.task, slow.run_s, slow.usual_s, name, quiet=f.wait_is_quiet)
 
 
 class Overloaded(SlowWait, frozen=True):
@@ -56,49 +82,71 @@ class Overloaded(SlowWait, frozen=True):
 
 def overloaded(f: Features) -> Iterator[Overloaded]:
     if _falls_behind(f):
-        yield Overloaded(worst(["warning", f.wait_level]))
+        status = "ok" if _is_usual_batch(f) else worst(["warning", f.wait_level])
+        yield Overloaded(status, quiet=f.wait_is_quiet)
 
 
 def _falls_behind(f: Features) -> bool:
     """Jobs wait too long, or soon will, and the backlog grows although some are being started."""
     if f.latest.paused or (f.wait_level == "ok" and not f.latest.backlog):
         return False
-    if f.wait_level == "ok" and (f.trend.forecast_s or 0) < f.limits.wait.warn:
+    trend = f.trend
+    if f.wait_level == "ok":
+        is_soon = (trend.forecast_s or 0) >= f.limits.wait.warn
+        if not is_soon or (trend.forecast_s or 0) < f.usual_wait_limit.warn:
+            return False
+    # On default limits a slow queue is not taken for a stalled one at its first long pause.
+    patience_s = f.wait_s / policy.FLOWING_RATIO if f.limits.wait.default else 0.0
+    if f.quiet_s >= max(f.spans.lately, patience_s, policy.START_GAP_RUNS * (f.mean_run_s or 0)):
         return False
-    start_gap_s = max(f.spans.lately, policy.START_GAP_RUNS * (f.mean_run_s or 0))
-    return f.quiet_s < start_gap_s and f.trend.is_growing
+    if trend.is_growing:
+        return True
+    is_overdue = f.wait_level == "critical" and not (_drains_in_time(f) or f.is_overtaken)
+    return is_overdue and trend.has_risen
+
+
+def _is_usual_batch(f: Features) -> bool:
+    return f.limits.wait.default and f.wait_s < waits.usual_batch_wait_s(f.baseline)
+
+
+def _drains_in_time(f: Features) -> bool:
+    """A backlog that drains needs nobody, unless it is past a critical limit that somebody set."""
+    if not f.is_draining:
+        return False
+    if f.wait_level != "critical":
+        return True
+    highest = f.baseline.backlog.jobs if f.baseline.backlog else 0
+    return f.limits.wait.default and f.trend.has_fallen_from(highest)
 
 
 class LongWait(SlowWait, frozen=True):
-    pass
+    is_unmeasured: bool = False
 
 
 def long_wait(f: Features) -> Iterator[LongWait]:
-    if f.wait_level == "ok" or f.latest.paused:
+    if f.wait_level == "ok" or f.latest.paused or _drains_in_time(f) or _is_usual_batch(f):
         return
-    if f.is_draining:
-        is_excused = f.limits.wait.default or f.wait_level == "warning"
+    if not f.is_settling or f.is_blocked or (f.facts.gap_s and f.was_sent):
+        yield LongWait(f.wait_level, quiet=f.wait_is_quiet)
     else:
         # So soon after a start, a burst cannot yet be seen to drain.
-        is_excused = f.is_settling and not f.is_blocked and not f.facts.gap_s
-    if not is_excused:
-        yield LongWait(f.wait_level)
+        yield LongWait("warning", True, quiet=True)
 
 
 class LongRun(TypedFinding, frozen=True):
     cause = "late"
     role = "symptom"
     limit = "run"
-    job: Job | None
+    long: LongJob
 
     @property
     def subject(self) -> str | None:
-        return self.job.id if self.job else None
+        return self.long.job.id if self.long.job else None
 
 
 def long_run(f: Features) -> Iterator[LongRun]:
-    if f.run_level != "ok":
-        yield LongRun(f.run_level, f.facts.running[0] if f.facts.running else None)
+    for long in f.long_jobs[:1]:
+        yield LongRun(long.status, long, quiet=long.is_quiet)
 
 
 class LongRetry(TypedFinding, frozen=True):

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from headway.engine import policy
+from headway.engine.baselines import runs, waits
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
+from headway.model.baselines import SetAside
 from headway.model.levels import Status, worst
 from headway.model.readings import Job
 from headway.model.status import Basis
@@ -24,8 +27,8 @@ class Paused(Standstill, frozen=True):
 
 def paused(f: Features) -> Iterator[Paused]:
     if f.latest.paused and f.latest.pending.count:
-        is_long = f.limits.wait.level(f.latest.pending.oldest_s) != "ok"
-        yield Paused("warning" if is_long else "ok")
+        level = f.limits.wait.level(f.latest.pending.oldest_s)
+        yield Paused("ok" if level == "ok" else "warning", quiet=f.is_quiet_at(level))
 
 
 class NoConsumer(Standstill, frozen=True):
@@ -34,7 +37,7 @@ class NoConsumer(Standstill, frozen=True):
 
 def no_consumer(f: Features) -> Iterator[NoConsumer]:
     if f.is_blocked and _nobody_listens(f):
-        yield NoConsumer(f.wait_level)
+        yield NoConsumer(f.wait_level, quiet=f.wait_is_quiet)
 
 
 def _nobody_listens(f: Features) -> bool:
@@ -56,26 +59,28 @@ class HeldInCalls(Standstill, frozen=True):
 
 def held_in_calls(f: Features) -> Iterator[HeldInCalls]:
     """Most of the jobs that run too long are in calls to one service, which answers none."""
-    if (status := _run_status(f)) == "ok":
+    if not (stuck := _stuck_jobs(f)):
         return
-    old_s = 0.0
+    old = f.facts.running
     if _jobs_finish(f):
-        old_s = f.spans.lately if _holds_up_work(f) else f.limits.run.warn
-    old = [job for job in f.facts.running if f.age(job) >= old_s]
+        old = tuple(stuck.jobs)
     for name, count in Counter(job.dependency for job in old if job.dependency).most_common(1):
         longest = next(job for job in old if job.dependency == name)
-        is_most = count > policy.MAJORITY * len(old)
+        is_most = count > policy.MAJORITY * sum(
+            job in stuck.jobs or bool(job.dependency) for job in old
+        )
         unanswered_s = f.now - f.facts.dependency_passed_at.get(name, 0)
         is_mute = unanswered_s >= policy.lately_s(min(f.age(longest), f.limits.run.warn))
         if is_most and is_mute and (count >= policy.STUCK_CALLS or f.is_blocked):
             # Only the oldest running jobs are listed.
-            is_all = count == len(f.facts.running)
-            yield HeldInCalls(status, name, (is_all and f.latest.running.count) or count, longest)
+            calls = (count == len(f.facts.running) and f.latest.running.count) or count
+            yield HeldInCalls(stuck.status, name, calls, longest, quiet=stuck.is_quiet)
 
 
 class Hung(Standstill, frozen=True):
     cause = "hung"
     oldest: Job
+    others_finish: bool
 
     @property
     def subject(self) -> str:
@@ -83,26 +88,44 @@ class Hung(Standstill, frozen=True):
 
     @property
     def basis(self) -> Basis:
-        return Basis(worker=self.oldest.worker)
+        return Basis(worker=self.oldest.worker, others_finish=self.others_finish)
 
 
 def hung(f: Features) -> Iterator[Hung]:
-    if (status := _run_status(f)) != "ok" and not _jobs_finish(f) and not _may_be_just_long(f):
-        yield Hung(status, f.facts.running[0])
+    if not (stuck := _stuck_jobs(f)):
+        return
+    if not _jobs_finish(f):
+        if stuck.is_past_limit or not _may_be_just_long(f):
+            yield Hung(stuck.status, stuck.jobs[0], False, quiet=stuck.is_quiet)
+        return
+    # Past a limit that was set a job may be just late. Far past all of its like, it is stuck.
+    for long in f.long_jobs[:1]:
+        if long.job and long.is_learned and not long.is_quiet:
+            yield Hung(long.status, long.job, True)
 
 
-def _run_status(f: Features) -> Status:
-    """How bad it would be if the running jobs were stuck."""
-    holds_up = _holds_up_work(f)
-    if not f.facts.running or (f.run_level == "ok" and not holds_up):
-        return "ok"
-    return worst([f.run_level, f.wait_level if holds_up or f.is_blocked else "ok"])
+class _Stuck(NamedTuple):
+    jobs: list[Job]
+    status: Status
+    is_quiet: bool
+    is_past_limit: bool
 
 
-def _holds_up_work(f: Features) -> bool:
-    usual = f.facts.usual_run_s
-    is_unusual = usual is None or f.run_s > policy.STUCK_RUN_RATIO * usual
-    return f.wait_level != "ok" and f.run_s >= f.limits.wait.warn and is_unusual
+def _stuck_jobs(f: Features) -> _Stuck | None:
+    """The running jobs that are past their limit, or unusually long while work waits."""
+    past = [long for long in f.long_jobs if long.job and not long.is_quiet]
+    jobs = [long.job for long in past if long.job]
+    if f.wait_level != "ok":
+        unusual = [
+            job for job in f.facts.running if runs.looks_stuck(f.baseline, job.task, f.age(job))
+        ]
+        if unusual and f.age(unusual[0]) >= f.limits.wait.warn:
+            jobs += [job for job in unusual if job not in jobs and f.age(job) >= f.spans.lately]
+    if not jobs:
+        return None
+    holds_up = f.is_blocked or len(jobs) > len(past)
+    status = worst([*(long.status for long in past), f.wait_level if holds_up else "ok"])
+    return _Stuck(jobs, status, not past and f.wait_is_quiet, bool(past))
 
 
 def _jobs_finish(f: Features) -> bool:
@@ -111,8 +134,8 @@ def _jobs_finish(f: Features) -> bool:
 
 def _may_be_just_long(f: Features) -> bool:
     """Long jobs that fill every slot make a queue late, but a restart would only hurt."""
-    is_allowed = not f.limits.run.default and f.wait_level != "critical"
-    return f.run_level == "ok" and (is_allowed or f.latest.throttled or not f.is_blocked)
+    is_allowed = not f.run_limit(f.facts.running[0]).default and f.wait_level != "critical"
+    return is_allowed or f.latest.throttled or not f.is_blocked
 
 
 class Stalled(Standstill, frozen=True):
@@ -126,20 +149,25 @@ class Stalled(Standstill, frozen=True):
 
 def stalled(f: Features) -> Iterator[Stalled]:
     if f.is_blocked and not (f.facts.running or f.latest.throttled):
-        yield Stalled(f.wait_level, f.facts.busy_with)
+        yield Stalled(f.wait_level, f.facts.busy_with, quiet=f.wait_is_quiet)
 
 
 class Unacknowledged(Standstill, frozen=True):
     cause = "hung"
     messages: int
+    oldest_s: float
 
 
 def unacknowledged(f: Features) -> Iterator[Unacknowledged]:
     """Like `hung`, where the broker counts what workers hold and cannot list it."""
-    if f.run_level == "ok" or f.facts.running or not f.latest.unacked:
+    if not (f.long_jobs and f.latest.unacked) or f.facts.running:
         return
     if not f.succeeded_within(f.spans.lately_run):
-        yield Unacknowledged(f.run_level, f.latest.unacked)
+        long = f.long_jobs[0]
+        # One long job is not known to be stuck, but ever more of them with none ending are.
+        gained = f.latest.unacked - min(sample.unacked or 0 for sample in f.window)
+        is_quiet = long.is_quiet and gained < policy.MANY_JOBS
+        yield Unacknowledged(long.status, f.latest.unacked, long.age_s, quiet=is_quiet)
 
 
 class Vanished(Standstill, frozen=True):
@@ -147,11 +175,20 @@ class Vanished(Standstill, frozen=True):
     worker: str
     at: float
 
+    def set_aside(self, aside: SetAside, f: Features) -> None:
+        aside.keys.add(_VANISHING)
+
+
+_VANISHING = "workers vanish"
+
 
 def vanished(f: Features) -> Iterator[Vanished]:
     # At first its supervisor may be starting another.
     if (last := f.facts.vanished) and f.now - last[1] >= f.limits.wait.warn:
-        yield Vanished("warning", *last)
+        if not f.limits.wait.default:
+            yield Vanished("warning", *last)
+        elif not (waits.has_cold_starts(f.baseline) or _VANISHING in f.baseline.accepted):
+            yield Vanished("warning", *last, quiet=f.now - last[1] < f.limits.wait.critical)
 
 
 class WorkerFinding(TypedFinding, frozen=True):
@@ -167,6 +204,13 @@ class WorkerFinding(TypedFinding, frozen=True):
     def basis(self) -> Basis:
         return Basis(worker=self.worker)
 
+    def set_aside(self, aside: SetAside, f: Features) -> None:
+        aside.keys.add(f"worker {self.worker}")
+
+
+def is_accepted_worker(f: Features, name: str) -> bool:
+    return f"worker {name}" in f.baseline.accepted
+
 
 class WorkerStandsStill(WorkerFinding, frozen=True):
     still_s: float
@@ -177,8 +221,36 @@ def stuck_workers(f: Features) -> Iterator[WorkerStandsStill]:
     for worker in f.facts.stuck:
         limit = f.limits.wait.warn if worker.frozen else f.limits.run.warn
         still_s = f.silent_since(worker.since)
-        if still_s >= limit and f.succeeded_within(policy.lately_s(limit)):
-            yield WorkerStandsStill("warning", worker.name, still_s)
+        if still_s < limit or not f.succeeded_within(policy.lately_s(limit)):
+            continue
+        # A worker whose slots are all taken is at fault only if its jobs are.
+        has_long = any(
+            x.job and x.job.worker == worker.name and not x.is_quiet for x in f.long_jobs
+        )
+        if (worker.frozen or has_long) and not is_accepted_worker(f, worker.name):
+            is_quiet = f.limits.wait.default and still_s < f.limits.wait.critical
+            status = worst(["warning", f.wait_level if _holds_oldest(f, worker.name) else "ok"])
+            yield WorkerStandsStill(
+                status, worker.name, still_s, quiet=is_quiet and status == "warning"
+            )
+
+
+def _holds_oldest(f: Features, name: str) -> bool:
+    return f.facts.held is not None and f.facts.held.worker == name
+
+
+class WorkerIsDeaf(WorkerFinding, frozen=True):
+    idle_s: float
+    missed: int
+
+
+def deaf_workers(f: Features) -> Iterator[WorkerIsDeaf]:
+    for worker in f.facts.deaf:
+        idle_s, wait = f.silent_since(worker.since), f.limits.wait
+        if idle_s >= wait.warn and not is_accepted_worker(f, worker.name):
+            status = worst(["warning", f.wait_level])
+            is_quiet = f.wait_is_quiet and idle_s < wait.critical
+            yield WorkerIsDeaf(status, worker.name, idle_s, worker.missed, quiet=is_quiet)
 
 
 class SchedulerStalled(TypedFinding, frozen=True):
@@ -188,4 +260,5 @@ class SchedulerStalled(TypedFinding, frozen=True):
 
 def scheduler_stalled(f: Features) -> Iterator[SchedulerStalled]:
     if overdue_s := f.latest.overdue_s:
-        yield SchedulerStalled(f.limits.wait.level(overdue_s), overdue_s)
+        status = f.limits.wait.level(overdue_s)
+        yield SchedulerStalled(status, overdue_s, quiet=f.is_quiet_at(status))

@@ -38,6 +38,7 @@ def open_incidents(db: sa.Connection, now: float) -> dict[str, OpenIncident]:
             row.withheld,
             is_acknowledged(row, now),
             row.drill,
+            row.accepted_at is not None,
         )
         for row in rows
     }
@@ -95,6 +96,15 @@ def reviews(db: sa.Connection) -> dict[str, float]:
     query = sa.select(incidents.c.target, incidents.c.reviewed_at)
     rows = db.execute(query.where(incidents.c.reviewed_at > 0).order_by(incidents.c.reviewed_at))
     return {row.target: row.reviewed_at for row in rows}
+
+
+def acceptances(db: sa.Connection, since: float) -> dict[str, float]:
+    """For each queue, when its trouble was last accepted as normal."""
+    query = sa.select(incidents.c.target, incidents.c.accepted_at)
+    rows = db.execute(
+        query.where(incidents.c.accepted_at > since).order_by(incidents.c.accepted_at)
+    )
+    return {row.target: row.accepted_at for row in rows}
 
 
 def add_entry(

@@ -21,6 +21,9 @@ incidents = sa.Table(
     sa.Column("withheld", sa.Text),
     sa.Column("drill", sa.Boolean, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),
+    # A user has called it normal.
+    sa.Column("accepted_at", sa.Double),
+    sa.Index("incidents_by_acceptance", "accepted_at"),
     sa.Index("incidents_open", "target", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
     sa.Index("incidents_by_target", "target", "id"),
     sa.Index("incidents_by_review", "reviewed_at"),

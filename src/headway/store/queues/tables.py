@@ -22,6 +22,14 @@ samples = sa.Table(
     sqlite_with_rowid=False,
 )
 
+baselines = sa.Table(
+    "baselines",
+    metadata,
+    sa.Column("queue", sa.Text, primary_key=True),
+    sa.Column("saved_at", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
 # SDK reports, from when any server takes them until the monitor has counted them.
 reports = sa.Table(
     "reports",

@@ -1,0 +1,141 @@
+"""The kinds of error that a queue is known to have, and how jobs that meet them usually fare."""
+
+from headway.engine import policy
+from headway.model.baselines import Baseline, FailurePile, KnownError, Novelty
+from headway.model.drills import DRILL_ERROR
+from headway.model.error_text import error_kind
+from headway.model.quarantine import QUARANTINED
+from headway.model.readings import Job
+from headway.model.samples import ErrorFlow, Sample
+
+MAX_ERRORS = 100
+
+
+def is_headways_own(error: str | None) -> bool:
+    """A quarantine or a drill is never usual, however often it happens."""
+    return error is not None and any(name in error for name in (QUARANTINED, DRILL_ERROR))
+
+
+def kind_of(flow: ErrorFlow) -> str:
+    """Where a broker shows retries and no errors, the task is all that tells them apart."""
+    return error_kind(flow.error, flow.where) if flow.error else f"in {flow.task}"
+
+
+def like(baseline: Baseline, error: str | None, task: str | None) -> list[KnownError]:
+    """The known errors of that type, wherever they were raised."""
+    if not error:
+        return [known] if (known := baseline.errors.get(f"in {task}")) else []
+    kind = error_kind(error)
+    return [known for known in baseline.errors.values() if error_kind(known.error) == kind]
+
+
+def is_accepted(baseline: Baseline, error: str | None) -> bool:
+    return accept_key(error) in baseline.accepted
+
+
+def accept_key(error: str | None) -> str:
+    return f"error {error_kind(error)}"
+
+
+def note(baseline: Baseline, flow: ErrorFlow, in_outage: bool, sample: Sample) -> None:
+    now, kind = sample.at, kind_of(flow)
+    known = baseline.errors.get(kind)
+    if known is None:
+        if len(baseline.errors) >= MAX_ERRORS:
+            del baseline.errors[min(baseline.errors, key=lambda k: baseline.errors[k].seen_at)]
+        known = baseline.errors[kind] = KnownError(flow.error, now, now)
+    known.seen_at, known.where, known.dependency = now, flow.where, flow.dependency
+    if first := flow.attempts.get(1):
+        known.jobs, known.first_failed_at = known.jobs + first, now
+    for attempt, failures in () if in_outage else flow.attempts.items():
+        known.attempts[attempt] = known.attempts.get(attempt, 0.0) + failures
+    if flow.died:
+        _note_deaths(baseline, known, flow, sample)
+
+
+def _note_deaths(baseline: Baseline, known: KnownError, flow: ErrorFlow, sample: Sample) -> None:
+    now = sample.at
+    at = now if flow.died_at is None else flow.died_at
+    latest = Job(flow.job_id, "dead", at, task=flow.task, error=flow.error)
+    if not known.died:
+        is_surprise = _expects_no_new_kind(baseline, now)
+        known.novelty = Novelty(at, is_surprise, latest, baseline.passed)
+        if is_surprise:
+            baseline.surprises = [*baseline.surprises[-policy.MOST_SURPRISES :], now]
+        else:
+            baseline.deaths_since_new, baseline.new_error_at = 0.0, baseline.watched_s
+    known.died += flow.died
+    baseline.deaths_since_new += flow.died
+    if novelty := known.novelty:
+        novelty.latest, novelty.jobs = latest, novelty.jobs + flow.died
+
+
+def _expects_no_new_kind(baseline: Baseline, now: float) -> bool:
+    """So much has happened without a new kind that the usual ones must all be known by now."""
+    if sum(now - at < policy.WEEK_S for at in baseline.surprises) >= policy.MOST_SURPRISES:
+        return False
+    if baseline.watched_s - baseline.new_error_at >= policy.ERRORS_KNOWN_S:
+        return True
+    if baseline.new_error_at or baseline.deaths_since_new:
+        return baseline.deaths_since_new >= policy.ERRORS_KNOWN_DEATHS
+    return baseline.passed >= policy.ERRORS_KNOWN_PASSES
+
+
+def age_novelties(baseline: Baseline, horizon: float, now: float) -> None:
+    """A surprise stays new while it goes on. Any other kind soon becomes a usual one."""
+    for known in baseline.errors.values():
+        if novelty := known.novelty:
+            at = (novelty.latest.since or 0) if novelty.is_surprise else novelty.since
+            if now - at > horizon:
+                known.novelty = None
+
+
+def retries_are_usual(baseline: Baseline, job: Job, spread_s: float) -> bool:
+    """Job after job has failed in this way about as often, over more than `spread_s`."""
+    if is_accepted(baseline, job.error):
+        return True
+    if job.attempts > policy.MOST_USUAL_ATTEMPTS or is_headways_own(job.error):
+        return False
+    attempt = max(job.attempts - policy.ATTEMPTS_SLACK, policy.POISON_STRIKES)
+    for known in like(baseline, job.error, job.task):
+        if known.died and known.attempts.get(job.attempts, 0) > 1:
+            return True  # Another has got as far, and such jobs do run out of attempts.
+        many = max(policy.RECURRING_JOBS, policy.REPEATING_SHARE * known.attempts.get(1, 0))
+        is_spread = known.first_failed_at - known.first_at >= spread_s
+        if is_spread and known.attempts.get(attempt, 0) >= many:
+            return True
+    return False
+
+
+def is_blip(pile: FailurePile) -> bool:
+    """Its failures have stopped, or there are more jobs than usual and their retries pass."""
+    if pile.later_failures < max(policy.WIDE_JOBS, policy.PILE_RENEWAL * pile.jobs):
+        return True
+    left = pile.first_failures - (pile.jobs - pile.jobs_before)
+    seldom_again = pile.repeats < policy.PILE_REPEATS * pile.first_failures
+    return seldom_again and left > policy.PILE_LEAVERS * pile.first_failures
+
+
+def note_pile(baseline: Baseline, sample: Sample, jobs: int, margin: int, in_outage: bool) -> None:
+    """A peak is taken as usual only half an hour later, so that a fault cannot teach itself."""
+    now = sample.at
+    pile = baseline.pile = baseline.pile or FailurePile(jobs, turned_at=now)
+    pile.jobs = jobs
+    if jobs <= policy.PILE_RATIO * pile.usual + margin:
+        pile.unusual_since = None
+    elif pile.unusual_since is None:
+        pile.unusual_since, pile.ended_at, pile.jobs_before = now, now, jobs
+        pile.later_failures = pile.first_failures = pile.repeats = 0
+    else:
+        first = sum(each.attempts.get(1, 0) for each in sample.flow.errors)
+        pile.first_failures += first
+        pile.repeats += max(0, sample.flow.failures - first)
+        pile.later_failures += sample.flow.failures * (now - pile.unusual_since > policy.BLIP_S)
+        pile.ended_at = now
+    if in_outage:
+        pile.peaks, pile.turned_at = [], now
+        return
+    if now - pile.turned_at >= policy.PILE_LAG_S or not pile.peaks:
+        pile.usual = max([pile.usual, *pile.peaks[:-1]])
+        pile.peaks, pile.turned_at = [*pile.peaks[-1:], 0.0], now
+    pile.peaks[-1] = max(pile.peaks[-1], jobs)

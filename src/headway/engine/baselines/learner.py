@@ -1,0 +1,185 @@
+"""Takes each sample into a queue's baseline, except for what is part of some trouble."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from headway.engine import policy
+from headway.engine.baselines import errors, gaps, runs, shares, waits
+from headway.engine.features import Features
+from headway.model.baselines import (
+    OTHER_TASKS,
+    WHOLE_QUEUE,
+    Backlog,
+    Baseline,
+    Share,
+    TaskBaseline,
+    Weights,
+)
+from headway.model.durations import DAY_S, MINUTE_S
+from headway.model.figures import histogram
+from headway.model.limits import DEFAULT_WAIT
+from headway.model.samples import Sample
+
+MAX_TASKS = 200
+
+
+class Trouble(NamedTuple):
+    """What the previous verdict found."""
+
+    is_sent: bool = False
+    has_outage: bool = False
+    blames_worker: bool = False
+    is_silent: bool = False
+
+
+def learn(f: Features, trouble: Trouble) -> None:
+    baseline, sample = f.baseline, f.latest
+    baseline.at, baseline.watched_s = sample.at, baseline.watched_s + sample.span
+    for flow in sample.flow.errors:
+        if not (flow.expected or errors.is_headways_own(flow.error)):
+            errors.note(baseline, flow, trouble.has_outage, sample)
+    if baseline.errors:
+        errors.age_novelties(baseline, f.spans.horizon, f.now)
+    if f.sees.successes != "counted":
+        died = sum(each.flow.deaths for each in f.window) if f.facts.dead else 0
+        margin = policy.PILE_MARGIN if f.limits.wait.default else policy.WIDE_JOBS - 1
+        jobs = (sample.retrying.count or 0) + died
+        errors.note_pile(baseline, sample, jobs, margin, trouble.has_outage)
+    if sample.span:
+        _learn_successes(f, trouble)
+        _learn_shares(f, trouble)
+        _learn_gaps(f, trouble)
+    _learn_waits(f, trouble)
+    if baseline.watched_s - baseline.faded_at >= policy.FADE_EVERY_S:
+        _fade(baseline)
+
+
+def resume(baseline: Baseline, last: Sample) -> None:
+    """After a crash the latest samples are not in the baseline, and they may have had work."""
+    if last.at - baseline.at > policy.SAVE_IN_TROUBLE_S + policy.BLIP_S:
+        moved_at = max(last.facts.started_at or 0, last.facts.succeeded_at or 0)
+        baseline.idle_s = min(baseline.idle_s, last.at - moved_at)
+        baseline.backlog = None
+        for task in baseline.tasks.values():
+            task.succeeded_at = baseline.watched_s
+
+
+def task_of(baseline: Baseline, name: str) -> TaskBaseline:
+    if name not in baseline.tasks and len(baseline.tasks) >= MAX_TASKS and name != WHOLE_QUEUE:
+        name = OTHER_TASKS
+    if name not in baseline.tasks:
+        baseline.tasks[name] = TaskBaseline(baseline.watched_s, baseline.watched_s)
+    return baseline.tasks[name]
+
+
+def _learn_successes(f: Features, trouble: Trouble) -> None:
+    baseline, flow = f.baseline, f.latest.flow
+    is_troubled = f.wait_s > f.spans.untroubled_wait
+    whole, ran = task_of(baseline, WHOLE_QUEUE), flow.runs
+    before_s, baseline.oldest_running_s = baseline.oldest_running_s, f.latest.running.oldest_s or 0
+    if not ran and flow.completions and baseline.oldest_running_s < before_s:
+        # With no run times, the age that a job reached before it ended is the best there is.
+        ran = histogram([before_s]) if before_s > policy.BLIP_S else {}
+    if ran and not trouble.is_sent:
+        runs.note(whole, ran, is_troubled)
+    if flow.completions or (f.facts.succeeded_at or 0) > f.now - f.latest.span:
+        whole.succeeded_at = baseline.watched_s
+    if flow.completions:
+        baseline.passed += flow.completions
+        baseline.by_task = bool(flow.tasks)
+    for name, done in flow.tasks.items():
+        task = task_of(baseline, name)
+        if not trouble.is_sent:
+            runs.note(task, done.runs, is_troubled)
+            gap_s = baseline.watched_s - task.succeeded_at
+            task.gaps += gaps.active_s(gap_s, done.succeeded) / MINUTE_S
+            task.longest_gap_s = max(task.longest_gap_s, gap_s)
+        task.succeeded_at = baseline.watched_s
+
+
+def _learn_shares(f: Features, trouble: Trouble) -> None:
+    baseline, flow = f.baseline, f.latest.flow
+    if trouble.blames_worker:
+        for task in baseline.tasks.values():
+            for share in filter(None, (task.died, task.troubled)):
+                share.rise = None
+        return
+    if flow.completions is None or not (flow.completions or flow.errors):
+        return
+    passed: dict[str, float] = defaultdict(float, {n: t.succeeded for n, t in flow.tasks.items()})
+    # Failures that name no task are held against all the successes.
+    passed[WHOLE_QUEUE] = flow.completions
+    died: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    troubled: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for each in flow.errors:
+        name = (baseline.by_task and each.task) or WHOLE_QUEUE
+        if each.expected or errors.is_headways_own(each.error):
+            passed[name] += each.died
+            continue
+        if each.died:
+            died[name][errors.kind_of(each)] += each.died
+        if each.retried:
+            troubled[name][errors.kind_of(each)] += each.retried
+    needed = shares.surprise_needed(baseline)
+    for name in {*passed, *died, *troubled}:
+        task = task_of(baseline, name)
+        task.died, task.troubled = task.died or Share(), task.troubled or Share()
+        deaths, retries = died.get(name, {}), troubled.get(name, {})
+        shares.count(task.died, passed[name], deaths, policy.LEAST_RISE_OF_DEATHS, needed, f.now)
+        # Most jobs that pass do so at once, so passes stand for the first attempts that did.
+        shares.count(
+            task.troubled, passed[name], retries, policy.LEAST_RISE_OF_RETRIES, needed, f.now
+        )
+
+
+def _learn_gaps(f: Features, trouble: Trouble) -> None:
+    baseline, sample = f.baseline, f.latest
+    flow = sample.flow
+    if not f.sees.traffic:
+        baseline.idle_s = 0.0
+        return
+    baseline.idle_s += sample.span
+    events = max(flow.arrivals or 0, flow.starts or 0, flow.completions or 0)
+    if events or sample.pending.count:
+        gaps.end(baseline, f.now, events, trouble.is_silent)
+
+
+def _learn_waits(f: Features, trouble: Trouble) -> None:
+    baseline = f.baseline
+    if f.wait_s > f.spans.untroubled_wait:
+        backlog = baseline.backlog = baseline.backlog or Backlog(f.now - f.wait_s)
+        waits.follow(backlog, f.wait_s, f.trend)
+        backlog.blocked |= f.quiet_s >= f.limits.wait.warn
+        backlog.unserved |= f.latest.consumers == 0
+        backlog.sent |= trouble.is_sent
+    elif baseline.backlog and f.latest.span:
+        waits.end(baseline, DEFAULT_WAIT, f.now)
+
+
+def _fade(baseline: Baseline) -> None:
+    keep = policy.HALF ** ((baseline.watched_s - baseline.faded_at) / policy.HALF_LIFE_S)
+    baseline.faded_at = baseline.watched_s
+
+    def faded(weights: Weights) -> Weights:
+        return {key: left for key, n in weights.items() if (left := n * keep) > policy.FORGOTTEN}
+
+    for name, task in list(baseline.tasks.items()):
+        is_settled = baseline.watched_s - task.first_at >= policy.WEEK_S
+        if task.longest_anchor_s is None and is_settled and task.runs:
+            task.longest_anchor_s = runs.longest_s(task)
+        task.runs = faded(task.runs)
+        for share in filter(None, (task.died, task.troubled)):
+            share.jobs, share.failed = share.jobs * keep, share.failed * keep
+        unseen_s = baseline.watched_s - task.succeeded_at
+        is_crowded = len(baseline.tasks) >= MAX_TASKS and task.gaps < policy.KNOWN_RUNS
+        if name and unseen_s > (DAY_S if is_crowded else policy.TASK_KEPT_S):
+            del baseline.tasks[name]
+    for kind, known in list(baseline.errors.items()):
+        known.attempts = faded(known.attempts)
+        if baseline.at - known.seen_at > policy.TASK_KEPT_S:
+            del baseline.errors[kind]
+    for hour in baseline.hours.values():
+        hour.watched_s, hour.active_s = hour.watched_s * keep, hour.active_s * keep
+        hour.longest_gap_s *= keep**policy.GAP_FADING
+    if pile := baseline.pile:
+        pile.usual *= keep
