@@ -1,8 +1,11 @@
 """A short way to tell a queue's story, poll by poll, to the real engine."""
 
+from msgspec import msgpack
+
 from headway.engine.observe.registry import ProcessRegistry
 from headway.engine.policy import spans_of
 from headway.engine.queue import QueueEngine
+from headway.model.baselines import Baseline
 from headway.model.figures import EMPTY, figure, histogram
 from headway.model.limits import Limit, Limits
 from headway.model.processes import Received
@@ -34,7 +37,8 @@ class Story:
         self.t += seconds
         horizon = T0 + self.t - spans_of(self.limits).recall
         stored = [sample for sample in self.queue.window if sample.at >= horizon]
-        self.queue = QueueEngine("shop/mail", self.limits, stored)
+        baseline = msgpack.decode(msgpack.encode(self.queue.baseline), type=Baseline)
+        self.queue = QueueEngine("shop/mail", self.limits, stored, baseline)
         self.registry.hear_from(T0 + self.t + self.limits.poll)
         return self
 
@@ -49,6 +53,20 @@ class Story:
     @property
     def alarms(self):
         return {finding.cause for verdict in self.verdicts for finding in verdict.findings}
+
+    @property
+    def sent(self):
+        """The causes that have led a verdict which would be sent."""
+        leading = (verdict.findings[0] for verdict in self.verdicts if verdict.findings)
+        return {finding.cause for finding in leading if not finding.basis.quiet}
+
+    def forget(self):
+        self.verdicts = self.verdicts[-1:]
+        return self
+
+    def accept(self):
+        self.queue.accept(T0 + self.t)
+        return self
 
     def _poll(self, fields):
         now = T0 + self.t
@@ -92,9 +110,11 @@ def worker(name="w1", *, passed=0, failed=(), running=(), slots=4, calls=None, *
         succeeded=passed,
         done=report.pop("done", passed),
         failed=len(failed),
+        dead=sum(failure.final for failure in failed),
         failures=list(failed),
         runs=histogram([report.pop("run_s", 1.0)] * passed),
         tasks=report.pop("tasks", {}),
+        task_runs=report.pop("task_runs", {}),
         dependencies=calls or {},
         recovered=report.pop("recovered", []),
     )

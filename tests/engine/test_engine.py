@@ -12,8 +12,8 @@ from headway.engine.observe.registry import ProcessRegistry
 from headway.model.figures import EMPTY, figure
 from headway.model.limits import Limits
 from headway.model.processes import Received
-from headway.model.readings import QueueReading, Reading
-from headway.model.reports import Report, Tally
+from headway.model.readings import Job, QueueReading, Reading
+from headway.model.reports import Report, RunningJob, Tally
 from headway.monitor.watch import engine_for
 from headway.sources import kind_of
 
@@ -107,3 +107,17 @@ def test_every_threshold_is_in_the_policy():
     ]
     assert len(files) > 20
     assert found == []
+
+
+def test_a_death_that_is_heard_after_the_read_began_counts_once():
+    engine = engine_for(Config(), ProcessRegistry((), T0))
+    engine.add_source("shop", kind_of("celery"))
+    for poll in range(1, 13):
+        at = T0 + 5 * poll
+        running = [RunningJob("mail", "7", at - 1)]
+        died = Report(f"p{poll}", 1, at, at, "celery", worker="w", end="died", running=running)
+        held = (Job("7", "pending", T0, held_at=at),)
+        read = SourceRead("shop", at, Reading((QueueReading("mail", EMPTY, held=held),)))
+        out = engine.step(Inputs([read], [Received(died, at, at)] * (poll % 2)), at + 0.1)
+    [finding, *_] = out.verdicts[0].queues[0].findings
+    assert (finding.cause, finding.basis.kills) == ("poison", 6)

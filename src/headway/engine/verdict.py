@@ -10,7 +10,8 @@ from headway.engine.findings import TypedFinding
 from headway.engine.rules import RULES
 from headway.engine.rules.jobs import poisonous
 from headway.engine.trend import rate
-from headway.engine.wording import say_throttled, say_wait, word
+from headway.engine.wording import word
+from headway.engine.wording.phrases import say_throttled, say_wait
 from headway.model.canary import Canary, CanaryStatus
 from headway.model.causes import Cause
 from headway.model.durations import MINUTE_S, say_duration

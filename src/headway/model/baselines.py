@@ -37,7 +37,7 @@ class Share(Struct, omit_defaults=True):
     jobs: float = 0.0
     failed: float = 0.0
     anchor: float | None = None
-    """The share when it was first known well. The usual one may not creep far from it."""
+    """The lowest that the share has been known to be. The usual one may not creep far from it."""
     rise: Rise | None = None
 
 

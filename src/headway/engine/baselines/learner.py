@@ -18,7 +18,7 @@ from headway.model.baselines import (
 from headway.model.durations import DAY_S, MINUTE_S
 from headway.model.figures import histogram
 from headway.model.limits import DEFAULT_WAIT
-from headway.model.samples import Sample
+from headway.model.samples import MAX_TASKS_IN_FLOW, Sample
 
 MAX_TASKS = 200
 
@@ -106,13 +106,17 @@ def _learn_shares(f: Features, trouble: Trouble) -> None:
         return
     if flow.completions is None or not (flow.completions or flow.errors):
         return
-    passed: dict[str, float] = defaultdict(float, {n: t.succeeded for n, t in flow.tasks.items()})
+    # A sample with too many tasks has lost the successes of some.
+    by_task = baseline.by_task and len(flow.tasks) < MAX_TASKS_IN_FLOW
+    passed: dict[str, float] = defaultdict(float)
+    for name, done in flow.tasks.items() if by_task else ():
+        passed[name] = done.succeeded
     # Failures that name no task are held against all the successes.
     passed[WHOLE_QUEUE] = flow.completions
     died: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     troubled: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for each in flow.errors:
-        name = (baseline.by_task and each.task) or WHOLE_QUEUE
+        name = (by_task and each.task) or WHOLE_QUEUE
         if each.expected or errors.is_headways_own(each.error):
             passed[name] += each.died
             continue

@@ -95,5 +95,5 @@ def _is_over(rise: Rise, needed: float, now: float) -> bool:
 def _learn(share: Share, jobs: float, failed: float) -> None:
     share.jobs, share.failed = share.jobs + jobs, share.failed + failed
     is_known = share.failed >= policy.ANCHOR_FAILURES or share.jobs >= policy.ANCHOR_JOBS
-    if share.anchor is None and is_known:
-        share.anchor = highest_usual(share)
+    if is_known and (share.anchor is None or failed):
+        share.anchor = min(highest_usual(share), share.anchor or 1)

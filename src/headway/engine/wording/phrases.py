@@ -1,0 +1,55 @@
+"""What the wordings of several findings share."""
+
+from functools import singledispatch
+from typing import NamedTuple
+
+from headway.engine.features import Features
+from headway.engine.findings import TypedFinding
+from headway.model.durations import say_duration
+from headway.model.readings import Job
+from headway.model.status import Evidence
+from headway.model.wording import WORDS
+
+
+class Words(NamedTuple):
+    summary: str
+    advice: str
+    figures: Evidence = {}  # noqa: RUF012
+
+
+def say_wait(f: Features) -> str:
+    """The sentence that most summaries open with."""
+    pending = f.latest.pending
+    waited = WORDS[pending.oldest_is] + say_duration(f.wait_s or pending.oldest_s or 0)
+    if pending.count == 1:
+        return f"One job has waited {waited}."
+    return f"The oldest of {WORDS[pending.count_is]}{pending.count:,} jobs has waited {waited}."
+
+
+def say_throttled(f: Features) -> str:
+    tasks = f.facts.throttled_tasks
+    return f"A rate limit holds {f'jobs of {tasks[0]}' if len(tasks) == 1 else 'the jobs'} back."
+
+
+@singledispatch
+def words_of(found: TypedFinding, f: Features) -> Words:
+    raise NotImplementedError(f"{type(found).__name__} has no wording")
+
+
+def after_wait(f: Features, sentence: str) -> str:
+    return sentence if f.wait_level == "ok" else f"{say_wait(f)} {sentence}"
+
+
+def check_advice(dependency: str | None) -> str:
+    return f"Check {dependency}. Restarting or adding workers will not help."
+
+
+def named(job: Job) -> str:
+    return f"{job.id} ({job.task})" if job.task else job.id
+
+
+def are(count: int) -> str:
+    return "is" if count == 1 else "are"
+
+
+LAST_DEPLOY = "Look at the last deploy."
