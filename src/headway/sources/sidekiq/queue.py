@@ -11,6 +11,7 @@ from headway.sources.sidekiq.jobs import Record, parse
 from headway.sources.sidekiq.processes import Processes
 from headway.sources.sidekiq.shared import Shared
 
+SINGLY = 3
 POLLER_S = 30.0
 """Due jobs are promoted about every 5 s, at random, and not in a process's first 15 s."""
 
@@ -28,8 +29,8 @@ class SidekiqQueue:
         self._read_at: float | None = None
 
     def fetch(self, size: int) -> Steps:
-        front = self._link.ask_end(RightEnd(self._key, size, size))
-        back = self._link.ask_end(GrowingEnd(self._key, size, size // 4 + 1, self._newest))
+        front = self._link.ask_end(RightEnd(self._key, size, SINGLY))
+        back = self._link.ask_end(GrowingEnd(self._key, size, SINGLY, self._newest))
         yield
         self._was, self._was_next = self.length, self._next
         self.front = [parse(raw) for raw in front.entries]

@@ -47,9 +47,10 @@ class Group:
         ask, name, after = self._link.ask, group[b"name"], _id(group[b"last-delivered-id"])
         count = size if group.get(b"lag") is not None else MAX_COUNTED * size // 100
         self._unacked = self._consumers = Reply(())
-        self._next = StreamEnd(key, count, count // 4 + 1).between(
-            f"{after[0]}-{after[1] + 1}", "+"
-        )
+        # Where nothing was ever removed, `lag` is right and only the first id is needed.
+        is_intact = group.get(b"lag") is not None and stream[b"entries-added"] == stream[b"length"]
+        singly = 1 if is_intact else count // 4 + 1
+        self._next = StreamEnd(key, count, singly).between(f"{after[0]}-{after[1] + 1}", "+")
         last = stream.get(b"last-generated-id")
         if last is None or after < _id(last):
             self._link.ask_end(self._next)
