@@ -111,6 +111,24 @@ def test_threads_and_tasks_keep_their_jobs_apart(run, collector):
     assert collector.failures("tasks")["0"].dependency == "api"
 
 
+def test_a_long_job_that_is_sampled_just_as_it_ends_still_counts(run, collector):
+    run("""
+        from headway.sdk import runs
+
+        with headway.job("mail"):
+            job = runs.current()
+            record = job.reporter.record
+
+            def sample_first(event, *arguments):
+                if event == "succeed":
+                    job.sample(time.monotonic() + 60, True)
+                record(event, *arguments)
+
+            job.reporter.record = sample_first
+    """)
+    assert collector.total("mail", "succeeded") == 1
+
+
 @pytest.mark.slow
 def test_long_jobs_show_where_they_are(script, collector):
     script("""

@@ -40,6 +40,7 @@ class JobRun:
         self._attempt = min(attempt, wire.MAX_COUNT) if attempt > 1 else 1
         self._task = None if task is None else wire.name(task)
         self._since = time.monotonic()
+        self._interrupted_at: float | None = None
         self._stack = stacks.LiveStack()
         self._done = False
         self._blocks: list[str] = []
@@ -98,16 +99,16 @@ class JobRun:
     def interrupt(self) -> None:
         """The job was cut short by its process's exit, as it seems, and has no outcome."""
         if self._close():
-            self._since = time.monotonic()
+            self._interrupted_at = time.monotonic()
             self.reporter.runs[self._number] = self
 
     def sample(self, now: float, with_stack: bool) -> None:
         """Note where the job is. The reporting thread calls this."""
-        if not self.active:
-            if now - self._since > LINGER:
+        if self._interrupted_at is not None:
+            if now - self._interrupted_at > LINGER:
                 self.reporter.runs.pop(self._number, None)
                 self.reporter.record("forget", self._number)
-        elif now - self._since >= SAMPLE_AFTER:
+        elif self.active and now - self._since >= SAMPLE_AFTER:
             frames = self._stack.frames()
             seen: Json = {"stack": stacks.lines(frames) if with_stack else []}
             called = None if self._blocks else services.from_stack(frames)
