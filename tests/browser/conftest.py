@@ -5,6 +5,13 @@ from tests.support.servers import program
 from tests.web.conftest import new_stage  # noqa: F401  (a fixture)
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# Chromium would load two pages of its own address bar for each context, at half a test's cost.
+# This list replaces Playwright's, so the last four repeat what we need of that.
+UNUSED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI,"
+    "InitialWebUI,WebUIReloadButton,OptimizationHints,NetworkTimeServiceQuerying,MediaRouter,"
+    "PaintHolding"
+)
 
 expect.set_options(timeout=30_000)
 
@@ -15,6 +22,7 @@ def browser():
     chromium = program("chromium")
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-quic", "--no-first-run", *QUIET]
+        flags.append(f"--disable-features={UNUSED}")
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 

@@ -11,7 +11,7 @@ from tests.support.processes import HEADWAY, free_port, listening
 from tests.support.waiting import until
 from tests.web.stage import MARKUP
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 # In how many columns of a chart's canvas there is a pixel of that CSS colour.
 COLUMNS_DRAWN = """(canvas, name) => {

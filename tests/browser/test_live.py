@@ -8,7 +8,7 @@ from headway.model.readings import Job
 from tests.support.history import add_samples
 from tests.web.stage import ODD_NAMES, broken, healthy, sample
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 
 @pytest.fixture

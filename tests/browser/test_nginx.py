@@ -8,7 +8,7 @@ from tests.support.servers import program
 from tests.support.waiting import until
 from tests.web.stage import ODD_NAMES, ask, broken, healthy
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 TOKEN = "admin-Zq81x"
 
