@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The tests mostly wait for real workers, so they use more processes than there are cores.
-JOBS ?= 6
+# Tests with deadlines mostly wait, so this many at once leave two cores room to spare.
+JOBS ?= 5
 SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light \
 	rabbitmq-server ruby-sidekiq $(if $(shell command -v npm),,nodejs npm)
 

@@ -1,13 +1,13 @@
 import os
-import re
 import signal
-from pathlib import Path
 
 import pytest
 
 from tests.support import servers
 from tests.support.monitor import Monitor
 from tests.support.processes import Process
+
+pytest_plugins = ["tests.support.lanes"]
 
 # A shell starts background jobs with Ctrl-C ignored, and our children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -20,19 +20,6 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped, which is a failure here: {report.longrepr}"
     return report
-
-
-def pytest_addoption(parser):
-    parser.addoption("--list-failed", type=Path, help="write failed tests there, for `@FILE`")
-
-
-def pytest_terminal_summary(terminalreporter, exitstatus, config):
-    # After any other exit, some tests have not run at all.
-    if (path := config.option.list_failed) and exitstatus == pytest.ExitCode.TESTS_FAILED:
-        reports = terminalreporter.getreports("failed") + terminalreporter.getreports("error")
-        # xdist appends a test's group to its id.
-        ids = {re.sub(r"@[\w-]+$", "", report.nodeid) for report in reports}
-        path.write_text("".join(f"{each}\n" for each in sorted(ids)))
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import rq
 
 from tests.support.processes import free_port, run_headway
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.cpu_bound]
 
 
 @pytest.fixture

@@ -89,6 +89,7 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
+@pytest.mark.cpu_bound
 def test_the_ledger_follows_its_model(store):
     options = settings(max_examples=25, stateful_step_count=30, deadline=None, database=None)
     run_state_machine_as_test(seed(8460)(lambda: Machine(store)), settings=options)

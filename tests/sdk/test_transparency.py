@@ -15,7 +15,7 @@ import pytest
 from tests.support.processes import ROOT, Process
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.cpu_bound]
 
 NOBODY = 65534
 UNIQUE = r"[0-9a-f-]{32,36}|pymp?-[\w-]+"

@@ -12,7 +12,7 @@ from tests.fleets.watch import Watch
 from tests.support import old_versions
 from tests.support.processes import ROOT
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("sdk-wheel")]
+pytestmark = [pytest.mark.slow, pytest.mark.cpu_bound, pytest.mark.xdist_group("sdk-wheel")]
 
 
 @pytest.fixture(scope="module")

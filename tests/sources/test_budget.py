@@ -15,7 +15,7 @@ from tests.sources.drivers import moment
 from tests.sources.systems import SYSTEMS
 from tests.support.relay import Relay
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.cpu_bound]
 
 MB = 1_000_000
 ON_REDIS = ["celery", "rq", "dramatiq", "bull", "bullmq", "sidekiq", "streams"]

@@ -250,6 +250,7 @@ def test_jobs_that_the_application_removes(bull):
 
 
 @pytest.mark.slow
+@pytest.mark.cpu_bound
 def test_more_jobs_than_a_read_takes_events_are_still_counted(bull):
     bull.enqueue("mail")
     bull.call("work", options={"metrics": {"maxDataPoints": 5}} if bull.kind == "bull" else {})

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.parametrize("app", ["celery", "rq"], indirect=True)
 
 
 @pytest.mark.slow
+@pytest.mark.cpu_bound
 def test_a_poll_of_200_queues_takes_a_few_round_trips(app, monkeypatch):
     for number in range(10):
         app.back_off(f"queue{number}")

@@ -28,6 +28,7 @@ def fill(history, start, end, every=20):
 
 
 @pytest.mark.slow
+@pytest.mark.cpu_bound
 def test_steps_meet_with_no_hole_and_no_overlap(history):
     fill(history, START, START + 3 * HOUR)
     for now in (START + 3 * HOUR + 37, START + 2 * DAY + HOUR + 130, START + 8 * DAY + HOUR + 700):
