@@ -7,6 +7,7 @@ from functools import partial
 
 from headway.drills.grader import BLIND, Grader
 from headway.drills.stage import Stage, View
+from headway.engine.policy import spans_of
 from headway.model.durations import say_duration
 from headway.model.incidents import Incident
 from headway.model.status import QueueStatus
@@ -181,7 +182,13 @@ def _capacity(stage: Stage) -> float:
     with stage.round(60 * stage.job_s + 30):
         stage.send("work", number)
         stage.wait_for_jobs(60 * stage.job_s + 30)
-        return number / (stage.seconds + stage.job_s)
+        per_second = number / (stage.seconds + stage.job_s)
+        # What the monitor makes of these jobs must not be taken for what it makes of the burst.
+        fresh_at = stage.seconds + 2 * stage.limits.poll
+        for view in stage.watch(fresh_at + spans_of(stage.limits).horizon, "waiting for calm"):
+            if view.seconds > fresh_at and view.is_calm:
+                break
+    return per_second
 
 
 SCRIPTS = {"stall": stall, "dependency": dependency, "poison": poison, "burst": burst}
