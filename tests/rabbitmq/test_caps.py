@@ -10,7 +10,7 @@ from headway.config.queues import limits_for
 from headway.model.drills import DrillJob
 from headway.monitor.canaries import CanaryCycle
 from headway.writers import open_writer
-from headway.writers.base import Refused
+from headway.writers.base import NoRoom, Refused
 from tests.support.rabbitmq import ON_RABBITMQ
 from tests.support.waiting import until
 
@@ -47,8 +47,9 @@ def test_a_full_queue_gets_no_canary_and_no_drill_and_that_is_no_alarm(rabbit, w
     for queue, cap in (caps | {"policy": {"max_length": 1000}}).items():
         rabbit.declare(queue, **cap)
         rabbit.enqueue(queue, 3)
-        # At first RabbitMQ has no counts for it.
-        assert canary_after_a_minute(writer, queue).stage == "sending"
+        # At first RabbitMQ has no counts for it, or those from when it was empty.
+        with pytest.raises(NoRoom):
+            writer.send_canary(queue, time.time())
     rabbit.settle()
     for queue in ("count", "bytes", "policy"):
         canary = canary_after_a_minute(writer, queue)
@@ -56,6 +57,17 @@ def test_a_full_queue_gets_no_canary_and_no_drill_and_that_is_no_alarm(rabbit, w
         with pytest.raises(Refused, match="has a length cap"):
             writer.send_drill(queue, DrillJob("d", {}, 1, time.time() + 60), time.time())
         assert bodies(rabbit, queue) == [JOB] * 3
+
+
+def test_the_size_of_a_canary_counts_against_a_cap_in_bytes(rabbit, writer):
+    rabbit.declare("bytes", max_length_bytes=11 * len(JOB))
+    rabbit.enqueue("bytes", 2)
+    rabbit.channel.basic_qos(prefetch_count=1)
+    rabbit.channel.basic_consume("bytes", lambda *_: None)
+    until(lambda: rabbit.vhost.queues()["bytes"].get("messages_unacknowledged") == 1)
+    rabbit.settle()
+    assert "could push a job out" in canary_after_a_minute(writer, "bytes").error
+    assert bodies(rabbit, "bytes") == [JOB]
 
 
 def test_the_canary_of_an_empty_queue_is_the_first_to_be_dropped(rabbit, writer):

@@ -22,7 +22,7 @@ class Refused(Unreadable):
 
 
 class NoRoom(Refused):
-    """A canary could cost the queue a job just now. That is no fault of its workers."""
+    """A write could cost the user a job or a key just now. That is no fault of the workers."""
 
 
 class CanaryPosition(Struct, frozen=True):

@@ -1,13 +1,16 @@
-"""What the writers on Redis share: scripts, and looking for a canary in a list of any length."""
+"""What the writers on Redis share: scripts, the check for room, and looking for a canary."""
 
 from typing import Any
 
-from headway.sources.redis.link import Link
+from headway.sources.redis.link import Link, text
 from headway.sources.redis.node import Word
-from headway.writers.base import Refused
+from headway.writers.base import NoRoom, Refused
 
 SHORT = 1000
 """A list up to this long is searched whenever there is a reason to."""
+
+SPARE_BYTES = 1_000_000
+"""For a job of ours, and for the connections and keys of the worker that runs it."""
 
 FRONT = """
 local function front(key, most)
@@ -31,6 +34,18 @@ def run(link: Link, script: str, keys: list[str], *arguments: Word) -> Any:
     if result == ():
         raise Refused(f"a Redis key that goes with {', '.join(keys)} is of another type")
     return result
+
+
+def check_room(link: Link) -> None:
+    """Raises NoRoom if a write could make Redis evict a key. Without INFO that cannot be told."""
+    lines = text(link.get("INFO", "memory") or b"").splitlines()
+    info = dict(line.split(":", 1) for line in lines if ":" in line)
+    limit, policy = int(info.get("maxmemory", 0)), info.get("maxmemory_policy", "noeviction")
+    if not limit or policy == "noeviction":
+        return
+    used = int(info["used_memory"]) - int(info.get("mem_not_counted_for_evict", 0))
+    if used + SPARE_BYTES > limit:
+        raise NoRoom(f"held back, as Redis is nearly full and could evict a key for it ({policy})")
 
 
 class Search:

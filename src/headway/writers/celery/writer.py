@@ -11,7 +11,7 @@ from headway.writers.base import CanaryPosition, Writer
 from headway.writers.celery import envelopes
 from headway.writers.celery.canary import CeleryCanary
 from headway.writers.celery.dead import DeadList
-from headway.writers.redis import FRONT, run
+from headway.writers.redis import FRONT, check_room, run
 
 SEARCHED = 10_000
 
@@ -42,6 +42,7 @@ class CeleryWriter(Writer):
         self._dead = partial(DeadList, self._link, settings)
 
     def send_canary(self, queue: str, now: float) -> None:
+        check_room(self._link)
         self._canary(queue).send(now)
 
     def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
@@ -64,6 +65,7 @@ class CeleryWriter(Writer):
         return self._dead(queue).release(job_id, now)
 
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
+        check_room(self._link)
         self._link.get("LPUSH", self._prefix + queue, envelopes.drill(job, queue, now))
         return job.id
 

@@ -13,7 +13,7 @@ from headway.sources.dramatiq.source import HEARTBEATS, DramatiqSettings
 from headway.sources.redis.link import Link, text
 from headway.writers.base import LIFETIME_S, LOST, CanaryOnlyWriter, CanaryPosition
 from headway.writers.dramatiq import messages
-from headway.writers.redis import Search, run
+from headway.writers.redis import Search, check_room, run
 
 SILENCE_S = 5.0
 """A live worker calls Redis every second."""
@@ -50,6 +50,7 @@ class DramatiqWriter(CanaryOnlyWriter):
         self._searches: dict[str, Search] = {}
 
     def send_canary(self, queue: str, now: float) -> None:
+        check_room(self._link)
         canary_id = ID_PREFIX + uuid.uuid4().hex
         message = messages.canary(canary_id, queue, now)
         run(self._link, _SEND, self._keys(queue), canary_id, message, repr(now), LIFETIME_S)
@@ -76,6 +77,7 @@ class DramatiqWriter(CanaryOnlyWriter):
         run(self._link, _REMOVE, self._keys(queue))
 
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
+        check_room(self._link)
         ids, bodies, *_ = self._keys(queue)
         self._link.ask("HSET", bodies, job.id, messages.drill(job, queue, now))
         self._link.get("RPUSH", ids, job.id)

@@ -29,15 +29,17 @@ def is_capped(row: Row) -> bool:
     return any(cap(row, name) is not None for name in ("max-length", "max-length-bytes"))
 
 
-def check_room(row: SizedRow) -> None:
+def check_room(row: SizedRow, body: bytes) -> None:
     """Raises Refused."""
     if not row.consumers and row.option("overflow") not in (None, "drop-head"):
         raise Refused("no worker listens, and it would keep a job out of this capped queue")
     # In an empty queue it is the oldest, and so the first to be dropped.
-    for name, used in (
-        ("max-length", row.messages_ready),
-        ("max-length-bytes", row.message_bytes_ready),
+    for name, used, added in (
+        ("max-length", row.messages_ready, 1),
+        ("max-length-bytes", row.message_bytes_ready, len(body)),
     ):
         limit = cap(row, name)
-        if limit is not None and used and not (row.consumers and used < SAFE_SHARE * limit):
+        if limit is None or not used:
+            continue
+        if not row.consumers or used + added > SAFE_SHARE * limit:
             raise NoRoom(f"held back, as it could push a job out of a queue with {name} {limit:,}")

@@ -54,14 +54,15 @@ class RabbitWriter(CanaryOnlyWriter):
         if now < self._held_off_until.get(queue, 0):
             raise Refused(NEEDS_SDK)
         out = _Out(ID_PREFIX + uuid.uuid4().hex, now, self._system(queue))
-        self._check_room(queue, now)
+        message = SYSTEMS[out.system].canary(out.id, queue, now)
+        self._check_room(queue, message.body, now)
         api, vhost, replies = self._api, self._vhost, CANARY + queue
         arguments = {"x-queue-type": "classic", "x-expires": LIFETIME_S * 1000, "headway": out}
         api.call("PUT", ["queues", vhost, replies], {"durable": True, "arguments": arguments})
         try:
             route = ["bindings", vhost, "e", REPLY_EXCHANGE, "q", replies]
             api.call("POST", route, {"routing_key": replies})
-            self._publish(queue, SYSTEMS[out.system].canary(out.id, queue, now))
+            self._publish(queue, message)
         except Unreadable:
             self.remove_canary(queue, ended=True)
             raise
@@ -127,10 +128,10 @@ class RabbitWriter(CanaryOnlyWriter):
             'one of them, say so with kind = "celery" or kind = "dramatiq"'
         )
 
-    def _check_room(self, queue: str, now: float) -> None:
+    def _check_room(self, queue: str, body: bytes, now: float) -> None:
         since, row = self._has_room_since.pop(queue, now), self._target(queue)
         if is_capped(row):
-            check_room(row)
+            check_room(row, body)
             self._has_room_since[queue] = since
             # A first look may show the queue as it was before it filled.
             if now - since < self._settings.lag:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from headway.sources.redis.link import Link
 from headway.sources.rq.settings import RqSettings
-from headway.writers.redis import run
+from headway.writers.redis import check_room, run
 
 KEPT_S = 600
 """How long RQ keeps one that has ended, should nobody be there to remove it."""
@@ -55,6 +55,7 @@ class OwnJobs:
         self, job_id: str, call: tuple[object, ...], now: float, lifetime: int, **more: str | int
     ) -> None:
         """`call` is a function's name and its arguments."""
+        check_room(self._link)
         whole: tuple[object, ...] = (call[0], None, call[1:], {})
         data = json.dumps(whole).encode() if self._is_json else pickle.dumps(whole, protocol=2)
         fields: dict[str, bytes | str | int] = {
