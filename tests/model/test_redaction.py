@@ -41,6 +41,18 @@ SECRETS = [
     "+ PGPASSWORD=«hunter2» pg_dump shop",
     "+ PGPASSWORD='«it'\\''s long»'",
     "+ export 'DB_PASS=«two words»'",
+    "+ export A=1 'RESTIC_PASSWORD=«two words»' B=2",
+    "+ docker run -e 'DB_PASSWORD_PROD=«two words»' shop",
+    "+ DB_PASSWORD_PROD=«a» TOKEN2=«b» GITHUB_TOKEN_RO=«c» API_KEYS=«d» SECRET_KEY_V2_OLD=«e» ./go",
+    "+ pass=«hunter»\n+ dbpass=«hunter»\n++ PW=«hunter»",
+    "environ({'STRIPE_KEY': '«abc»', 'DB_PASSWORD_PROD': '«def»', 'HOME': '/root'})",
+    "cannot open app:«hunter»@tcp(db:3306)/shop",
+    "+ openssl enc -aes-256-cbc -pass pass:«hunter» -in dump",
+    "+ sqlcmd -U sa -P «hunter» -Q x",
+    "+ zip -P «hunter» a.zip dump\n+ 7z a -p«hunter» a.7z dump",
+    "+ ldapsearch -D cn=ann -w «hunter»",
+    "+ lftp -u ann,«hunter» host\n+ smbclient -U ann%«hunter» //host/share",
+    "+ sqlplus ann/«hunter@shop»",
     "+ STRIPE_KEY=«abc» MYSQL_PWD=«def» ./bill",
     "+ mysqldump -u root -p«hunter2» shop",
     "+ curl -fsS -u ann:«hunter» https://example.com",
@@ -77,6 +89,8 @@ ORDINARY = [
     "404 for http://api:8080/users/ann@example.com",
     "ssh://git@example.com:22/shop.git",
     "max_tokens=100 routing_key=celery key=7 bypass=1 PWD=/srv",
+    "MAX_TOKENS=100 DB_PASSWORD_FILE=/run/db TOKEN_TTL=60 AWS_ACCESS_KEY_ID=x pass=3 fail=0",
+    "+ bypass=1\n+ unzip -p a.zip\n+ sqlplus /nolog @sql/nightly.sql",
     "if token == expected:",
     '{"token": null, "credentials": {"user": "ann"}}',
     "+ mkdir -p /backups && psql -p 5432 && mysql -P3306 -p shop",
@@ -101,7 +115,8 @@ def test_an_ordinary_error_stays_as_it_is(text):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "piece", ["://a:", "token=", 'token: "', "eyJ", "curl -u", "-----BEGIN ", "token>", "--a"]
+    "piece",
+    ["://a:", "token=", 'token: "', "eyJ", "curl -u", "-----BEGIN ", "token>", " 'TOKEN=", "--a"],
 )
 def test_text_made_to_be_slow_is_masked_too(piece):
     assert redact(piece * (200_000 // len(piece)) + "\n?api_key=abc").endswith("?api_key=***")

@@ -33,6 +33,15 @@ _VAGUE_NAME = (
     r"(?:(?<=[?&;])(?i:key|sig|auth|pass|pwd?|jwt|session_?id)|(?<=_)(?:KEY|AUTH)|PASS|\bKEY)"
 )
 
+# The rest of a variable's name, as in DB_PASSWORD_PROD or TOKEN2, unless it is about the secret.
+_LONGER_NAME = (
+    r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|API_?KEY|_PASS|_PWD|_KEY)(?:(?<!TOKEN)S)?"
+    r"(?:_?\d{1,4})?(?:_(?!(?:FILE|PATH|DIR|URL|ID|NAME|TYPE|TTL|LENGTH)\b)[A-Z0-9]{1,20}){0,3}"
+)
+# A shell's trace of an assignment, where even a short name leaves no doubt.
+_TRACED_NAME = r"(?<=\+ )(?i:(?:db|my|pg|sql|ftp|smtp|root|admin)?(?:pass|pw))"
+_VARIABLE = rf"(?:{_NAME}|{_VAGUE_NAME}|{_LONGER_NAME}|{_TRACED_NAME})"
+
 _TOKEN_SHAPES = (
     r"eyJ[\w-]{8,}+\.[\w-]++\.[\w-]*+",  # JWT
     r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",  # AWS
@@ -86,6 +95,7 @@ _RULES = (
     _rule(rf"(?s)\A(?P<secret>.*?-----END {_KEY_MARK})"),
     # Up to the last "@", since people put an unescaped "@" or "/" in passwords. Not a port.
     _rule(r"""://[^\s:/\[]*+:(?!\d{1,5}[/"',])(?P<secret>(?:(?!://)\S)*)@"""),
+    _rule(r":(?P<secret>[^\s:@]++)@(?:tcp|unix)\("),  # Go's address of MySQL
     _rule(r"https?://(?P<secret>[\w-]{20,}+)@"),
     # URLs whose path is the credential.
     _rule(
@@ -119,9 +129,11 @@ _NAME_PARTS = (
     "session",
 )
 _NAMED_RULES = (
-    # As bash traces `export`.
-    _rule(rf"export '\w{{0,60}}(?:{_NAME}|{_VAGUE_NAME})=(?P<secret>(?:'\\''|[^'\n])++)"),
-    _rule(rf"(?:{_NAME}|{_VAGUE_NAME})=(?![=>]){_VALUE}"),
+    # As bash traces an argument of `export`, `env` or `docker run -e`.
+    _rule(rf" '\w{{0,60}}{_VARIABLE}=(?P<secret>(?:'\\''|[^'\n])++)'"),
+    _rule(rf"{_VARIABLE}=(?![=>]){_VALUE}"),
+    # As Python and JSON print an environment.
+    _rule(rf"""(?:{_LONGER_NAME}|(?<=_)AUTH)["']: ?(?=["']){_VALUE}"""),
     _rule(
         rf"""{_NAME}(?:\\?["'] ?: ?|: |:(?=["'])|(?:\\?["'])? ?=> ?| = ) *+{_VALUE}""", _is_value
     ),
@@ -138,7 +150,14 @@ _FLAGS = tuple(
         ("curl", r"""(?:-[a-zA-Z]{0,5}[uU] ?|--(?:proxy-)?user[ =])['"]?[^\s:]*+:"""),
         (r"(?:redis|valkey)-cli", r"-a |--pass "),
         (r"sshpass", r"(?<=sshpass )-p ?"),
-        (r"mongo[a-z]{0,10}|(?:docker|podman|az) login", r"-p "),
+        (r"mongo[a-z]{0,10}|rabbitmqadmin|(?:docker|podman|az) login", r"-p "),
+        (r"sqlcmd|bcp|zip|unzip", r"-P "),
+        (r"7z[ar]?", r"'?-p"),
+        (r"ldap[a-z]{1,10}", r"-w "),
+        (r"openssl", r"'?pass:"),
+        (r"lftp", r"-u '?[^\s,]*+,"),
+        (r"smbclient", r"-U '?[^\s%]*+%"),
+        (r"sqlplus|expdp|impdp|rman", r"\w++/(?=[^\s@/]++@)"),
     )
 )
 
