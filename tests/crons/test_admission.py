@@ -95,6 +95,15 @@ def cut_off_and_back(job):
     assert job.states() == ["killed"]
 
 
+def test_a_killed_run_that_finishes_is_not_taken_for_a_crash(bench):
+    job = bench()
+    cut_off_and_back(job)
+    job.finish("a")
+    status = job.status()
+    assert status.summary.endswith("It later reported that it succeeded.")
+    assert "cut off, not dead" in status.advice
+
+
 def test_a_killed_run_that_beats_again_holds_its_cron_until_it_ends(bench):
     job = bench()
     cut_off_and_back(job)

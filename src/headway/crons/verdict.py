@@ -15,6 +15,7 @@ from headway.model.durations import say_duration
 from headway.model.levels import Status
 
 CRITICAL_SKIPS = 3
+_OWN_ENDS = ("succeeded", "failed")
 
 _ADVICE: dict[CronCause, str] = {
     "failed": "Read its output: headway cron history {name} --output",
@@ -31,6 +32,10 @@ _ADVICE: dict[CronCause, str] = {
 _REVIVED_ADVICE = (
     "The run was frozen or cut off, not dead, and holds the cron until it ends. "
     "Look at its host and the network for the time of the silence."
+)
+_OUTLIVED_ADVICE = (
+    "The run was frozen or cut off, not dead. Look at its host and the network for the time of "
+    "the silence. The cron is free, and the next run that succeeds clears this."
 )
 
 
@@ -61,6 +66,9 @@ def verdict(
     if revived and finding.cause == "killed":
         finding = finding._replace(summary=f"{finding.summary} It is beating again.")
         advice = _REVIVED_ADVICE
+    elif finding.cause == "killed" and (late := _failures(standing)[-1].late_state) in _OWN_ENDS:
+        finding = finding._replace(summary=f"{finding.summary} It later reported that it {late}.")
+        advice = _OUTLIVED_ADVICE
     running += revived
     latest = [*successes[-1:], *standing, *running]
     return CronStatus(
