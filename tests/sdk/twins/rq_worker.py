@@ -1,3 +1,4 @@
+import redis
 import rq
 from rq.cli import main
 
