@@ -6,6 +6,7 @@ const { hostname } = require("node:os");
 const { HEADWAY_URL = "http://127.0.0.1:8460", HEADWAY_TOKEN, HEADWAY_SOURCE } = process.env;
 const clock = () => performance.now() / 1000;
 const short = (text) => String(text).slice(0, 255);
+const bucket = (seconds) => Math.min(160, Math.round(4 * Math.log2(Math.max(1, seconds * 1000))));
 const current = new AsyncLocalStorage();
 
 // Names the outside service that `call` uses, both while it hangs and if it fails.
@@ -34,13 +35,18 @@ function reporter(queue, slots) {
   const unsent = [];
   const empty = () => ({
     ...{ started: 0, first_starts: 0, succeeded: 0, failed: 0, dead: 0 },
-    ...{ tasks: {}, dependencies: {}, failures: [], recovered: [] },
+    ...{ runs: {}, task_runs: Object.create(null), tasks: {}, dependencies: {}, failures: [], recovered: [] },
   });
   let [tally, seq, since, sending] = [empty(), 0, clock(), null];
 
   function count(kind, name, failed) {
     if (Object.hasOwn(tally[kind], name)) tally[kind][name][failed] += 1;
     else if (Object.keys(tally[kind]).length < 100) tally[kind][name] = failed ? [0, 1] : [1, 0];
+  }
+
+  function time(task, seconds) {
+    const own = Object.hasOwn(tally.tasks, task) ? (tally.task_runs[task] ??= {}) : {};
+    for (const runs of [tally.runs, own]) runs[bucket(seconds)] = (runs[bucket(seconds)] ?? 0) + 1;
   }
 
   const wrap = (processor) => async (job, ...rest) => {
@@ -54,6 +60,7 @@ function reporter(queue, slots) {
       tally.succeeded += 1;
       tally.succeeded_at = clock();
       count("tasks", task, 0);
+      time(task, clock() - run.job.started_at);
       if (attempt > 1 && tally.recovered.length < 100) tally.recovered.push(id);
       return result;
     } catch (error) {

@@ -46,6 +46,16 @@ def broken(secret):
     raise KeyError(secret)
 
 
+@app.task(name="declined", throws=(LookupError,))
+def declined(is_ordinary):
+    raise KeyError if is_ordinary else ValueError
+
+
+@app.task(name="limited", rate_limit="1/h")
+def limited():
+    pass
+
+
 @app.task(name="flaky", bind=True)
 def flaky(self):
     if self.request.retries:

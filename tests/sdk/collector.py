@@ -7,7 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
 
+from headway.engine.observe.flow import _tasks
 from headway.model.reports import MAX_BODY, Envelope
+from headway.model.samples import add_tasks
 from tests.support.waiting import until
 
 
@@ -45,6 +47,11 @@ class Collector(ThreadingHTTPServer):
 
     def buckets(self, queue, field):
         return sum((Counter(getattr(tally, field)) for tally in self.tallies(queue)), Counter())
+
+    def task_runs(self, queue):
+        """Each task's run times, as the engine takes them from the reports."""
+        flows = add_tasks(_tasks(tally) for tally in self.tallies(queue))
+        return {name: flow.runs for name, flow in flows.items()}
 
     def outcomes(self, queue, field):
         found = {}

@@ -237,3 +237,19 @@ def test_instrument_says_what_it_takes():
 @pytest.mark.parametrize("seconds", [-5, 0, 0.001, 0.0012, 0.3, 60, 1e12])
 def test_buckets_are_the_servers(seconds):
     assert histogram([seconds]) == {wire.bucket(seconds): 1}
+
+
+def test_run_times_are_told_by_task_for_as_many_tasks_as_a_report_takes(run, collector):
+    run("""
+        for number in range(300):
+            with headway.job("mail", task=f"task-{number % 150}"):
+                pass
+            with headway.job("sms", task="text"):
+                pass
+    """)
+    for tally in collector.tallies("mail"):
+        timed = {task: sum(runs.values()) for task, runs in tally.task_runs.items()}
+        assert len(tally.tasks) == 1 or timed == {task: n for task, (n, _) in tally.tasks.items()}
+    assert len(collector.task_runs("mail")) > 1
+    assert not any(tally.task_runs for tally in collector.tallies("sms"))
+    assert sum(collector.task_runs("sms")["text"].values()) == 300

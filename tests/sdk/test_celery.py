@@ -143,6 +143,25 @@ def test_the_main_process_tells_what_it_holds_and_serves(worker, publish, collec
     until(lambda: any(sorted(r.serves or []) == ["mail", "spare"] for r in collector.reports))
 
 
+@pytest.mark.parametrize("env", ["current", "5.3"], indirect=True)
+def test_declared_errors_rate_limits_and_run_times_are_told_by_task(worker, publish, collector):
+    worker("-c", 1)
+    publish(
+        "declined.apply_async([True], task_id='ordinary')",
+        "declined.apply_async([False], task_id='bug')",
+        "nap.delay(0.3); send.delay(); send.delay(); limited.delay(); limited.delay()",
+    )
+    until(lambda: collector.total("mail", "succeeded") == 4, 60)
+    failures = {f.id: (f.task, f.expected) for f in collector.failures("mail").values()}
+    assert failures == {"ordinary": ("declined", True), "bug": ("declined", False)}
+    runs = collector.task_runs("mail")
+    counts = {task: sum(buckets.values()) for task, buckets in runs.items()}
+    assert counts == {"nap": 1, "send": 2, "limited": 1}
+    assert percentile(runs["nap"], 0.5) > 0.25
+    report = until(lambda: next((r for r in collector.reports if r.throttled), None))
+    assert (report.throttled, report.excused) == (["limited"], True)
+
+
 def test_a_task_that_is_terminated_on_purpose_is_no_death(worker, publish, collector):
     worker("-c", 1)
     publish("nap.apply_async([60], task_id='unwanted')")

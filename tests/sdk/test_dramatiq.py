@@ -24,7 +24,12 @@ headway.instrument(broker)
 def fetch(url):
     urllib.request.urlopen(url, timeout=3.2)
 
+@dramatiq.actor(queue_name="cards", throws=LookupError)
+def charge():
+    raise KeyError
+
 broker.emit_after("process_boot")
+charge.send()
 for _ in range(2):
     fetch.send(os.environ["SERVICE"])
 dramatiq.Worker(broker, worker_threads=1).start()
@@ -43,7 +48,11 @@ def test_a_stack_begins_in_the_actor(spawn, sdk_env, redis_server, collector, mo
             lambda: next((j for j in collector.running() if j.stack), None), 60, process.output
         )
         failure = until(lambda: collector.failures("q").get(job.id), 30, process.output)
+        [declined] = until(lambda: list(collector.failures("cards").values()), 30, process.output)
+    assert (job.task, failure.task, failure.expected) == ("fetch", "fetch", False)
+    assert (declined.task, declined.final, declined.expected) == ("charge", True, True)
+    assert {"q", "cards"} <= set(collector.reports[-1].serves)
     assert job.stack[0].endswith(" in fetch") and failure.where.endswith(" in fetch")
     assert job.dependency == failure.dependency == f"http {address}"
-    assert any(len(report.holds or ()) == 2 for report in collector.reports)
+    assert any(len(report.holds or ()) >= 2 for report in collector.reports)
     assert {report.unfollowed for report in collector.reports} == {None}

@@ -62,6 +62,10 @@ def test_every_outcome_is_counted_once(worker, enqueue, collector, tmp_path):
     }
     assert collector.recovered("mail") == ["flaky"]
     assert collector.outcomes("mail", "tasks")["tests.sdk.rq_jobs.send"] == (5, 0)
+    runs = {task: sum(each.values()) for task, each in collector.task_runs("mail").items()}
+    assert runs == {"tests.sdk.rq_jobs.send": 5, "tests.sdk.rq_jobs.flaky": 1}
+    for failure in collector.failures("mail").values():
+        assert failure.task == f"tests.sdk.rq_jobs.{failure.id}"
     assert collector.buckets("mail", "waits").total() == 13
     assert not any(b"SECRET" in body for _, _, body in collector.requests)
 
@@ -86,7 +90,7 @@ def test_a_long_job_is_seen_and_a_time_limit_names_the_service(worker, enqueue, 
         job = until(
             lambda: next((j for j in collector.running() if "stuck" in str(j.stack)), 0), 40
         )
-    assert (job.id, job.dependency) == ("stuck", "ledger")
+    assert (job.id, job.task, job.dependency) == ("stuck", "tests.sdk.rq_jobs.stuck", "ledger")
     failures = collector.failures("mail")
     assert failures["fetch"].error == "JobTimeoutException"
     assert failures["fetch"].dependency == f"http {address}"

@@ -105,9 +105,11 @@ class Draft:
         tally = self._tally(job["queue"])
         tally["succeeded"] += 1
         tally["succeeded_at"] = self.at
-        _add(tally["runs"], wire.bucket(self.at - job["started_at"]))
-        if job["task"]:
-            _add_outcomes(tally["tasks"], job["task"], 1, 0)
+        bucket = wire.bucket(self.at - job["started_at"])
+        _add(tally["runs"], bucket)
+        if task := job["task"]:
+            _add_outcomes(tally["tasks"], task, 1, 0)
+            _add_task_run(tally, task, bucket)
         if recovered:
             _add_recovered(tally, job["id"])
 
@@ -158,6 +160,12 @@ def _add_outcomes(outcomes: dict[str, list[int]], name: str, passes: int, failur
         outcomes[name] = [passes, failures]
 
 
+def _add_task_run(tally: Json, task: str, bucket: int, count: int = 1) -> None:
+    if task in tally["tasks"]:  # Which bounds their number.
+        runs = tally.setdefault("task_runs", {}).setdefault(task, {})
+        runs[bucket] = runs.get(bucket, 0) + count
+
+
 def _add_recovered(tally: Json, job_id: str) -> None:
     if len(tally["recovered"]) < wire.MAX_NAMES:
         tally["recovered"].append(job_id)
@@ -186,6 +194,9 @@ def _merge(tally: Json, other: Json) -> None:
     for key in ("tasks", "dependencies"):
         for name, pair in other[key].items():
             _add_outcomes(tally[key], name, *pair)
+    for task, runs in other.get("task_runs", {}).items():
+        for bucket, count in runs.items():
+            _add_task_run(tally, task, bucket, count)
     for failure in other["failures"].values():
         _add_failure(tally["failures"], failure)
     for job_id in other["recovered"]:
@@ -194,4 +205,6 @@ def _merge(tally: Json, other: Json) -> None:
 
 def _sent_form(tally: Json) -> Json:
     listed = {**tally, "failures": list(tally["failures"].values())}
+    if list(tally.get("task_runs", {}).values()) == [tally["runs"]]:
+        del listed["task_runs"]  # All are of one task, so `runs` has said it.
     return {key: value for key, value in listed.items() if value}

@@ -9,6 +9,8 @@ from headway.sdk.guard import FAULTS, log_fault
 from headway.sdk.reporter import Reporter
 from headway.sdk.wire import Json
 
+Throws = type | tuple[type, ...] | None
+
 SAMPLE_AFTER = 1.0
 LINGER = 2.0
 """How long an interrupted job is still shown as running, in case its process is on its way out."""
@@ -80,14 +82,23 @@ class JobRun:
             self.reporter.record("succeed", self._number, redelivered or self._attempt > 1)
 
     def fail(
-        self, error: BaseException | None, *, final: bool, retry: bool = False, kind: str = ""
+        self,
+        error: BaseException | None,
+        *,
+        final: bool,
+        retry: bool = False,
+        kind: str = "",
+        throws: Throws = None,
     ) -> None:
         """`retry` says that the job asked for another try and gave no exception as its reason.
 
-        `kind` names the failure, where the exception's type would mislead.
+        `kind` names the failure, where the exception's type would mislead. `throws` has the
+        errors that the task declares to be ordinary.
         """
         try:
             blamed = self._explain(error, retry)
+            if throws and isinstance(error, throws):
+                blamed["expected"] = True
         except FAULTS:
             log_fault()
             blamed = {}

@@ -13,7 +13,7 @@ MAX_QUEUES = 1000
 MAX_RUNNING = 1000
 MAX_HOLDS = 200
 MAX_NAMES = 100
-"""Of a tally's tasks, dependencies and recovered jobs."""
+"""Of a tally's tasks, dependencies and recovered jobs, and of throttled tasks."""
 MAX_FRAMES = 30
 TOP_BUCKET = 160
 

@@ -41,17 +41,18 @@ def started(task: Any, **_: Any) -> None:
 
 
 @harmless
-def retried(request: Any, reason: Any, **_: Any) -> None:
+def retried(sender: Any, request: Any, reason: Any, **_: Any) -> None:
     if run := _runs.get(request):
         cause = reason.exc if isinstance(reason.exc, BaseException) else reason.__context__
-        run.fail(cause or reason, final=False, retry=True)
+        run.fail(cause or reason, final=False, retry=True, throws=sender.throws)
 
 
 @harmless
 def failed(sender: Any, task_id: str, exception: BaseException, **_: Any) -> None:
     if run := _runs.get(sender.request):
         error = sys.exception() or exception  # The signal's may be a copy made for pickling.
-        run.fail(error, final=True, retry=isinstance(error, MaxRetriesExceededError))
+        retry = isinstance(error, MaxRetriesExceededError)
+        run.fail(error, final=True, retry=retry, throws=sender.throws)
     else:
         worker.given_up(task_id)
 

@@ -88,14 +88,18 @@ def _status(consumer: Any, loop: stacks.LiveStack) -> Json:
 def _load(consumer: Any, loop: stacks.LiveStack) -> Json:
     autoscaler = getattr(consumer.controller, "autoscaler", None)
     slots = autoscaler.max_concurrency if autoscaler else consumer.pool.num_processes
-    return {"slots": slots, "holds": _holds(consumer), "excused": _is_excused(consumer, loop)}
+    buckets = consumer.task_buckets.copy().items()
+    throttled = [wire.name(task) for task, bucket in buckets if bucket and bucket.contents]
+    return {
+        "slots": slots,
+        "holds": _holds(consumer),
+        "throttled": throttled[: wire.MAX_NAMES],
+        "excused": bool(throttled) or _waits_for_broker(loop),
+    }
 
 
-def _is_excused(consumer: Any, loop: stacks.LiveStack) -> bool:
-    """Whether a rate limit or the broker keeps it from starting what it holds."""
-    modules = {stacks.module_of(frame) for frame, _ in loop.frames()}
-    limited = any(bucket and bucket.contents for bucket in list(consumer.task_buckets.values()))
-    return limited or not modules.isdisjoint(_BROKER_CALLS)
+def _waits_for_broker(loop: stacks.LiveStack) -> bool:
+    return any(stacks.module_of(frame) in _BROKER_CALLS for frame, _ in loop.frames())
 
 
 def _holds(consumer: Any) -> list[str] | None:

@@ -82,7 +82,9 @@ class Headway(Middleware):
             run.succeed(getattr(message, "redelivered", False))
         # Without the Retries middleware a failed message is simply acknowledged.
         elif message.failed or _attempt(message) == attempt:
-            run.fail(exception, final=True, retry=isinstance(exception, Retry))
+            actor = broker.actors.get(message.actor_name)
+            throws = actor and actor.options.get("throws")
+            run.fail(exception, final=True, retry=isinstance(exception, Retry), throws=throws)
         elif isinstance(exception, RateLimitExceeded | Shutdown):
             run.interrupt()  # It was put off, and nothing is wrong with it.
         elif isinstance(exception, Retry):
