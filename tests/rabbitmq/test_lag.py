@@ -51,3 +51,10 @@ def test_a_stall_under_steady_arrivals_is_found_within_the_lag_twice_over():
     assert story.verdict == ("warning", "stalled")
     assert story.last.pending.oldest_is == "at_least"
     assert story.last.pending.oldest_s <= 4 + 2 * DEFAULT_LAG_S
+
+
+def test_counters_that_have_not_stepped_yet_give_no_zero():
+    queue = RabbitQueue("mail", DEFAULT_LAG_S)
+    rows = {"mail": Row("mail", messages_ready=9, consumers=1, message_stats=Counters(20, 11))}
+    reads = [queue.read(Family("mail"), rows, False, True, T0 + t) for t in (0, 4, DEFAULT_LAG_S)]
+    assert [(each.starts, each.completions) for each in reads] == [(None, None)] * 2 + [(0, 0)]

@@ -39,6 +39,8 @@ class Driver:
     odd_name = "sms é:1/*"
     argument = "secret-argument"
     """What new jobs carry, and those that fail put in their errors."""
+    task = None
+    """The task of its jobs, if the source can read that."""
     reader_url = None
     """With the login that has the least privilege that the docs give."""
 
@@ -94,6 +96,7 @@ class RedisDriver(Driver):
 class CeleryDriver(RedisDriver):
     kind = "celery"
     sees_results = False
+    task = "shop.send"
 
     def __init__(self, server, stamps=True, **transport_options):
         super().__init__(server)
@@ -106,7 +109,7 @@ class CeleryDriver(RedisDriver):
         stamp = stamp or time.time()
         headers = {"headway_enqueued_at": stamp, "headway_first_at": stamp} if self.stamps else {}
         options = {"queue": queue, "countdown": delay, "headers": headers, **options}
-        task = options.pop("task", "shop.send")
+        task = options.pop("task", self.task)
         return self.app.send_task(task, [self.argument], connection=self.producer, **options).id
 
     def back_off(self, queue):
@@ -194,6 +197,7 @@ def moment(seconds=0):
 
 class SqlDriver(Driver):
     kind = "sql"
+    task = "send"
 
     def __init__(self, url, server=None):
         super().__init__(url)
@@ -208,7 +212,8 @@ class SqlDriver(Driver):
         times = [f"{name}_at {precise} NULL" for name in ("enqueued", "run", "started", "finished")]
         self.run(
             f"CREATE TABLE jobs (id {serial} PRIMARY KEY, queue VARCHAR(80), status VARCHAR(20), "
-            f"{', '.join(times)}, attempts INTEGER DEFAULT 0, error {long}, payload VARCHAR(80))"
+            f"{', '.join(times)}, attempts INTEGER DEFAULT 0, error {long}, payload VARCHAR(80), "
+            "task VARCHAR(300) DEFAULT 'send')"
         )
         return self
 

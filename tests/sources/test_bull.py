@@ -1,5 +1,6 @@
 """Bull and BullMQ, written by the npm packages."""
 
+import json
 import time
 from contextlib import closing
 
@@ -11,6 +12,7 @@ from headway.sources import Unreadable, discover
 from tests.sources.drivers import Watch
 from tests.sources.systems.bull import BullDriver, BullMq5Driver, BullMqDriver
 from tests.sources.systems.foreign import Judged
+from tests.support.processes import run_headway
 from tests.support.waiting import until
 
 DRIVERS = {"bull": BullDriver, "bullmq": BullMqDriver, "bullmq5": BullMq5Driver}
@@ -247,6 +249,27 @@ def test_jobs_that_the_application_removes(bull):
     else:
         assert (mail.completions, sum(mail.runs.values())) == (3, 3)
         assert [(job.state, job.error) for job in mail.jobs] == [("dead", "ConnectionRefusedError")]
+        assert (mail.tasks["send"].succeeded, mail.jobs[0].task) == (3, "send")
+
+
+@only_bull
+@pytest.mark.parametrize("left_over", ["nothing", "a finished job", "a counter"])
+def test_a_read_in_which_no_job_ends_counts_no_zero_if_none_would_be_seen(bull, left_over):
+    if left_over == "a finished job":
+        bull.enqueue("mail")
+        bull.complete("mail")
+    elif left_over == "a counter":
+        bull.redis.hset("bull:mail:metrics:completed", "count", 7)
+    fill(bull, 2, removeOnComplete=True)
+    watch = bull.watch()
+    counts = [watch().completions, watch().completions]
+    for _ in range(2):
+        bull.complete("mail")
+        counts += [watch().completions, watch().completions]
+    assert counts == [None] * 6
+    bull.enqueue("mail")
+    bull.complete("mail")
+    assert [watch().completions, watch().completions] == [1, 0]
 
 
 @pytest.mark.slow
@@ -279,6 +302,17 @@ def test_n8n_is_found_and_judged_although_it_keeps_no_finished_job(bull):
     bull.complete("jobs")
     jobs = watch("jobs")
     assert (jobs.pending.count, jobs.starts, jobs.completions) == (300, 1, None)
+
+
+@only_bull
+@pytest.mark.slow
+def test_a_check_of_an_n8n_with_long_workflows_does_not_say_that_none_finishes(bull):
+    fill(bull, 5, priority=100, removeOnComplete=True, removeOnFail=True, queue="jobs")
+    bull.complete("jobs")
+    bull.hold("jobs")
+    result = run_headway("check", bull.reader_url, "--for", "2s", "--json")
+    [jobs] = json.loads(result.stdout)["queues"]
+    assert (jobs["completions_per_min"], jobs["completions_is"]) == (None, "unknown")
 
 
 def test_both_kinds_and_any_prefix_are_found_from_a_bare_url(request):

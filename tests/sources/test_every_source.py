@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from headway.model.figures import EMPTY, UNKNOWN
-from headway.model.readings import MAX_LISTED
+from headway.model.readings import MAX_LISTED, TaskFlow
 from headway.sources import Unreadable, discover
 from tests.sources.drivers import Watch
 from tests.sources.systems import SYSTEMS
@@ -42,6 +42,8 @@ def test_pending_jobs_are_counted_and_aged_by_queue(app):
     }
     assert (mail.pending.count_is, mail.pending.oldest_is) == ("exact", "exact")
     assert mail.pending.oldest_s == approx(600, abs=SLACK)
+    assert mail.waiting_since == ({app.task: approx(time.time(), abs=SLACK)} if app.task else {})
+    assert mail.front is None
     assert (mail.retrying, mail.scheduled, mail.jobs) == (EMPTY, EMPTY, ())
     assert mail.running == mail.dead == (EMPTY if app.sees_results else UNKNOWN)
     assert (mail.arrivals, mail.starts, mail.completions) == (None, None, None)
@@ -78,6 +80,8 @@ def test_a_job_in_back_off_is_retrying_and_then_pending(app):
     [job] = after.jobs + after.held
     assert (job.id, job.state, job.attempts, after.retrying) == (job_id, "pending", 1, EMPTY)
     assert job.since == approx(time.time() + 3600, abs=SLACK)
+    assert (job.task, before.waiting_since) == (app.task, {})
+    assert after.waiting_since == ({app.task: job.since} if app.task else {})
 
 
 def test_the_first_read_knows_when_a_job_was_last_taken(app):
@@ -88,7 +92,7 @@ def test_the_first_read_knows_when_a_job_was_last_taken(app):
     assert mail.pending == EMPTY
     assert before <= mail.started_at <= time.time()
     [job] = mail.jobs + mail.held
-    assert (job.id, job.orphaned) == (job_id, False)
+    assert (job.id, job.task, job.orphaned) == (job_id, app.task, False)
     if app.sees_results:
         assert (job.state, job.attempts, job.since) == ("running", 1, mail.started_at)
         assert mail.running.count == 1
@@ -130,6 +134,7 @@ def test_jobs_that_pass_between_two_reads_are_counted_and_timed(app):
     mail = watch()
     assert (mail.arrivals, mail.starts, mail.completions) == (3, 3, 3)
     assert (sum(mail.waits.values()), sum(mail.runs.values())) == (3, 3)
+    assert mail.tasks == ({app.task: TaskFlow(3, mail.runs)} if app.task else {})
     assert mail.succeeded_at > first.succeeded_at
     assert (watch().waits, watch().runs) == ({}, {})
 
@@ -144,6 +149,7 @@ def test_the_latest_dead_jobs_are_listed_with_their_errors(app):
     mail = watch(later=10)
     job = mail.jobs[0]
     assert (job.id, job.state, job.error) == (job_id, "dead", "ConnectionRefusedError")
+    assert job.task == app.task
     assert before <= job.since <= time.time()
     assert (mail.dead.count, mail.succeeded_at) == (2, None)
     assert not mail.completions

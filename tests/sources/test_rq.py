@@ -199,3 +199,17 @@ def test_nothing_in_redis_can_break_a_read(rq):
         1,
         None,
     )
+
+
+@pytest.mark.slow
+def test_results_kept_in_one_queue_do_not_vouch_for_another_of_the_same_worker(rq):
+    watch = rq.watch(queues=("mail", "sms"))
+    rq.enqueue("mail")
+    for _ in range(3):
+        rq.enqueue("sms", result_ttl=0)
+    watch()
+    watch(later=30)
+    rq.start_worker("mail", "sms")
+    until(lambda: rq.redis.hget("rq:worker:w1", "successful_job_count") == b"4", 60)
+    queues = watch.all()
+    assert (queues["mail"].completions, queues["sms"].completions) == (1, None)

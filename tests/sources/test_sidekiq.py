@@ -169,4 +169,11 @@ def test_a_real_process_works_off_a_queue_and_leaves(sidekiq, spawn):
     process.stop()
     readings.append(watch())
     assert [len(mail.workers) for mail in readings] == [1, 0]
-    assert sum(mail.completions for mail in readings) == 20
+    assert sum(mail.completions or 0 for mail in readings) == 20
+
+
+def test_counters_that_await_a_heartbeat_give_no_zero(sidekiq):
+    sidekiq.enqueue("mail")
+    sidekiq.hold("mail")
+    watch = sidekiq.watch()
+    assert [watch(later=later).completions for later in (0, 1, 5, 12)] == [None, None, None, 0]

@@ -9,7 +9,8 @@ import pytest
 import sqlalchemy as sa
 from pytest import approx
 
-from headway.model.figures import EMPTY, UNKNOWN, Figure
+from headway.model.figures import EMPTY, UNKNOWN, Figure, histogram
+from headway.model.readings import TaskFlow
 from headway.sources import Unreadable, discover
 from headway.sources.sql import newest, slices, source
 from headway.sources.sql.database import Database
@@ -399,3 +400,56 @@ def test_the_name_of_a_table_does_not_decide_what_failed(database, table):
         database.watch(table=table)()
     assert refusal.value.hop == "permission denied"
     assert list(discover(database.reader_url, 20)) == ["sql"]
+
+
+def test_a_task_column_is_found_and_tells_completions_and_waits_apart(database):
+    database.run(
+        "CREATE TABLE work (id INTEGER, state TEXT, job_class TEXT, created_at BIGINT, "
+        "started_at BIGINT, finished_at BIGINT)"
+    )
+    now, ids = int(time.time()), iter(range(100))
+
+    def insert(state, task, ago, run_s=None):
+        row = {"id": next(ids), "state": state, "job_class": task, "created_at": now - ago}
+        ran = {"started_at": run_s and now - run_s, "finished_at": run_s and now}
+        database.insert([row | ran], "work")
+
+    insert("done", "Mail", 900, 1)
+    for task, ago in (("Mail", 10), ("Mail", 50), ("Reports::Monthly", 30), (None, 70)):
+        insert("queued", task, ago)
+    settings = discover(database.url, 20)["sql"]
+    assert settings.columns.task == "job_class"
+    watch = Watch(settings)
+    assert watch("work").waiting_since == {"Mail": now - 50, "Reports::Monthly": now - 30}
+    for task, run_s in (("Mail", 1), ("Mail", 1), ("Reports::Monthly", 600), (None, 5)):
+        insert("done", task, 900, run_s)
+    work = watch("work")
+    watch.source.close()
+    assert work.completions == 4
+    assert work.tasks == {
+        "Mail": TaskFlow(2, histogram([1, 1])),
+        "Reports::Monthly": TaskFlow(1, histogram([600])),
+    }
+
+
+def test_a_task_column_that_holds_the_whole_job_gives_no_name(sqlite):
+    sqlite.create()
+    jobs = ('{"to": "secret"}', "send('secret')", "mail secret@example.com", "secret" * 40)
+    for task in (*jobs, b"\x80\x04secret", "fetch token: hunter2secret99", "Send mail"):
+        sqlite.enqueue("mail", task=task, attempts=1)
+    mail = sqlite.watch()()
+    assert "Send mail" in mail.waiting_since
+    assert "secret" not in repr(mail)
+
+
+def test_completions_stay_unknown_while_a_queue_deletes_its_rows(sqlite):
+    sqlite.create().enqueue("mail")
+    sqlite.complete("mail")
+    sqlite.enqueue("mail")
+    job_id, watch = sqlite.hold("mail"), sqlite.watch()
+    watch()
+    sqlite.run(f"DELETE FROM jobs WHERE id = {job_id}")
+    assert [watch().completions, watch().completions] == [None, None]
+    sqlite.enqueue("mail")
+    sqlite.complete("mail")
+    assert [watch().completions, watch().completions] == [1, 0]

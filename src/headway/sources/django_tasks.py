@@ -28,6 +28,10 @@ class DjangoTasksSource(LibrarySource):
     table_name = "django_tasks_database_dbtaskresult"
     table_type = TaskResults
     columns = Columns(
-        queue="queue_name", run_at="run_after", attempts="", error="exception_class_path"
+        queue="queue_name",
+        run_at="run_after",
+        attempts="",
+        error="exception_class_path",
+        task="task_path",
     )
     states = States(pending=("READY", "NEW"), done=("SUCCESSFUL", "SUCCEEDED"), dead="FAILED")

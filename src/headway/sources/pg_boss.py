@@ -54,6 +54,7 @@ class PgBossSource(LibrarySource):
         finished_at="completed_on",
         attempts="retry_count",
         error="output",
+        task="",
     )
     states = States(
         pending="created", retrying="retry", running="active", done="completed", dead="failed"

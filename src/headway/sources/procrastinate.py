@@ -81,6 +81,7 @@ class ProcrastinateSource(LibrarySource):
         started_at="id",
         finished_at="id",
         error="",
+        task="task_name",
     )
     states = States(pending="todo", running=("doing", "aborting"), done="succeeded", dead="failed")
 

@@ -1,6 +1,7 @@
 """What all sources do with the bounded samples of jobs that they read."""
 
 import heapq
+import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
@@ -45,6 +46,16 @@ def aged(
     first = min((instant for instant in since if instant is not None), default=None)
     age = None if first is None else now - first
     return figure(count, age, count_is=count_is, oldest_is=oldest_is)
+
+
+def fingerprint(*identity: object) -> str:
+    """For a reading's `front`. It is the same in every process, and repeats no outside text."""
+    return f"{zlib.crc32(ascii(identity).encode()):08x}"
+
+
+def front_of(pending: Figure, oldest: object) -> str | None:
+    """`oldest` tells the oldest pending job from any other, and is None if that is not known."""
+    return None if oldest is None or pending.oldest_is == "exact" else fingerprint(oldest)
 
 
 def ahead(stamps: Iterable[float | None], now: float) -> float:

@@ -11,6 +11,7 @@ APP = Path(__file__).with_name("bull_app.js")
 
 class BullDriver(OnRedis):
     kind = "bull"
+    task = "send"
     pins = PINS
     rights = (*OnRedis.rights, "+client|list")
 

@@ -29,6 +29,7 @@ def send(secret, fails):
 
 class DramatiqDriver(OnRedis):
     kind = "dramatiq"
+    task = "send"
     cannot = MappingProxyType(
         {
             "test_jobs_that_pass_between_two_reads_are_counted_and_timed": (

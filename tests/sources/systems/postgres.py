@@ -35,6 +35,7 @@ class LibraryDriver(Driver):
 
 class ProcrastinateDriver(LibraryDriver):
     kind = "procrastinate"
+    task = "send"
     tables = ("procrastinate_jobs", "procrastinate_events", "procrastinate_workers")
     postdating = (
         "UPDATE procrastinate_events SET at = at + :by WHERE at > :before "
@@ -87,6 +88,7 @@ NO_RETRIES = "it has no retries"
 
 class DjangoTasksDriver(LibraryDriver):
     kind = "django-tasks"
+    task = "tests.sources.django_app.send"
     tables = ("django_tasks_database_dbtaskresult",)
     postdating = (
         f"UPDATE {tables[0]} SET started_at = started_at + :by, finished_at = finished_at + :by "

@@ -11,6 +11,7 @@ APP = Path(__file__).with_name("sidekiq_app.rb")
 
 class SidekiqDriver(OnRedis):
     kind = "sidekiq"
+    task = "SendMail"
     cannot = MappingProxyType(
         {"test_jobs_that_pass_between_two_reads_are_counted_and_timed": "success leaves no record"}
     )

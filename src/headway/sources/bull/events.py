@@ -1,10 +1,18 @@
 """BullMQ's events, which are all that is left of a job that the application removes."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from headway.model.readings import Job
-from headway.sources.bull.jobs import Eligibility, error_line, instant
+from headway.sources.bull.jobs import (
+    MAX_REMEMBERED,
+    Eligibility,
+    Record,
+    error_line,
+    instant,
+    named,
+)
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.ends import StreamEnd
 from headway.sources.redis.link import text
@@ -21,7 +29,10 @@ class News:
     counts: Counter[bytes] = field(default_factory=Counter)
     latest: dict[bytes, float] = field(default_factory=dict)
     waits: list[float] = field(default_factory=list)
-    runs: list[float] = field(default_factory=list)
+    done: list[tuple[str | None, float | None]] = field(default_factory=list)
+    """The task and the run time of each completion."""
+    names_all: bool = True
+    """Each of those jobs had been seen, with its name."""
     dead: list[Job] = field(default_factory=list)
 
 
@@ -30,6 +41,8 @@ class Events:
         self._link, self._key = link, key
         self._last: bytes | None = None
         self._was_empty = False
+        self._unfinished: OrderedDict[str, tuple[str | None, float | None]] = OrderedDict()
+        """Each job's task and start, which the event of its end does not repeat."""
 
     def ask(self) -> None:
         newest = StreamEnd(self._key, MAX_EVENTS, SINGLY, leads=False)
@@ -39,7 +52,9 @@ class Events:
     def exist(self) -> bool:
         return self._end.length > 0
 
-    def take(self, eligibility: Eligibility) -> News:
+    def take(self, eligibility: Eligibility, sampled: Iterable[Record]) -> News:
+        for job in sampled if self.exist else ():
+            self._remember(job.id, job.task, job.started_at)
         entries, last, was_empty = self._end.entries[::-1], self._last, self._was_empty
         self._last, self._was_empty = entries[-1][0] if entries else None, not self.exist
         joins = bool(entries) and entries[0][0] == last
@@ -51,7 +66,9 @@ class Events:
             at = entered[event, job_id] = int(entry_id.partition(b"-")[0]) / 1000
             news.counts[event] += 1
             news.latest[event] = at
-            if event == b"delayed" and (due_at := instant(fields.get(b"delay"))):
+            if event == b"added":
+                self._remember(job_id, named(fields.get(b"name")), None)
+            elif event == b"delayed" and (due_at := instant(fields.get(b"delay"))):
                 eligibility.note(job_id, due_at)
             elif event == b"waiting" and fields.get(b"prev") == b"delayed":
                 eligibility.promoted(job_id, at)
@@ -61,9 +78,19 @@ class Events:
                 eligibility.note(job_id, at)
             elif event == b"active" and (b"waiting", job_id) in entered:
                 news.waits.append(at - entered[b"waiting", job_id])
-            elif event == b"completed" and (b"active", job_id) in entered:
-                news.runs.append(at - entered[b"active", job_id])
+            elif event == b"completed":
+                news.names_all &= job_id in self._unfinished
+                task, started_at = self._unfinished.pop(job_id, (None, None))
+                started_at = entered.get((b"active", job_id), started_at)
+                news.done.append((task, started_at and at - started_at))
             elif event == b"failed":
                 error = error_line(fields.get(b"failedReason"))
-                news.dead.append(Job(job_id, "dead", at, error=error, failed_at=at))
+                task, _ = self._unfinished.pop(job_id, (None, None))
+                news.dead.append(Job(job_id, "dead", at, task=task, error=error, failed_at=at))
         return news
+
+    def _remember(self, job_id: str, task: str | None, started_at: float | None) -> None:
+        self._unfinished[job_id] = task, started_at
+        self._unfinished.move_to_end(job_id)
+        if len(self._unfinished) > MAX_REMEMBERED:
+            self._unfinished.popitem(last=False)

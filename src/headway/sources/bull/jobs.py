@@ -12,6 +12,7 @@ from headway.model.readings import Job
 from headway.model.redaction import redact
 from headway.sources.redis.link import text
 from headway.sources.sampling import CLOCK_SLACK_S
+from headway.sources.tasks import task_name
 
 FIELDS = ("timestamp", "processedOn", "finishedOn", "atm", "attemptsMade", "ats", "name", "pb")
 LONG_FIELDS = ("opts", "failedReason")
@@ -28,6 +29,7 @@ class Options(msgspec.Struct, frozen=True):
     delay: float | None = None
     """Promotion zeroes the hash's own `delay`, but not this one."""
     backoff: Backoff | float | None = None
+    remove: object = msgspec.field(name="removeOnComplete", default=None)
 
 
 class Record(NamedTuple):
@@ -47,6 +49,17 @@ class Record(NamedTuple):
     @property
     def first_due_at(self) -> float | None:
         return self.added_at and self.added_at + (self.options.delay or 0) / 1000
+
+    @property
+    def run_s(self) -> float | None:
+        return self.finished_at - self.started_at if self.finished_at and self.started_at else None
+
+    @property
+    def leaves_no_record(self) -> bool:
+        """It will be removed as soon as it succeeds."""
+        remove = self.options.remove
+        count = remove.get("count") if isinstance(remove, dict) else remove
+        return remove is True or (count == 0 and count is not False)
 
     @property
     def backoff_s(self) -> float:
@@ -75,10 +88,14 @@ def parse(job_id: bytes, fields: Sequence[bytes | None]) -> Record | None:
         number(tries or older_tries),
         number(starts),
         _options(options or b"{}"),
-        text(name)[:255] if name and name != b"__default__" else None,
+        named(name),
         error_line(reason),
         text(worker) if worker else None,
     )
+
+
+def named(name: bytes | None) -> str | None:
+    return task_name(text(name)) if name and name != b"__default__" else None
 
 
 def number(field: bytes | None) -> int:

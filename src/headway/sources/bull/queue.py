@@ -11,6 +11,7 @@ from headway.sources.bull.jobs import Eligibility, Record
 from headway.sources.bull.keys import Keys, Sizes
 from headway.sources.bull.states import READY, States
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, ahead, listed
+from headway.sources.tasks import task_flows, waiting_since
 
 WAKING_S = 2.0
 """How long a worker may take to start the next job once a rate limit lets it."""
@@ -43,15 +44,16 @@ class BullQueue:
         self._unlocked: set[str] = set()
         self._newest_start = self._newest_death = 0.0
         self._throttled_until = self._unnamed_until = 0.0
-        self._names_show = False
+        self._names_show = self._counter_rises = False
+        self._is_untraced = False
+        """Jobs leave with no sign of how they ended, so that to see none proves nothing."""
 
     def read(self, now: float, last: float | None, workers: list[str] | None) -> QueueReading:
         """`last` is the time of the previous read, if that worked."""
         keys = self.keys
-        news = keys.events.take(self._eligibility)
+        news = keys.events.take(self._eligibility, keys.jobs(*keys.parts))
         started, finished = self._newly_started(), keys.jobs("completed")
         waits = [self._wait(job) for job in started if job.tries <= bool(job.finished_at)]
-        runs = [(job.finished_at or 0) - (job.started_at or 0) for job in finished]
         states = States(keys, self._eligibility, self._unlocked, now)
         before, self._before = self._before, _snapshot(keys, states)
         self._unlocked = keys.unlocked
@@ -59,6 +61,10 @@ class BullQueue:
         flow = self._flow(before, news, bool(started), deaths) if before and last else Flow()
         self._note_times(started, finished, news, flow, last or now, now)
         known, jobs = {job.id for job in states.jobs}, keys.jobs(*keys.parts)
+        kept = [(job.task, job.run_s) for job in finished]
+        runs = [run_s for _, run_s in news.done if run_s is not None]
+        runs = runs or [run_s for _, run_s in kept if run_s is not None]
+        done = news.done if news.is_whole and news.names_all else kept
         return QueueReading(
             self.name,
             pending=states.pending,
@@ -71,8 +77,11 @@ class BullQueue:
             starts=flow.starts,
             completions=flow.completions,
             waits=histogram((waits or news.waits) if flow.starts else ()),
-            runs=histogram((news.runs or runs) if flow.completions else ()),
+            runs=histogram(runs if flow.completions else ()),
             completions_by_worker=_by_worker(finished, flow.completions or 0),
+            tasks=task_flows(done if len(done) == flow.completions else ()),
+            waiting_since=waiting_since((job.task, min(at, now)) for job, at in states.waiting),
+            front=states.front(),
             started_at=self._started.at,
             succeeded_at=self._succeeded.at,
             workers=self._workers(workers, now),
@@ -123,14 +132,21 @@ class BullQueue:
         return before.next_id in ready and after.active <= before.active
 
     def _completions(self, before: Before, news: News, left: int, deaths: int) -> int | None:
-        """Unknown where jobs have left with no trace of how they ended."""
-        keys = self.keys
+        """Unknown unless a success would leave a trace, also in a read that finds no job gone."""
+        keys, kept = self.keys, self.keys.newly_kept
         if keys.counted is not None and before.counted is not None:
-            return max(0, keys.counted - before.counted)
+            # The counter stays behind when the `metrics` option is taken away.
+            self._counter_rises |= keys.counted > before.counted
+            if self._counter_rises:
+                return max(0, keys.counted - before.counted)
         if ended := news.counts[b"completed"] + news.counts[b"failed"]:
             return round(left * news.counts[b"completed"] / ended)
-        all_kept = keys.newly_kept < keys.sizes.completed
-        return keys.newly_kept if all_kept or left <= keys.newly_kept + deaths else None
+        if any(job.leaves_no_record for job in keys.jobs(*keys.parts)):
+            self._is_untraced = True
+        elif kept or left > deaths:
+            # A duplicate uses up an id, so more may seem to leave although every job is kept.
+            self._is_untraced = left > kept + deaths and not 0 < kept < keys.sizes.completed
+        return kept if keys.sizes.completed and not self._is_untraced else None
 
     def _note_times(
         self,

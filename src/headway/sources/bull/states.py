@@ -6,7 +6,7 @@ from headway.model.figures import EMPTY, Figure, Quality, combine, figure
 from headway.model.readings import Job
 from headway.sources.bull.jobs import Eligibility, Record
 from headway.sources.bull.keys import Keys
-from headway.sources.sampling import CLOCK_SLACK_S, aged, estimate
+from headway.sources.sampling import CLOCK_SLACK_S, aged, estimate, front_of
 
 READY = ("front", "back", "prioritized", "heads")
 
@@ -18,21 +18,33 @@ class States:
         """`unlocked` are the running jobs that had no lock at the last read."""
         self._keys, self._eligibility, self._now = keys, eligibility, now
         self.jobs: list[Job] = []
+        self.waiting: list[tuple[Record, float]] = []
+        """The pending jobs that were read, the next to run first, and since when they wait."""
+        self._is_head_undated = False
         put_off, self.retrying, self.scheduled = self._future()
         # Workers promote due jobs themselves, so these too wait for nothing but a worker.
         self.pending = combine(self._ready(), self._overdue(), put_off)
         self.running = self._running(unlocked)
         self.dead = self._dead()
 
+    def front(self) -> str | None:
+        """A job that was only just seen may be older than any of those behind it."""
+        candidates = self.waiting[:1] if self._is_head_undated else self.waiting
+        job, _ = min(candidates, key=lambda pair: pair[1], default=(None, 0))
+        return front_of(self.pending, job and (job.id, job.tries))
+
     def _ready(self) -> Figure:
         keys, now = self._keys, self._now
         # Up to BullMQ 4, an id such as 0:0 is only there to wake a worker.
         markers = {i for p in ("front", "back") for i, _ in keys.ids.get(p, ()) if i[:2] == b"0:"}
         count = keys.sizes.listed + keys.sizes.prioritized - len(markers)
-        times = []
+        times: list[tuple[float, Quality]] = []
         for job in {job.id: job for job in keys.jobs(*READY)}.values():
             since, quality = self._eligibility.of(job, now, job.id in keys.parents)
-            times += [(since, quality)] if since else []
+            if since:
+                self._is_head_undated |= not times and quality == "at_least"
+                times.append((since, quality))
+                self.waiting.append((job, since))
             if job.tries and not job.finished_at:
                 self.jobs.append(job.as_job("pending", since))
         since, quality = min(times, default=(None, "exact"))
@@ -47,6 +59,7 @@ class States:
         since = []
         for job, due_at in self._keys.parts.get("overdue", ()):
             since.append(job.first_due_at if self._is_put_off(job, due_at) else due_at)
+            self.waiting.append((job, since[-1] or due_at))
             if job.tries:
                 self.jobs.append(job.as_job("pending", due_at))
         return aged(self._keys.sizes.overdue, since, self._now)
@@ -57,6 +70,7 @@ class States:
         for job, due_at in self._keys.parts.get("future", ()):
             if self._is_put_off(job, due_at):
                 kind, at = "put_off", job.first_due_at
+                self.waiting.append((job, at or now))
             elif job.tries:
                 kind, at = "retrying", job.started_at if job.tries == 1 else job.first_due_at
                 self.jobs.append(job.as_job("retrying", at))

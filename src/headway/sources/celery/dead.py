@@ -10,6 +10,7 @@ from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.ends import End, LeftEnd, RightEnd
 from headway.sources.redis.link import Reply
 from headway.sources.sampling import aged
+from headway.sources.tasks import task_name
 
 MARK = "headway_quarantine"
 NEWEST = 10
@@ -37,8 +38,8 @@ def dead_job(raw: bytes) -> DeadJob | None:
         headers = msgspec.json.decode(raw, type=_Entry).headers
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    mark = headers.mark
-    return DeadJob(headers.id, mark.at, mark.attempts, headers.task, QUARANTINED, mark.reason)
+    mark, task = headers.mark, task_name(headers.task)
+    return DeadJob(headers.id, mark.at, mark.attempts, task, QUARANTINED, mark.reason)
 
 
 class DeadList:

@@ -1,5 +1,6 @@
 """Reads the headers of Celery's messages. Bodies and arguments are skipped undecoded."""
 
+import zlib
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
@@ -7,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from headway.model.canary import ID_PREFIX
+from headway.sources.tasks import task_name
 
 State = Literal["pending", "retrying", "scheduled"]
 _Stamp = Annotated[float, Meta(gt=1e9)]
@@ -63,7 +65,7 @@ def parse_listed(raw: bytes) -> Message:
     try:
         return _message(_LISTED.decode(raw))
     except _BAD:
-        return Message(f"malformed-{hash(raw)}", malformed=True)
+        return Message(f"malformed-{zlib.crc32(raw)}", malformed=True)
 
 
 def parse_held(raw: bytes) -> tuple[Message, str, str] | None:
@@ -81,7 +83,7 @@ def _message(envelope: _Envelope) -> Message:
     return Message(
         tag,
         (headers.id or envelope.properties.correlation_id or tag)[:200],
-        headers.task and headers.task[:200],
+        task_name(headers.task),
         headers.retries or 0,
         eta.replace(tzinfo=eta.tzinfo or UTC).timestamp() if eta else 0.0,
         headers.headway_enqueued_at,

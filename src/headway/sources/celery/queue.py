@@ -12,7 +12,8 @@ from headway.sources.celery.settings import CANARY, DEAD, CelerySettings
 from headway.sources.celery.unacked import Held, Unacked
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Reply
-from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
+from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, fingerprint, listed
+from headway.sources.tasks import waiting_since
 
 MAX_HELD = 200
 
@@ -170,6 +171,8 @@ class CeleryQueue:
         jobs += [s.job("pending") for s in states["pending"] if s.message.retries]
         jobs += [s.job("retrying") for s in states["retrying"]]
         figures = self._figures(states, unread, unacked.unread > 0, now)
+        waiting = [*due_held[:MAX_HELD], *states["pending"]]
+        is_exact = figures["pending"].oldest_is == "exact" and all(s.exact for s in waiting)
         stamps = [sighting.message.enqueued_at for sighting in self._seen.values()]
         return QueueReading(
             self._name,
@@ -184,10 +187,23 @@ class CeleryQueue:
             jobs=listed(jobs + quarantined),
             arrivals=arrivals,
             starts=starts,
+            waiting_since=waiting_since((s.message.task, s.since("pending")) for s in waiting),
+            front=None if is_exact else self._front(due_held, now),
             started_at=self._started.at,
             malformed=sum(sighting.message.malformed for sighting in self._seen.values()),
             ahead_s=ahead([*stamps, *(held.at for held in self._held)], now),
         )
+
+    def _front(self, due_held: list[Sighting], now: float) -> str | None:
+        """Of messages that were first seen together, it is the one that will stay the longest."""
+        firsts = sorted(due_held, key=lambda s: (s.held_at, s.message.tag))[:1]
+        for each in reversed(self.lists):
+            messages = [each.head] if each.is_unread and each.head else each.front
+            tag = next((m.tag for m in messages if m.state(now) == "pending"), "")
+            if sighting := self._seen.get(tag) or self._unread_heads.get(tag):
+                firsts.append(sighting)
+        oldest = min(firsts, key=lambda sighting: sighting.since("pending"), default=None)
+        return fingerprint(oldest.message.tag) if oldest else None
 
     def _figures(
         self, states: dict[State, list[Sighting]], unread: Counter[State], partly: bool, now: float

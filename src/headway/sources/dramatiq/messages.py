@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from headway.sources.redis.link import text
+from headway.sources.tasks import task_name
 
 _Seconds = Annotated[float, Meta(gt=1e9, lt=1e11)]
 _Millis = Annotated[float, Meta(gt=1e12, lt=1e14)]
@@ -61,7 +62,7 @@ def parse(redis_id: bytes, raw: bytes) -> Message:
     errors = _ERROR.findall(options.traceback)
     return Message(
         envelope.message_id[:200],
-        envelope.actor_name[:200],
+        task_name(envelope.actor_name),
         envelope.message_timestamp / 1000,
         options.eta and options.eta / 1000,
         options.retries,

@@ -9,7 +9,8 @@ from headway.model.figures import EMPTY, Figure, Quality, combine
 from headway.model.readings import Job, QueueReading
 from headway.sources.dramatiq.keys import Counts, Keys
 from headway.sources.dramatiq.messages import Message
-from headway.sources.sampling import Latest, aged, ahead, estimate, listed
+from headway.sources.sampling import Latest, aged, ahead, estimate, front_of, listed
+from headway.sources.tasks import waiting_since
 
 DEAD_AFTER_S = 60.0
 """How long a worker may be silent before Dramatiq itself gives its messages to others."""
@@ -58,9 +59,16 @@ class DramatiqQueue:
         since = (entry.at for _, entry in waiting)
         in_list = aged(counts.listed, since, now, oldest_is=oldest_is if exact else "estimate")
         taken = aged(counts.taken, (job.since for job in running), now, "estimate", "estimate")
+        pending = combine(in_list, figures["pending"]) if figures["pending"].count else in_list
+        due = [(m, entry.at) for m, entry in waiting] + [(m, m.eta) for m in delayed["pending"]]
+        oldest: object = next(iter(keys.listed), None)
+        if (figures["pending"].oldest_s or 0) > (in_list.oldest_s or 0):
+            oldest = min((message.eta, message.id) for message in delayed["pending"])
         return structs.replace(
             flow,
-            pending=combine(in_list, figures["pending"]) if figures["pending"].count else in_list,
+            pending=pending,
+            waiting_since=waiting_since((message.actor, at) for message, at in due),
+            front=front_of(pending, oldest),
             running=taken if counts.taken else EMPTY,
             retrying=figures["retrying"],
             scheduled=figures["scheduled"],

@@ -1,5 +1,6 @@
 """Turns the counts and counters of one family of queues into a reading."""
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 
@@ -10,7 +11,7 @@ from headway.model.readings import MAX_LISTED, Job, QueueReading
 from headway.sources.rabbitmq.ages import Oldest
 from headway.sources.rabbitmq.layout import Family
 from headway.sources.rabbitmq.listing import Counters, Row
-from headway.sources.sampling import ahead
+from headway.sources.sampling import ahead, front_of
 
 DEAD_LETTERED = "a rejection or expiry"
 
@@ -19,6 +20,8 @@ class RabbitQueue:
     def __init__(self, name: str, lag_s: float) -> None:
         self._name, self._lag_s = name, lag_s
         self._counters: Counters | None = None
+        self._current_at = math.inf
+        """From then on, counters that stand still show that nothing moves, and not just the lag."""
         self._ready, self._unacked = Oldest(), Oldest()
         self._empty_at = 0.0
         self._started_at: float | None = None
@@ -59,9 +62,11 @@ class RabbitQueue:
         celery = celery and not dramatiq
         if counted:
             reading = self._with_flow(reading, row, celery, now)
+        pending = self._pending(row, bool(family.delays), counted, now)
         return structs.replace(
             reading,
-            pending=self._pending(row, bool(family.delays), counted, now),
+            pending=pending,
+            front=front_of(pending, row.message_stats.taken if counted else None),
             running=UNKNOWN if celery else self._running(row, counted, now),
             retrying=UNKNOWN if dramatiq and delayed else later,
             scheduled=later if dramatiq else UNKNOWN,
@@ -77,9 +82,10 @@ class RabbitQueue:
         pairs = zip(structs.astuple(before or after), structs.astuple(after), strict=True)
         new = Counters(*(total - earlier for earlier, total in pairs))
         reading = structs.replace(reading, acks_only=True)
+        self._current_at = min(self._current_at, now if new != Counters() else now + self._lag_s)
         if min(structs.astuple(new)) < 0:  # The queue or its node has restarted.
             self._ready, self._unacked = Oldest(), Oldest()
-        elif before:
+        elif before and now >= self._current_at:
             # A Celery worker takes future tasks even with its pool frozen, and acks as it starts.
             starts = new.settled if celery else max(0, new.taken)
             self._started_at = now if starts else self._started_at

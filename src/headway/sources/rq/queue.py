@@ -8,7 +8,7 @@ from headway.sources.rq.jobs import Record
 from headway.sources.rq.keys import Keys, Sizes
 from headway.sources.rq.states import States
 from headway.sources.rq.workers import Worker, Workers
-from headway.sources.sampling import Latest, ahead, listed
+from headway.sources.sampling import Latest, ahead, front_of, listed
 
 
 class RqQueue:
@@ -64,6 +64,7 @@ class RqQueue:
             waits=histogram(_spans([(job.enqueued_at, job.started_at) for job in started])),
             runs=histogram(_spans([(job.started_at, job.ended_at) for job in finished])),
             completions_by_worker=self._by_worker(workers, finished),
+            front=front_of(states.pending, min(states.waiting, default=None)),
             started_at=self._started.at,
             succeeded_at=self._succeeded.at,
             workers=tuple(worker.name for worker in workers if worker.alive),

@@ -108,8 +108,9 @@ class RqSource(Source):
             queue.count_completions(self._workers.by_queue.get(name, []), comparable)
         for worker in self._workers.sharing():
             if comparable and worker.succeeded:
-                shown = any(self._queues[name].shared_completions for name in worker.queues)
-                worker.keeps_no_results |= not shown
+                shown = sum(self._queues[name].shared_completions for name in worker.queues)
+                # One job may end between the two counts.
+                worker.keeps_no_results |= not shown or worker.succeeded > shown + 1
 
     def _read_jobs(self, now: float) -> None:
         queues = self._queues.values()

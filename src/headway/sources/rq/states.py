@@ -17,6 +17,8 @@ class States:
         self.jobs: list[Job] = []
         self.in_order = True
         """Whether the list is first in, first out: jobs can be put at its front."""
+        self.waiting: list[tuple[float, str]] = []
+        """Since when each pending job that was read has waited, and its id."""
         self.overdue = self._overdue()
         self.pending = self._listed()
         if self.overdue.count:
@@ -37,6 +39,7 @@ class States:
             e.job for e in entries if e.job and (e.job.status == b"queued" or e.job.malformed)
         ]
         self.jobs += [_job(job, "pending", job.enqueued_at) for job in waiting if job.failures]
+        self.waiting += [(job.enqueued_at, job.id) for job in waiting if job.enqueued_at]
         front = keys.jobs("front")
         times = [job.enqueued_at for job in keys.jobs("front", "back") if job.enqueued_at]
         self.in_order = all(a <= b + CLOCK_SLACK_S for a, b in pairwise(times))
@@ -56,6 +59,7 @@ class States:
         for entry in entries:
             if job := entry.job:
                 since.append(max(entry.score, job.created_at or 0, job.ended_at or 0))
+                self.waiting.append((since[-1], job.id))
                 if job.failures:
                     self.jobs.append(_job(job, "pending", since[-1]))
         expired = len(entries) - len(since)

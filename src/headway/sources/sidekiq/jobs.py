@@ -6,6 +6,7 @@ import msgspec
 
 from headway.model.error_text import service_named_in
 from headway.model.readings import Job
+from headway.sources.tasks import task_name
 
 
 class Record(msgspec.Struct):
@@ -39,7 +40,7 @@ class Record(msgspec.Struct):
 
     @property
     def task(self) -> str | None:
-        return self.wrapped or self.worker_class
+        return task_name(self.wrapped or self.worker_class)
 
     def as_job(self, state: Literal["pending", "retrying", "dead"], since: float | None) -> Job:
         return Job(

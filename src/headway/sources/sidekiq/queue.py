@@ -6,10 +6,11 @@ from headway.model.readings import Job, QueueReading
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.ends import GrowingEnd, RightEnd
 from headway.sources.redis.link import Steps
-from headway.sources.sampling import Latest, aged, ahead, listed
+from headway.sources.sampling import Latest, aged, ahead, front_of, listed
 from headway.sources.sidekiq.jobs import Record, parse
 from headway.sources.sidekiq.processes import Processes
 from headway.sources.sidekiq.shared import Shared
+from headway.sources.tasks import waiting_since
 
 SINGLY = 3
 POLLER_S = 30.0
@@ -53,6 +54,8 @@ class SidekiqQueue:
         created = [job.created_at for job, _ in shared.scheduled.of(name)]
         arrivals, starts = self._flow() if last else (None, None)
         completions = shared.succeeded if last and shared.has_one_queue else None
+        if completions == 0 and processes.by_queue and not shared.is_current:
+            completions = None
         self._started.note([job.since for job in running], now)
         if last:
             failed = [*due, *retrying, *dead, *again]
@@ -62,9 +65,16 @@ class SidekiqQueue:
         lagging: Quality = "estimate" if running or workers or processes.has_unread else "exact"
         oldest_is: Quality = "exact" if self.front else "at_least"
         stamps = [job.enqueued_at for job in waiting]
+        pending = combine(aged(self.length, stamps, now, oldest_is=oldest_is), overdue)
+        since = [(job, job.enqueued_at) for job in waiting if job.enqueued_at]
+        since += [entry for each in shared.due for entry in each.of(name)]
+        # The next job out is the oldest of the list, also while the budget leaves it unread.
+        heads = [(job.enqueued_at, job.jid) for job in self._next if job and job.enqueued_at]
         return QueueReading(
             name,
-            pending=combine(aged(self.length, stamps, now, oldest_is=oldest_is), overdue),
+            pending=pending,
+            waiting_since=waiting_since((job.task, min(at, now)) for job, at in since),
+            front=front_of(pending, min(heads + [(at, j.jid) for j, at in since], default=None)),
             running=aged(len(running), (job.since for job in running), now, lagging, lagging),
             retrying=shared.retrying.figure(name, [job.since for job in retrying], now),
             scheduled=shared.scheduled.figure(name, created, now),

@@ -14,6 +14,8 @@ from headway.sources.sidekiq.jobs import Record, parse
 END = 250
 """How many jobs are read at each end of a range."""
 SINGLY = 100
+BEAT_S = 11.0
+"""A process adds its jobs to the counters at its heartbeat, about every 5 or 10 s."""
 
 
 class Entry(NamedTuple):
@@ -66,6 +68,9 @@ class Shared:
         """Like `succeeded`, attempts in all queues since the last read."""
         self.has_one_queue = False
         """The counters are then that queue's own."""
+        self.is_current = False
+        """The counters have moved, or have been watched for so long that they would have."""
+        self._first_at: float | None = None
 
     def fetch(self, now: float) -> Steps:
         link, prefix = self._link, self._prefix
@@ -82,6 +87,8 @@ class Shared:
             each.take()
         processed, failed = (int(c.value) if c.value and c.value.isdigit() else 0 for c in counters)
         self._totals, self.succeeded = (processed, failed), None
+        self._first_at = self._first_at or now
+        self.is_current |= now - self._first_at >= BEAT_S or before not in (None, self._totals)
         # They fall when somebody resets the statistics.
         if before and processed >= before[0] and failed >= before[1]:
             self.failed = failed - before[1]

@@ -21,6 +21,8 @@ _COLUMNS = {
     "finished_at": "finished_at completed_at ended_at finalized_at done_at processed_at updated_at",
     "attempts": "attempts attempt attempt_count tries retries retry_count",
     "error": "error last_error error_message exception failure_reason",
+    "task": "task_name job_class job_type task_type job_name task_path task_identifier class_name "
+    "worker_class func_name task job_kind kind type",
 }
 _STATES = {
     "pending": "pending queued enqueued waiting ready new todo available created scheduled",

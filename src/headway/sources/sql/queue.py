@@ -8,6 +8,7 @@ from headway.sources.sampling import Latest, ahead, listed
 from headway.sources.sql.slices import Slice
 from headway.sources.sql.states import QueueStates
 from headway.sources.sql.table import Row, Table
+from headway.sources.tasks import task_flows
 
 LATE_COMMIT_S = 60
 
@@ -41,6 +42,8 @@ class SqlQueue:
         self.started, self.succeeded = Latest(), Latest()
         self._before: dict[str, list[Row]] = {"pending": [], "running": [], "scheduled": []}
         self._starts: set[tuple[object, float]] = set()
+        self._deletes = False
+        """The last job to finish left no row, so the next may come and go unseen."""
 
     def read(self, found: Rows, whole: WholeTable) -> QueueReading:
         now, states = whole.now, QueueStates(whole.table, found.slices, whole.now)
@@ -50,7 +53,9 @@ class SqlQueue:
         self.started.note((row.started_at for row in rows), now)
         self.succeeded.note((row.finished_at for row in found.done), now)
         deleted = bool(whole.last) and self._note_moves(states, found, whole)
-        counted = whole.counts_done and not (deleted and not found.newly_done)
+        self._deletes = (self._deletes or deleted) and not found.newly_done
+        counted = whole.counts_done and not self._deletes
+        runs = [(row.task, _run(row)) for row in found.newly_done]
         arrivals = self._arrivals(states, found, whole)
         self._before = states.rows
         return QueueReading(
@@ -66,11 +71,10 @@ class SqlQueue:
             starts=len(started) if counted and whole.table.has("started_at") else None,
             completions=len(found.newly_done) if counted else None,
             waits=histogram(wait for row in started if (wait := _wait(row)) is not None),
-            runs=histogram(
-                row.finished_at - row.started_at
-                for row in found.newly_done
-                if row.finished_at and row.started_at
-            ),
+            runs=histogram(run_s for _, run_s in runs if run_s is not None),
+            tasks=task_flows(runs if counted else ()),
+            waiting_since=states.waiting_since(),
+            front=states.front(),
             started_at=self.started.at,
             succeeded_at=self.succeeded.at,
             malformed=sum(row.malformed for row in unfinished),
@@ -128,6 +132,10 @@ class SqlQueue:
 
 def _is_requeued(row: Row) -> bool:
     return bool(row.attempts and row.started_at and row.started_at < (row.enqueued_at or 0) - 1)
+
+
+def _run(row: Row) -> float | None:
+    return row.finished_at - row.started_at if row.finished_at and row.started_at else None
 
 
 def _wait(row: Row) -> float | None:

@@ -24,6 +24,7 @@ class Columns(Settings, frozen=True, kw_only=True):
     finished_at: str = "finished_at"
     attempts: str = "attempts"
     error: str = "error"
+    task: str = "task"
 
     def problems(self) -> Iterator[tuple[str, str]]:
         for role in REQUIRED:

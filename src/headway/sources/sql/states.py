@@ -5,9 +5,10 @@ from typing import Literal
 
 from headway.model.figures import EMPTY, UNKNOWN, Figure, Quality, combine
 from headway.model.readings import Job
-from headway.sources.sampling import CLOCK_SLACK_S, aged, estimate
+from headway.sources.sampling import CLOCK_SLACK_S, aged, estimate, front_of
 from headway.sources.sql.slices import Slice
 from headway.sources.sql.table import Row, Table
+from headway.sources.tasks import waiting_since
 
 _STATES = ("pending", "running", "retrying", "scheduled", "dead")
 _LISTED: tuple[Literal["pending", "running", "retrying", "dead"], ...] = (
@@ -37,6 +38,7 @@ class QueueStates:
                 state,
                 since=self._past(_since(row, state)),
                 attempts=max(row.attempts, 0 if state == "pending" else 1),
+                task=row.task,
                 error=row.error,
                 failed_at=None if state == "running" else self._past(row.finished_at),
             )
@@ -44,6 +46,19 @@ class QueueStates:
             for row in self.rows[state]
             if row.id and (state != "pending" or row.attempts)
         ]
+
+    def waiting_since(self) -> dict[str, float]:
+        named = (row for row in self.rows["pending"] if row.task)
+        return waiting_since((row.task, self._past(_since(row, "pending"))) for row in named)
+
+    def front(self) -> str | None:
+        pending = self.figures["pending"]
+        if pending.oldest_is == "exact":
+            return None
+        dated = (
+            (at, str(row.key)) for row in self.rows["pending"] if (at := _since(row, "pending"))
+        )
+        return front_of(pending, min(dated, default=None))
 
     def _add(self, part: Slice) -> None:
         ends = [[self._state(row, part.state) for row in end] for end in (part.first, part.last)]

@@ -1,6 +1,7 @@
 """A jobs table as it really is: which of the mapped columns exist, and how to read its rows."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from datetime import UTC, tzinfo
@@ -17,12 +18,14 @@ from headway.sources.base import Unreadable
 from headway.sources.sql.database import Database
 from headway.sources.sql.settings import REQUIRED, SqlSettings
 from headway.sources.sql.times import to_instant, written_like
+from headway.sources.tasks import MAX_NAME, task_name
 
 Condition = sa.ColumnElement[bool]
 
 MAX_STATUSES = 40
 _TIMES = ("enqueued_at", "run_at", "started_at", "finished_at")
-_READ = ("id", "queue", *_TIMES, "attempts")
+_READ = ("id", "queue", *_TIMES, "attempts", "task")
+_NOT_IN_A_NAME = re.compile(r"""[{(\["'=@\x00-\x1f\ufffd]""")
 
 # Columns that we never read may have types that SQLAlchemy does not know.
 warnings.filterwarnings("ignore", "Did not recognize type", sa.exc.SAWarning)
@@ -36,6 +39,7 @@ class Row(Struct, frozen=True):
     started_at: float | None
     finished_at: float | None
     attempts: int
+    task: str | None
     error: str | None
     malformed: bool
 
@@ -60,6 +64,8 @@ class Table:
         self.real_columns = list(types)
         self.schema, self.name = schema, name
         self.names = _column_names(database, settings, list(types), key)
+        if isinstance(types.get(self.names.get("task", "")), sa.JSON | sa.LargeBinary):
+            del self.names["task"]  # It holds the job, and not a name.
         # Columns are named with their table, or SQLite would take a missing one for a string.
         self.source: sa.FromClause = sa.table(
             sa.quoted_name(name, True),
@@ -77,6 +83,9 @@ class Table:
             if database.backend == "mysql" and isinstance(types[column], sa.Enum):
                 # MySQL sorts these by position, and compares them by name.
                 self.columns[role] = sa.cast(self.columns[role], sa.CHAR)
+        if self.has("task"):
+            task = sa.cast(self.columns["task"], sa.Text)
+            self.columns["task"] = sa.func.substr(task, 1, MAX_NAME + 1)
         self.has_serial_id = key == [self.names.get("id")] and isinstance(types[key[0]], sa.Integer)
         self.waiting_order = list(filter(self.has, ("queue", "run_at", "enqueued_at")))
         self.derived: dict[str, sa.ColumnElement[Any]] = {}
@@ -191,7 +200,7 @@ class Table:
         ]
 
     def _row(self, values: Sequence[Any], now: float) -> Row:
-        row_id, queue, *written, attempts = values[:7]
+        row_id, queue, *written, attempts, task = values[: len(_READ)]
         times: list[float | None] = []
         malformed = False
         for role, value in zip(_TIMES, written, strict=True):
@@ -213,7 +222,8 @@ class Table:
             started_at,
             finished_at,
             attempts,
-            _one_line(*values[7:]),
+            _task(task),
+            _one_line(*values[len(_READ) :]),
             malformed or not (enqueued_at or run_at),
         )
 
@@ -221,6 +231,13 @@ class Table:
 def untyped(value: object) -> sa.BindParameter[Any]:
     """A parameter that the database reads as the column's own type, be that an enum or a time."""
     return sa.bindparam(None, value, type_=sa.types.NullType())
+
+
+def _task(text: str | None) -> str | None:
+    """In some tables a column of such a name holds the whole job, with its arguments."""
+    if not text or len(text) > MAX_NAME or _NOT_IN_A_NAME.search(text):
+        return None
+    return task_name(text.strip())
 
 
 def _one_line(start: str | None = None, end: str | None = None) -> str | None:

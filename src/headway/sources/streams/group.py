@@ -9,7 +9,7 @@ from headway.model.readings import Job, QueueReading
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.ends import StreamEnd
 from headway.sources.redis.link import Reply, text
-from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, listed
+from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, front_of, listed
 
 Fields = dict[bytes, Any]
 
@@ -96,6 +96,7 @@ class Group:
             starts=starts,
             completions=acks,
             acks_only=True,
+            front=front_of(pending, after.delivered),
             started_at=self._started.at,
             succeeded_at=self._acked.at,
             workers=self._workers(consumers, pending),

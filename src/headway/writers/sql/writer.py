@@ -97,7 +97,7 @@ class SqlWriter(Writer):
             order = table.columns[table.first_of("finished_at")].desc()
             rows = table.parse(table.fetch(where, [order], limit), 0)
         return [
-            DeadJob(row.id, row.finished_at, row.attempts or None, error=row.error)
+            DeadJob(row.id, row.finished_at, row.attempts or None, row.task, row.error)
             for row in rows
             if row.id
         ]
@@ -106,7 +106,7 @@ class SqlWriter(Writer):
         """The columns that Headway has no use for."""
         with self._using(self._database.snapshot()) as forms:
             rows = self._database.rows(sa.select(forms.target).where(_is(forms, job_id)))
-        mapped = forms.table.names.values()
+        mapped = [name for role, name in forms.table.names.items() if role != "task"]
         pairs = [pair for row in rows for pair in row._mapping.items() if pair[0] not in mapped]
         return ", ".join(f"{name}={value!r}" for name, value in pairs) or None
 
