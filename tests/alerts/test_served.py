@@ -106,7 +106,8 @@ def test_a_channel_that_hangs_or_refuses_delays_nothing_and_leaks_nothing(serve,
 
 def test_the_commands_and_routes_on_dead_jobs(serve, jobs, receiver):
     wait = 'warn = "2m", critical = "5m"'
-    monitor = serve(jobs.config(wait) + hook("ops", receiver), server=FAST)
+    config = jobs.config(wait) + 'dead_jobs = "any"\n'
+    monitor = serve(config + hook("ops", receiver), server=FAST)
 
     def headway(*args, status=0):
         done = run_headway("incidents", *args, env={"HEADWAY_URL": monitor.url, "LOGNAME": "ana"})
