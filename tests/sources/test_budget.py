@@ -121,16 +121,16 @@ def test_large_held_messages_are_estimated_until_all_have_been_read(celery, requ
 
 
 @pytest.mark.parametrize("app", ["postgres", "mariadb"], indirect=True)
-def test_a_table_with_long_errors_and_a_burst_of_rows(app, request):
+def test_a_table_with_long_errors_and_names_and_a_burst_of_rows(app, request):
     app.run("CREATE INDEX waiting ON jobs (status, queue, run_at, enqueued_at)")
     counted = Counted(app, request)
     app.enqueue("queue0")
     app.complete("queue0")
     counted()
     times = {"enqueued_at": moment(-100), "started_at": moment(), "finished_at": moment()}
-    row = {**times, "attempts": 1, "error": "é" * 500}
+    row = {**times, "attempts": 1, "error": "é" * 500, "task": "é" * 200}
     app.insert([{**row, "queue": f"queue{n}", "status": "dead"} for n in range(250)])
-    columns = "queue, attempts, error, enqueued_at, started_at, finished_at"
+    columns = "queue, attempts, error, task, enqueued_at, started_at, finished_at"
     for status, copies in (("pending", 40), ("done", 100)):
         numbers = " UNION ALL ".join(["SELECT 1"] * copies)
         app.run(
