@@ -26,7 +26,7 @@ class Plan:
         self.pattern = draw.choice([traffic.Even(), traffic.Waves(draw)])
         self.extra_tasks, self.troubles, self.routines = [], [], []
         self.monitor_restarts_s = None
-        self.batch = self.starts_per_s = None
+        self.batch = self.starts_per_s = self.slots = None
         self.longest_wait_s = 40.0
         """What its owner knows to expect, and would set limits by."""
 
@@ -43,7 +43,7 @@ class Plan:
         short_load = sum(task.rate * task.run_s for task in tasks[:3])
         # Long jobs coincide by chance, and an owner leaves room for that.
         slots = short_load / self.load + long_load + 5 * math.sqrt(long_load)
-        slots = max(math.ceil(slots / self.workers), 4 if long_load > 0.01 else 1)
+        slots = self.slots or max(math.ceil(slots / self.workers), 4 if long_load > 0.01 else 1)
         start = traffic.MONDAY + draw.uniform(0, 7 * DAY)
         world = World(draw, start, tasks, slots=slots, prefetch=prefetch, late_acks=late_acks)
         for _ in range(self.workers):
@@ -106,6 +106,22 @@ def busy_with_long_tasks(plan):
 def quiet_with_long_tasks(plan):
     plan.rate = between(plan.draw, 1 / HOUR, 1 / (2 * MINUTE))
     _long_tasks(plan, (HOUR, 6 * HOUR), (8 * HOUR, DAY))
+
+
+@world
+def long_tasks_fill_the_slots(plan):
+    """Several times a day, short jobs wait for minutes behind long ones."""
+    plan.workers, plan.slots = 2, plan.draw.randint(1, 2)
+    _long_tasks(plan, (HOUR, 3 * HOUR), (12 * HOUR, DAY))
+    plan.longest_wait_s = 2 * HOUR
+
+
+@world
+def small_slow_batches(plan):
+    """A few dozen jobs of a minute or two come at once, and take half an hour to clear."""
+    plan.rate, plan.workers, plan.slots = between(plan.draw, 0.001, 0.01), 2, 2
+    plan.batch = plan.draw.randint(20, 60), plan.draw.uniform(10 * MINUTE, 30 * MINUTE), 2
+    plan.longest_wait_s = HOUR
 
 
 @world
@@ -199,22 +215,22 @@ class _Heaps(routines.Routine):
 
 @world
 def too_many_requests(plan):
-    """Several times a day the service answers most calls with 429, for up to 90 s."""
-    how = {"attempts": 10, "backoff": plan.draw.uniform(20, 60), "sticks": False, "run_share": 0.1}
+    """Several times a day the service answers most calls with 429, for a minute or ten."""
+    how = {"attempts": 50, "backoff": plan.draw.uniform(20, 60), "sticks": False, "run_share": 0.1}
     trouble = Trouble(0, "TooManyRequests", "mail.py:30", "mail-api", **how)
     plan.troubles.append(trouble)
-    plan.longest_wait_s = 150
-    plan.add(_Refusals, trouble)
+    plan.longest_wait_s = spell_s = between(plan.draw, 60, 600)
+    plan.add(_Refusals, trouble, spell_s)
 
 
 class _Refusals(routines.Routine):
-    def __init__(self, world, trouble):
+    def __init__(self, world, trouble, spell_s):
         super().__init__(world, HOUR, 6 * HOUR)
-        self._trouble = trouble
+        self._trouble, self._spell_s = trouble, spell_s
 
     def act(self):
-        self._trouble.share = self.world.random.uniform(0.4, 0.95)
-        self.world.after(self.world.random.uniform(15, 90), self._relent)
+        self._trouble.share = self.world.random.uniform(0.4, 0.9)
+        self.world.after(self.world.random.uniform(0.3, 1) * self._spell_s, self._relent)
 
     def _relent(self):
         self._trouble.share = 0

@@ -47,7 +47,7 @@ class Features:
         self.wait_limit = limits.wait if self.wait_s < limits.wait.warn else self.usual_wait_limit
         self.wait_level = self.wait_limit.level(self.wait_s)
         self.wait_is_quiet = self.is_quiet_at(self.wait_level)
-        self.is_blocked = self.wait_level != "ok" and self.quiet_s >= limits.wait.warn
+        self.is_blocked = self.wait_level != "ok" and self.quiet_s >= self._patience_s()
         """Work has waited past the limit, and in all that time nothing has moved."""
         self.long_jobs = self._long_jobs()
         """The worst first."""
@@ -65,6 +65,46 @@ class Features:
     def is_quiet_at(self, level: Status) -> bool:
         """On default limits a delay is sent only once it is critical."""
         return self.limits.wait.default and level != "critical"
+
+    def _patience_s(self) -> float:
+        wait, backlog = self.limits.wait, self.baseline.backlog
+        if not (wait.default and backlog):
+            return wait.warn
+        # Only a backlog that came at once and is shrinking earns more patience.
+        if backlog.jobs - (self.latest.backlog or 0) < policy.LEAST_STEP_JOBS:
+            return wait.warn
+        return min(max(wait.warn, policy.PAUSE_MARGIN * backlog.longest_pause_s), wait.critical)
+
+    @cached_property
+    def is_behind_long_jobs(self) -> bool:
+        """Work waits behind jobs that are long by nature, as far as can be seen."""
+        running, held = self.facts.running, self.facts.held
+        if not self.sees.running or (held and not held.behind and self.facts.partly_reported):
+            # All that waits has been prefetched, so some worker still has room for new jobs.
+            return held is not None and held.is_all
+        if any(runs.looks_stuck(self.baseline, job.task, self.age(job)) for job in running):
+            return False
+        warn = self.limits.wait.warn
+        long = [
+            job
+            for job in running
+            if max(self.age(job), runs.median_s(self.baseline, job.task) or 0) >= warn
+        ]
+        if held and held.behind in long:
+            return True
+        return bool(long) and len(long) >= policy.MAJORITY * (self.latest.running.count or 0)
+
+    @cached_property
+    def wait_is_usual(self) -> bool:
+        """On default limits, the like of this backlog has come and gone by itself before."""
+        if not self.limits.wait.default or not self.baseline.backlogs:
+            return False
+        if self.wait_s < waits.usual_batch_wait_s(self.baseline):
+            return True
+        usual_s = waits.usual_wait_behind_long_jobs_s(self.baseline, self.latest.running.count or 0)
+        backlog = self.baseline.backlog
+        was_behind = backlog is not None and backlog.behind_long_jobs is not False
+        return self.wait_s < usual_s and was_behind and self.is_behind_long_jobs
 
     def _long_jobs(self) -> list[LongJob]:
         ages: list[tuple[Job | None, float]] = [(job, self.age(job)) for job in self.facts.running]

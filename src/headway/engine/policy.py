@@ -104,6 +104,10 @@ LASTING_S = 3 * MINUTE_S
 """On default limits, failures that will be retried are sent once they have gone on this long."""
 BLAME_S = 70.0
 """Deaths are sent only after this time, by which one bad worker would have been named."""
+SPELL_MARGIN, MOST_SPELL_S = 2, 30 * MINUTE_S
+"""Recurring spells of retries, as at a rate limit, may last twice as long as before, up to this."""
+MOST_SPELL_SHARE = 0.98
+"""A spell in which nothing at all passes is an outage, however often it recurs."""
 NAMED_ERROR_SHARE = 0.8
 """With less of the failures than this, an error is named only as the commonest."""
 UNKNOWN_SHARE = 0.05
@@ -244,6 +248,11 @@ LEAST_BATCH_WAIT_S, MOST_BATCH_WAIT_S = 3 * MINUTE_S, 2 * HOUR_S
 """A shorter backlog is only a pause. No batch excuses a longer wait while it still grows."""
 BATCH_LIKENESS, BATCH_MARGIN = 2, 1.5
 """A backlog is the usual batch if its rates are within a factor of 2, and its wait within 1.5."""
+
+LONG_JOBS_MARGIN = 2
+"""A wait behind long jobs varies much, and is usual up to twice the longest before."""
+PAUSE_MARGIN = 2
+"""Slow jobs leave a backlog in steps. It is blocked only by a pause twice as long as the others."""
 
 # Gaps in the work.
 

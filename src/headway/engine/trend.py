@@ -104,22 +104,14 @@ class Trend:
     def has_risen(self) -> bool:
         return self.backlog > policy.RISEN_SHARE * min(s.backlog or 0 for s in self._window)
 
-    def has_fallen_from(self, highest: int) -> bool:
+    def has_fallen_from(self, highest: int, wait_s: float) -> bool:
         """Beyond doubt: a backlog that grows slowly also dips now and then."""
-        after = self.since(self.peak.at)
-        steady = all((a.backlog or 0) >= (b.backlog or 0) for a, b in pairwise(after))
-        fall = max(highest, self.peak.backlog or 0) - self.backlog
-        if steady and self.peak.backlog and self.peak.backlog >= highest:
-            return self.has_subsided or fall >= policy.MANY_JOBS
-        return fall >= policy.DRAINED_NOISES * max(_noise(after), math.sqrt(highest))
-
-    @property
-    def has_subsided(self) -> bool:
-        """Jobs leave in numbers, and hardly any come."""
-        after = self.since(self.peak.at)
-        left = (_leaving(after) or 0) * sum(sample.span for sample in after)
-        came = sum(sample.flow.arrivals or 0 for sample in after)
-        return left >= policy.MANY_JOBS and came * policy.FLOWING_RATIO <= left
+        peak = self.peak
+        fall = max(highest, peak.backlog or 0) - self.backlog
+        # One that peaked early in the oldest job's wait came as a burst.
+        if (peak.backlog or 0) >= highest and self._now - peak.at >= policy.lately_s(wait_s):
+            return fall >= policy.LEAST_STEP_JOBS
+        return fall >= max(policy.MANY_JOBS, policy.DRAINED_NOISES * _noise(self.since(peak.at)))
 
     @property
     def clear_s(self) -> float | None:

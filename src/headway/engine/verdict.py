@@ -134,7 +134,7 @@ def _healthy(f: Features, completions_of: str | None) -> tuple[Cause, str]:
 
 def _say_within_limit(f: Features) -> str:
     if f.wait_level != "ok":
-        return "A batch like this has come and cleared on earlier days."
+        return "A backlog like this has come and cleared by itself before."
     within = f"That is within the limit of {say_duration(f.limits.wait.warn)}"
     if f.wait_s >= f.limits.wait.warn:
         within = f"Up to {say_duration(f.wait_limit.warn)} is usual here"

@@ -26,6 +26,8 @@ class Rise(Struct, omit_defaults=True):
     """When chance was ruled out."""
     confirmed_at: float = 0.0
     """When it was last as sure as that."""
+    share: float = 0.0
+    """The share that had failed by then."""
     failed_at: float = 0.0
     errors: dict[str, float] = {}
     """How many jobs have failed with each kind of error."""
@@ -100,6 +102,12 @@ class Backlog(Struct, omit_defaults=True):
     unserved: bool = False
     """For a time no worker listened."""
     sent: bool = False
+    pause_s: float = 0.0
+    longest_pause_s: float = 0.0
+    """The present time in which nothing has moved, and the longest such time that has ended."""
+    behind_long_jobs: bool | None = None
+    """Ordinary long jobs have explained it whenever it was past the limit."""
+    running: int = 0
 
 
 class Hour(Struct, array_like=True):
@@ -163,6 +171,8 @@ class Baseline(Struct, omit_defaults=True):
     """When a kind of error last killed its first job unsurprisingly, on the watched clock."""
     surprises: list[float] = []
     pile: FailurePile | None = None
+    spells: dict[str, list[float]] = {}
+    """By type of error, how long earlier spells of retries lasted, in which no job was lost."""
     backlog: Backlog | None = None
     """The present one."""
     backlogs: list[Backlog] = []

@@ -131,6 +131,8 @@ class HeldWait(Struct, frozen=True, omit_defaults=True):
     worker: str | None = None
     behind: Job | None = None
     """The oldest job that this worker runs."""
+    is_all: bool = False
+    """Nothing waits in the broker itself."""
 
 
 class Facts(Struct, frozen=True, omit_defaults=True):

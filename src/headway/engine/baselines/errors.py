@@ -1,7 +1,7 @@
 """The kinds of error that a queue is known to have, and how jobs that meet them usually fare."""
 
 from headway.engine import policy
-from headway.model.baselines import Baseline, FailurePile, KnownError, Novelty
+from headway.model.baselines import Baseline, FailurePile, KnownError, Novelty, Rise
 from headway.model.drills import DRILL_ERROR
 from headway.model.error_text import error_kind
 from headway.model.quarantine import QUARANTINED
@@ -107,6 +107,27 @@ def retries_are_usual(baseline: Baseline, job: Job, spread_s: float) -> bool:
     return False
 
 
+def note_rise(baseline: Baseline, rise: Rise) -> None:
+    """A rise in retries has ended."""
+    known = baseline.errors.get(max(rise.errors, key=rise.errors.__getitem__))
+    if known and not known.novelty and rise.share < policy.MOST_SPELL_SHARE:
+        _note_spell(baseline, known.error, rise.confirmed_at - rise.since)
+
+
+def _note_spell(baseline: Baseline, error: str | None, seconds: float) -> None:
+    if len(baseline.spells) < MAX_ERRORS:
+        spells = baseline.spells.setdefault(error_kind(error), [])
+        spells[:] = sorted([*spells, min(seconds, policy.MOST_SPELL_S)])[-policy.RECURRING :]
+
+
+def usual_spell_s(baseline: Baseline, error: str | None) -> float:
+    """How long a spell of retries with that error may last, going by those that have recurred."""
+    spells = baseline.spells.get(error_kind(error), [])
+    if len(spells) < policy.RECURRING:
+        return 0.0
+    return min(policy.SPELL_MARGIN * spells[0], policy.MOST_SPELL_S)
+
+
 def is_blip(pile: FailurePile) -> bool:
     """Its failures have stopped, or there are more jobs than usual and their retries pass."""
     if pile.later_failures < max(policy.WIDE_JOBS, policy.PILE_RENEWAL * pile.jobs):
@@ -122,6 +143,8 @@ def note_pile(baseline: Baseline, sample: Sample, jobs: int, margin: int, in_out
     pile = baseline.pile = baseline.pile or FailurePile(jobs, turned_at=now)
     pile.jobs = jobs
     if jobs <= policy.PILE_RATIO * pile.usual + margin:
+        if pile.unusual_since is not None and not sample.facts.dead:
+            _note_spell(baseline, None, now - pile.unusual_since)
         pile.unusual_since = None
     elif pile.unusual_since is None:
         pile.unusual_since, pile.ended_at, pile.jobs_before = now, now, jobs

@@ -17,7 +17,6 @@ from headway.model.baselines import (
 )
 from headway.model.durations import DAY_S, MINUTE_S
 from headway.model.figures import histogram
-from headway.model.limits import DEFAULT_WAIT
 from headway.model.samples import MAX_TASKS_IN_FLOW, Sample
 
 MAX_TASKS = 200
@@ -131,9 +130,12 @@ def _learn_shares(f: Features, trouble: Trouble) -> None:
         deaths, retries = died.get(name, {}), troubled.get(name, {})
         shares.count(task.died, passed[name], deaths, policy.LEAST_RISE_OF_DEATHS, needed, f.now)
         # Most jobs that pass do so at once, so passes stand for the first attempts that did.
+        rise = task.troubled.rise
         shares.count(
             task.troubled, passed[name], retries, policy.LEAST_RISE_OF_RETRIES, needed, f.now
         )
+        if rise and rise.sure_at and task.troubled.rise is None:
+            errors.note_rise(baseline, rise)
 
 
 def _learn_gaps(f: Features, trouble: Trouble) -> None:
@@ -154,10 +156,19 @@ def _learn_waits(f: Features, trouble: Trouble) -> None:
         backlog = baseline.backlog = baseline.backlog or Backlog(f.now - f.wait_s)
         waits.follow(backlog, f.wait_s, f.trend)
         backlog.blocked |= f.quiet_s >= f.limits.wait.warn
+        if f.quiet_s < backlog.pause_s:
+            backlog.longest_pause_s = max(backlog.longest_pause_s, backlog.pause_s)
+        backlog.pause_s = f.quiet_s
+        # While it grows: once the long jobs have ended, short ones work it off.
+        if f.wait_s >= max(f.limits.wait.warn, backlog.wait_s) and f.latest.span:
+            backlog.behind_long_jobs = (
+                backlog.behind_long_jobs is not False and f.is_behind_long_jobs
+            )
+            backlog.running = f.latest.running.count or 0
         backlog.unserved |= f.latest.consumers == 0
         backlog.sent |= trouble.is_sent
     elif baseline.backlog and f.latest.span:
-        waits.end(baseline, DEFAULT_WAIT, f.now)
+        waits.end(baseline, f.now)
 
 
 def _fade(baseline: Baseline) -> None:

@@ -63,6 +63,7 @@ def count(
         if rise.score >= needed:
             is_afresh = rise.sure_at is None or now - rise.confirmed_at > policy.SPELL_GAP_S
             rise.sure_at, rise.confirmed_at = now if is_afresh else rise.sure_at, now
+            rise.share = rise.failed / rise.jobs
     if rise.sure_at is None and not rise.score:
         _learn(share, rise.jobs, rise.failed)
         share.rise = None

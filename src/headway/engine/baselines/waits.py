@@ -4,9 +4,9 @@ from headway.engine import policy
 from headway.engine.trend import Trend
 from headway.model.baselines import Backlog, Baseline
 from headway.model.durations import DAY_S
-from headway.model.limits import Limit
+from headway.model.limits import DEFAULT_WAIT, Limit
 
-MAX_PAUSES, MAX_BATCHES = 8, 8
+MAX_KEPT = 8
 
 
 def learned_limit(baseline: Baseline, default: Limit) -> Limit:
@@ -20,7 +20,7 @@ def learned_limit(baseline: Baseline, default: Limit) -> Limit:
 
 def usual_wait_s(baseline: Baseline) -> float:
     """The longest wait that has come and gone by itself more than once."""
-    peaks = sorted((each.wait_s for each in baseline.backlogs if not _is_batch(each)), reverse=True)
+    peaks = sorted((each.wait_s for each in baseline.backlogs if _is_pause(each)), reverse=True)
     return peaks[policy.RECURRING - 1] if len(peaks) >= policy.RECURRING else 0.0
 
 
@@ -44,6 +44,15 @@ def usual_batch_wait_s(baseline: Baseline) -> float:
     return min(policy.BATCH_MARGIN * max(each.wait_s for each in alike), policy.MOST_BATCH_WAIT_S)
 
 
+def usual_wait_behind_long_jobs_s(baseline: Baseline, running: int) -> float:
+    """How long work may wait behind ordinary long jobs, if it has before with no more workers."""
+    alike = [each for each in baseline.backlogs if each.behind_long_jobs]
+    if len(alike) < policy.RECURRING or running < min(each.running for each in alike):
+        return 0.0
+    longest_s = policy.LONG_JOBS_MARGIN * max(each.wait_s for each in alike)
+    return min(longest_s, policy.MOST_BATCH_WAIT_S)
+
+
 def follow(backlog: Backlog, wait_s: float, trend: Trend) -> None:
     backlog.wait_s, backlog.jobs = max(backlog.wait_s, wait_s), max(backlog.jobs, trend.backlog)
     if (arrivals := trend.arrivals) is None:
@@ -53,18 +62,23 @@ def follow(backlog: Backlog, wait_s: float, trend: Trend) -> None:
     backlog.subsided = arrivals * policy.BATCH_LIKENESS < backlog.arrivals
 
 
-def end(baseline: Baseline, default: Limit, now: float) -> None:
+def end(baseline: Baseline, now: float) -> None:
     ended, baseline.backlog = baseline.backlog, None
     kept = [each for each in baseline.backlogs if now - each.since < policy.BACKLOGS_KEPT_S]
-    if ended and ended.wait_s >= default.warn:
-        is_pause = ended.wait_s < default.critical and not ended.sent
-        if is_pause or (ended.subsided and not ended.blocked):
-            kept.append(ended)
-    pauses = sorted((each for each in kept if not _is_batch(each)), key=lambda each: -each.wait_s)
+    if ended and ended.wait_s >= DEFAULT_WAIT.warn:
+        kept.append(ended)
+    longest_first = sorted(kept, key=lambda each: -each.wait_s)
+    pauses = [*filter(_is_pause, longest_first)][:MAX_KEPT]
+    behind = [each for each in longest_first if each.behind_long_jobs][:MAX_KEPT]
     # The first batches are kept, and not the latest, so that they cannot grow unnoticed.
-    baseline.backlogs = [*pauses[:MAX_PAUSES], *[*filter(_is_batch, kept)][:MAX_BATCHES]]
+    baseline.backlogs = [*pauses, *behind, *[*filter(_is_batch, kept)][:MAX_KEPT]]
+
+
+def _is_pause(backlog: Backlog) -> bool:
+    is_short = backlog.wait_s < DEFAULT_WAIT.critical and not backlog.sent
+    return is_short and not (backlog.behind_long_jobs or _is_batch(backlog))
 
 
 def _is_batch(backlog: Backlog) -> bool:
     is_long = backlog.sent or backlog.wait_s >= policy.LEAST_BATCH_WAIT_S
-    return is_long and backlog.subsided and not backlog.blocked
+    return is_long and backlog.subsided and not (backlog.blocked or backlog.behind_long_jobs)

@@ -62,7 +62,8 @@ def held_wait(view: PollView, pending: Figure) -> HeldWait | None:
     if oldest is None or (view.reading.pending.oldest_s or 0) >= (pending.oldest_s or 0):
         return None
     worker = oldest.worker or view.workers.holder_of(oldest.id)
-    return HeldWait(worker, next((j for j in view.workers.running if j.worker == worker), None))
+    behind = next((job for job in view.workers.running if job.worker == worker), None)
+    return HeldWait(worker, behind, (view.reading.pending.oldest_s or 0) < policy.FRESH_S)
 
 
 def throttling(view: PollView) -> tuple[tuple[str, ...], tuple[str, float] | None]:

@@ -38,7 +38,7 @@ def _blames_worker(f: Features, streak: Streak) -> bool:
         return False
     usual = (streak.others_failed + 1) / (streak.others_failed + 1 + streak.others_passed + 1)
     is_unlikely = streak.jobs * math.log(usual) < math.log(policy.BAD_WORKER_CHANCE)
-    return usual < policy.SOUND_FAILURE_SHARE and is_unlikely
+    return usual < policy.SOUND_FAILURE_SHARE and is_unlikely and not _may_be_chance(f, streak)
 
 
 class Outage(TypedFinding, frozen=True):
@@ -72,7 +72,9 @@ def outages(f: Features) -> Iterator[Outage]:
             continue
         if streak.jobs > policy.BAD_WORKER_MARGIN * blamed and not _may_be_chance(f, streak):
             without_s = _without_success_s(f, streak)
-            status = _status(f, streak, without_s)
+            status = (
+                "ok" if _is_usual_spell(f, streak, without_s) else _status(f, streak, without_s)
+            )
             yield Outage(status, streak, without_s, quiet=_may_be_blip(f, streak, status))
 
 
@@ -101,8 +103,19 @@ def _may_be_chance(f: Features, streak: Streak) -> bool:
 def _may_be_blip(f: Features, streak: Streak, status: Status) -> bool:
     if not f.limits.wait.default or status == "critical" or error_of(streak) == NO_RESULT:
         return False
-    dying = sum(covers(streak, job) and (job.since or 0) >= streak.since for job in f.facts.dead)
-    return dying < policy.WIDE_JOBS and streak.failed_at - streak.since < policy.LASTING_S
+    return not _is_losing_jobs(f, streak) and streak.failed_at - streak.since < policy.LASTING_S
+
+
+def _is_usual_spell(f: Features, streak: Streak, without_success_s: float) -> bool:
+    if not f.limits.wait.default or without_success_s >= f.limits.wait.critical:
+        return False
+    usual_s = errors.usual_spell_s(f.baseline, error_of(streak))
+    return streak.failed_at - streak.since < usual_s and not _is_losing_jobs(f, streak)
+
+
+def _is_losing_jobs(f: Features, streak: Streak) -> bool:
+    dead = (job for job in f.facts.dead if (job.since or 0) >= streak.since)
+    return sum(covers(streak, job) for job in dead) >= policy.WIDE_JOBS
 
 
 def _is_owed(f: Features, streak: Streak) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from headway.engine import policy
-from headway.engine.baselines import runs, waits
+from headway.engine.baselines import runs
 from headway.engine.features import Features, LongJob
 from headway.engine.findings import TypedFinding
 from headway.engine.trend import rate
@@ -60,7 +60,7 @@ class Slowed(SlowWait, frozen=True):
 def slowed(f: Features) -> Iterator[Slowed]:
     """The workers would keep up, if jobs took as long as they usually do."""
     is_late = f.wait_level != "ok" and not (f.latest.paused or _drains_in_time(f))
-    if not (is_late or _falls_behind(f)) or _is_usual_batch(f):
+    if not (is_late or _falls_behind(f)) or f.wait_is_usual:
         return
     since = f.baseline.backlog.since if f.baseline.backlog else f.now
     samples = f.trend.since(min(since, f.now - f.spans.rates))
@@ -82,7 +82,7 @@ class Overloaded(SlowWait, frozen=True):
 
 def overloaded(f: Features) -> Iterator[Overloaded]:
     if _falls_behind(f):
-        status = "ok" if _is_usual_batch(f) else worst(["warning", f.wait_level])
+        status = "ok" if f.wait_is_usual else worst(["warning", f.wait_level])
         yield Overloaded(status, quiet=f.wait_is_quiet)
 
 
@@ -105,10 +105,6 @@ def _falls_behind(f: Features) -> bool:
     return is_overdue and trend.has_risen
 
 
-def _is_usual_batch(f: Features) -> bool:
-    return f.limits.wait.default and f.wait_s < waits.usual_batch_wait_s(f.baseline)
-
-
 def _drains_in_time(f: Features) -> bool:
     """A backlog that drains needs nobody, unless it is past a critical limit that somebody set."""
     if not f.is_draining:
@@ -116,7 +112,7 @@ def _drains_in_time(f: Features) -> bool:
     if f.wait_level != "critical":
         return True
     highest = f.baseline.backlog.jobs if f.baseline.backlog else 0
-    return f.limits.wait.default and f.trend.has_fallen_from(highest)
+    return f.limits.wait.default and f.trend.has_fallen_from(highest, f.wait_s)
 
 
 class LongWait(SlowWait, frozen=True):
@@ -124,7 +120,7 @@ class LongWait(SlowWait, frozen=True):
 
 
 def long_wait(f: Features) -> Iterator[LongWait]:
-    if f.wait_level == "ok" or f.latest.paused or _drains_in_time(f) or _is_usual_batch(f):
+    if f.wait_level == "ok" or f.latest.paused or _drains_in_time(f) or f.wait_is_usual:
         return
     if not f.is_settling or f.is_blocked or (f.facts.gap_s and f.was_sent):
         yield LongWait(f.wait_level, quiet=f.wait_is_quiet)

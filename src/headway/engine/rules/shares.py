@@ -59,7 +59,7 @@ def rises(f: Features) -> Iterator[ShareRose]:
 def _rise(f: Features, name: str, share: Share, rise: Rise, for_good: bool) -> ShareRose:
     kind = max(rise.errors, key=rise.errors.__getitem__)
     known = f.baseline.errors.get(kind) or KnownError(None, 0, 0)
-    lasted_s, part = rise.confirmed_at - (rise.sure_at or 0), rise.failed / rise.jobs
+    lasted_s, part = rise.confirmed_at - (rise.sure_at or 0), rise.share
     status: Status = "warning"
     if for_good:
         is_quiet = f.now - rise.since < policy.BLAME_S
@@ -67,7 +67,8 @@ def _rise(f: Features, name: str, share: Share, rise: Rise, for_good: bool) -> S
         status = "critical" if is_grave else status
     else:
         is_quiet = lasted_s < policy.LASTING_S
-        status = "ok" if lasted_s < policy.BLIP_S else status
+        is_usual = rise.confirmed_at - rise.since < errors.usual_spell_s(f.baseline, known.error)
+        status = "ok" if is_usual or lasted_s < policy.BLIP_S else status
     return ShareRose(
         status,
         known.error,
@@ -177,7 +178,8 @@ def pile_up(f: Features) -> Iterator[FailuresPileUp]:
     streak = next((each for each in f.facts.streaks if each.scope == "queue"), None)
     lasted_s = f.silent_since(pile.unusual_since)
     status = wait.level(lasted_s)
-    if wait.default and errors.is_blip(pile):
+    is_usual = lasted_s < errors.usual_spell_s(f.baseline, None) and not f.facts.dead
+    if wait.default and (is_usual or errors.is_blip(pile)):
         return
     # Behind a backlog, starts can be counted.
     starts, failures = rate(f.trend.recent, "starts"), rate(f.trend.recent, "failures")

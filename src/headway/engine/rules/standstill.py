@@ -148,7 +148,7 @@ class Stalled(Standstill, frozen=True):
 
 
 def stalled(f: Features) -> Iterator[Stalled]:
-    if f.is_blocked and not (f.facts.running or f.latest.throttled):
+    if f.is_blocked and not (f.facts.running or f.latest.throttled or f.wait_is_usual):
         yield Stalled(f.wait_level, f.facts.busy_with, quiet=f.wait_is_quiet)
 
 
