@@ -40,6 +40,7 @@ class FailedRead(Struct, frozen=True):
     source: str
     kind: str
     error: str
+    interval_s: float = 0.0
 
 
 class Inputs(Struct, frozen=True):
@@ -137,8 +138,9 @@ class Engine:
         for queue in queues:
             queue.observer.interrupt()
         ids = [queue.id for queue in queues] or self._earlier_ids.get(read.source, [])
-        good_until = now + policy.fresh_verdict_s(self._poll, self._timeout)
-        return unknown_verdicts(read.source, read.kind, ids, read.error, good_until)
+        good_until = now + policy.fresh_verdict_s(max(self._poll, read.interval_s), self._timeout)
+        verdicts = unknown_verdicts(read.source, read.kind, ids, read.error, good_until)
+        return replace(verdicts, interval_s=read.interval_s)
 
     def _judge(self, read: SourceRead, inputs: Inputs, out: Outputs) -> Verdicts:
         source, reading, now = read.source, read.reading, read.at

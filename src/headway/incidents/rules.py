@@ -114,7 +114,8 @@ def _is_aftermath(state: TargetState, old: Problem, assessment: Assessment, now:
         return assessment.lingers and not state.accepted and not row_of(old.cause).needs_review
     if row_of(new.cause).family != "slowness" or row_of(old.cause).family == "other":
         return False
-    if new.cause == old.cause or gravity(new) > gravity(old):
+    # Just after a restart, the wait may be all that can be seen of the old fault.
+    if new.cause == old.cause or (gravity(new) > gravity(old) and now >= state.trusted_from):
         return False
     # If the backlog goes on growing, the workers have not come back in full.
     return new.cause == "late" or now - _first(state.absent_since, now) < assessment.holds.aftermath

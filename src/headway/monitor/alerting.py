@@ -116,14 +116,11 @@ class Alerting:
         source = verdicts.source
         queues = [queue for queue in verdicts.queues if queue.id != str(Target(source.name))]
         urgent = min(self._limits_under(source.name), key=lambda limits: limits.wait.critical)
-        yield assessments.of_source(source, urgent, len(queues))
+        yield assessments.of_source(source, _at_pace(urgent, verdicts), len(queues))
         for queue in queues:
             is_alone = queue.status == "unknown" and source.status == "ok"
             of_queue = assessments.of_unread_queue if is_alone else assessments.of_queue
-            limits = self._limits_of(queue.id)
-            if verdicts.interval_s > limits.poll:
-                limits = replace(limits, poll=verdicts.interval_s)
-            yield of_queue(queue, limits)
+            yield of_queue(queue, _at_pace(self._limits_of(queue.id), verdicts))
 
     def _cron_assessments(self, now: float) -> tuple[list[Run], list[Assessment], list[Assessment]]:
         """The new bad runs, the failures that are over already, and the present."""
@@ -176,3 +173,9 @@ class Alerting:
                 continue
             if settings := restart_for(queue.id, self._config.queues):
                 self._restarter.consider(incident, finding, queue.findings, settings, limits, now)
+
+
+def _at_pace(limits: Limits, verdicts: Verdicts) -> Limits:
+    """Holds count in reads, and a costly source is read less often than `poll`."""
+    is_slower = verdicts.interval_s > limits.poll
+    return replace(limits, poll=verdicts.interval_s) if is_slower else limits

@@ -88,7 +88,7 @@ class Watch:
                     moved |= self._writing.moved(poller.name, result, poll.at)
                 reads.append(SourceRead(poller.name, poll.at, result))
             elif poller in self._pollers():
-                reads.append(FailedRead(poller.name, poller.kind, str(result)))
+                reads.append(FailedRead(poller.name, poller.kind, str(result), poll.interval_s))
         outputs = self.engine.step(replace(inputs, reads=reads, moved=moved), time.time())
         self._judged.update(read.source for read in reads)
         for name, poller in self._sources.items():

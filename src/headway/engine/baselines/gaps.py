@@ -28,12 +28,11 @@ def end(baseline: Baseline, now: float, events: int, was_sent: bool) -> None:
         _end_sent(baseline, since, now)
     else:
         note(baseline, since, now, active_s(gap_s, events))
-    for name, span_s in (
-        ("recent_work", policy.RECENT_WORK_S),
-        ("steady_work", policy.STEADY_WORK_S),
-    ):
-        keep = math.exp(-gap_s / min(span_s, baseline.watched_s))
-        setattr(baseline, name, keep * getattr(baseline, name) + (1 - keep) * events / gap_s)
+    rate, watched_s = events / gap_s, baseline.watched_s
+    recent = math.exp(-gap_s / min(policy.RECENT_WORK_S, watched_s))
+    steady = math.exp(-gap_s / min(policy.STEADY_WORK_S, watched_s))
+    baseline.recent_work = recent * baseline.recent_work + (1 - recent) * rate
+    baseline.steady_work = steady * baseline.steady_work + (1 - steady) * rate
     baseline.idle_s, baseline.dormant = 0.0, False
 
 

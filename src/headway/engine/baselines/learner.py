@@ -1,6 +1,5 @@
 """Takes each sample into a queue's baseline, except for what is part of some trouble."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from headway.engine import policy
@@ -107,33 +106,26 @@ def _learn_shares(f: Features, trouble: Trouble) -> None:
         return
     # A sample with too many tasks has lost the successes of some.
     by_task = baseline.by_task and len(flow.tasks) < MAX_TASKS_IN_FLOW
-    passed: dict[str, float] = defaultdict(float)
-    for name, done in flow.tasks.items() if by_task else ():
-        passed[name] = done.succeeded
+    passed = {name: done.succeeded for name, done in flow.tasks.items()} if by_task else {}
     # Failures that name no task are held against all the successes.
     passed[WHOLE_QUEUE] = flow.completions
-    died: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    troubled: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    died: dict[str, dict[str, int]] = {}
+    retried: dict[str, dict[str, int]] = {}
     for each in flow.errors:
-        name = (by_task and each.task) or WHOLE_QUEUE
-        if each.expected or errors.is_headways_own(each.error):
-            passed[name] += each.died
-            continue
-        if each.died:
-            died[name][errors.kind_of(each)] += each.died
-        if each.retried:
-            troubled[name][errors.kind_of(each)] += each.retried
-    needed = shares.surprise_needed(baseline)
-    for name in {*passed, *died, *troubled}:
+        name, kind = (by_task and each.task) or WHOLE_QUEUE, errors.kind_of(each)
+        is_ordinary = each.expected or errors.is_headways_own(each.error)
+        passed[name] = passed.get(name, 0) + each.died * is_ordinary
+        for counts, jobs in () if is_ordinary else ((died, each.died), (retried, each.retried)):
+            if jobs:
+                kinds = counts.setdefault(name, {})
+                kinds[kind] = kinds.get(kind, 0) + jobs
+    for name, jobs in passed.items():
         task = task_of(baseline, name)
         task.died, task.troubled = task.died or Share(), task.troubled or Share()
-        deaths, retries = died.get(name, {}), troubled.get(name, {})
-        shares.count(task.died, passed[name], deaths, policy.LEAST_RISE_OF_DEATHS, needed, f.now)
+        shares.count(baseline, task.died, jobs, died.get(name), policy.LEAST_RISE_OF_DEATHS)
         # Most jobs that pass do so at once, so passes stand for the first attempts that did.
         rise = task.troubled.rise
-        shares.count(
-            task.troubled, passed[name], retries, policy.LEAST_RISE_OF_RETRIES, needed, f.now
-        )
+        shares.count(baseline, task.troubled, jobs, retried.get(name), policy.LEAST_RISE_OF_RETRIES)
         if rise and rise.sure_at and task.troubled.rise is None:
             errors.note_rise(baseline, rise)
 

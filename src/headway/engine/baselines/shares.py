@@ -37,19 +37,21 @@ def surprise_needed(baseline: Baseline) -> float:
 
 
 def count(
+    baseline: Baseline,
     share: Share,
-    others: float,
-    errors: Mapping[str, float],
+    others: int,
+    errors: Mapping[str, int] | None,
     least_rise: float,
-    needed: float,
-    now: float,
 ) -> None:
     """Add the jobs that failed with `errors`, and the `others`. A rise is held back until over."""
     if share.rise is None and not errors:
-        _learn(share, others, 0)
+        share.jobs += others
+        if share.anchor is None and share.jobs >= policy.ANCHOR_JOBS:
+            _learn(share, 0, 0)
         return
+    now, needed = baseline.at, surprise_needed(baseline)
     rise = share.rise = share.rise or Rise(now)
-    failed, usual = sum(errors.values()), highest_usual(share)
+    failed, usual = sum(errors.values()) if errors else 0, highest_usual(share)
     odds = policy.RISE_ODDS * usual / (1 - usual)
     raised = max(odds / (1 + odds), least_rise)
     if rise.sure_at is not None:
@@ -77,14 +79,15 @@ def accept(share: Share, rise: Rise) -> None:
     share.anchor = highest_usual(share)
 
 
-def _note_errors(rise: Rise, errors: Mapping[str, float], now: float) -> None:
+def _note_errors(rise: Rise, errors: Mapping[str, int], now: float) -> None:
     # Older errors count for less, so that a new one which takes over is named.
     fade = math.exp((rise.failed_at - now) / policy.ERROR_MEMORY_S) if rise.errors else 1.0
     weights = {kind: weight * fade for kind, weight in rise.errors.items()}
     for kind, jobs in errors.items():
         weights[kind] = weights.get(kind, 0.0) + jobs
-    rise.errors = dict(sorted(weights.items(), key=lambda item: -item[1])[:MAX_ERRORS])
-    rise.failed_at = now
+    if len(weights) > MAX_ERRORS:
+        weights = dict(sorted(weights.items(), key=lambda item: -item[1])[:MAX_ERRORS])
+    rise.errors, rise.failed_at = weights, now
 
 
 def _is_over(rise: Rise, needed: float, now: float) -> bool:

@@ -1,7 +1,6 @@
 """Follows each worker's share of the starts, to find one that lives and takes nothing."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 
 from headway.engine import policy
@@ -29,8 +28,8 @@ class StartShares:
 
     def deaf_workers(self, view: PollView) -> tuple[DeafWorker, ...]:
         # A plain loop does not say that it listens, and may have gone on to other work.
-        names = [main.report.worker for main in view.workers.live if main.report.serves]
-        now = view.now
+        mains = {main.report.worker: main for main in view.workers.live if main.report.serves}
+        names, now = list(mains), view.now
         if view.last is None:
             self._records = {
                 each.name: _Record(each.since, missed=each.missed, score=policy.DEAF_SCORE)
@@ -38,19 +37,20 @@ class StartShares:
             }
         if len(names) <= 1 and not self._records:
             return ()
-        starts = Counter[str]()
+        starts: dict[str, int] = {}
         for each in view.reports.counted:
-            starts[each.worker] += each.tally.started
-        total, idle = starts.total(), view.workers.idle(view.previous.at if view.previous else 0.0)
-        self._records = {name: self._records.get(name) or _Record(now) for name in names}
+            starts[each.worker] = starts.get(each.worker, 0) + each.tally.started
+        if names != list(self._records):
+            self._records = {name: self._records.get(name) or _Record(now) for name in names}
+        total, since = sum(starts.values()), view.previous.at if view.previous else 0.0
         # While jobs wait in the broker, any worker with a free slot must get some.
         work_waits = (view.reading.pending.oldest_s or 0) > view.spans.untroubled_wait
         fair = policy.HALF / len(names) if work_waits and names else 0.0
         found = []
         for name, record in self._records.items():
-            if starts[name] or name not in idle:
+            if (own := starts.get(name, 0)) or not view.workers.is_idle(mains[name], since):
                 keep = min(1.0, policy.SHARE_OF_STARTS_JOBS / (record.of or 1))
-                record.own = record.own * keep + starts[name]
+                record.own = record.own * keep + own
                 record.of = record.of * keep + record.missed + total
                 record.idle_since, record.missed, record.score = now, 0, 0.0
                 continue

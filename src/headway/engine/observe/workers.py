@@ -97,16 +97,13 @@ class Workers:
             elif seen >= max(policy.STUCK_WORKER_JOBS, main.report.slots or 0):
                 yield StuckWorker(main.report.worker, since, frozen=False)
 
-    def idle(self, since: float) -> set[str]:
-        """The workers that have no job of any queue, and have run none since an instant."""
-        return {
-            main.report.worker
-            for main in filter(self._is_fresh, self.live)
-            if not (
-                main.report.holds or main.report.excused or main.report.worker in self.unfollowed
-            )
-            and not any(p.report.running or p.ran_at > since for p in self._family(main))
-        }
+    def is_idle(self, main: Process, since: float) -> bool:
+        """It has no job of any queue, and has run none since an instant."""
+        report = main.report
+        if report.holds or report.excused or report.worker in self.unfollowed:
+            return False
+        has_run = any(each.report.running or each.ran_at > since for each in self._family(main))
+        return not has_run and self._is_fresh(main)
 
     def throttled(self) -> set[str]:
         return {task for main in self.live for task in main.report.throttled}

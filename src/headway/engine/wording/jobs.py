@@ -6,6 +6,7 @@ from headway.engine.rules import canary, jobs
 from headway.engine.wording.phrases import LAST_DEPLOY, Words, check_advice, named, words_of
 from headway.model.canary import Stage
 from headway.model.durations import say_duration
+from headway.model.quarantine import QUARANTINED
 from headway.model.samples import UNKNOWN_ERROR
 from headway.model.status import Evidence
 from headway.model.wording import counted
@@ -90,7 +91,9 @@ def _orphaned(found: jobs.Orphaned, f: Features) -> Words:
 def _dead_jobs(found: jobs.DeadJobs, f: Features) -> Words:
     job, count = found.latest, found.count
     when = f"{say_duration(f.age(job))} ago" + (f", with {job.error}" if job.error else "")
-    if count == 1:
+    if count == 1 and job.error == QUARANTINED:
+        summary = f"Job {named(job)} was quarantined {say_duration(f.age(job))} ago."
+    elif count == 1:
         summary = f"Job {named(job)} ran out of attempts {when}."
     else:
         summary = f"{count:,} jobs ran out of attempts. The latest was {named(job)}, {when}."
