@@ -192,9 +192,9 @@ def test_a_rate_limit_is_not_a_stall(bull):
     bull.call("work", options={"limiter": {"max": 1, "duration": 3_600_000}})
     judged = Judged(bull)
     until(lambda: (mail := judged.watch()).succeeded_at and mail.workers and not mail.running.count)
-    assert judged.polls(8) == ("warning", "late")
+    assert judged.polls(8) == ("warning", "throttled")
     assert (judged.last.pending.count, judged.last.scheduled.count) == (4, 0)
-    assert judged.alarms == {"late"}
+    assert judged.alarms == {"throttled"}
     assert "rate limit" in judged.last.summary
 
 
