@@ -372,6 +372,19 @@ def test_expect(tmp_path, config, verdict):
     assert story.play(15, shop(0)).verdict == verdict
 
 
+def test_a_task_is_not_missed_while_successes_have_no_names(tmp_path):
+    story = Story(configured(tmp_path, '[tasks.invoice]\nexpect = "1m"'))
+    story.play(10, lambda t: moving(t, 5, 5) | {"tasks": {"invoice": TaskFlow(5)}})
+    assert story.play(2 * MINUTE, lambda t: moving(t, 900, 900)).alarms == set()
+
+
+def test_a_rate_that_skips_polls_is_an_estimate():
+    def scene(t):
+        return moving(t, 5, 5) | ({"completions": None} if t % 20 == 0 else {})
+
+    assert Story(DEFAULTS).play(MINUTE, scene).last.completions_is == "estimate"
+
+
 def test_poison_at_a_long_back_off_need_not_use_up_its_attempts():
     def scene(t):
         attempts = 1 + int(t // 900)

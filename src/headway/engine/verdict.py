@@ -165,7 +165,10 @@ def _completions(f: Features) -> tuple[Quality, Literal["results", "acks"] | Non
     acks = any(sample.flow.acks_only for sample in f.trend.recent)
     if acks:
         return "estimate", "acks"
-    return "at_least" if _is_undercounted(f) else "exact", "results"
+    if _is_undercounted(f):
+        return "at_least", "results"
+    whole = all(sample.flow.completions is not None for sample in f.trend.recent if sample.span)
+    return "exact" if whole else "estimate", "results"
 
 
 def _is_undercounted(f: Features) -> bool:

@@ -85,6 +85,10 @@ def _learn_successes(f: Features, trouble: Trouble) -> None:
     if flow.completions:
         baseline.passed += flow.completions
         baseline.by_task = bool(flow.tasks)
+        if not 0 < len(flow.tasks) < MAX_TASKS_IN_FLOW:
+            # Any task may have been among them, so none is known to have been missing.
+            for task in baseline.tasks.values():
+                task.succeeded_at = baseline.watched_s
     for name, done in flow.tasks.items():
         task = task_of(baseline, name)
         if not trouble.is_sent:

@@ -58,6 +58,8 @@ def unexplained_gap(f: Features) -> Iterator[Silent]:
     # Tasks are missed one by one only while the queue as a whole gets on.
     if baseline.watched_s < policy.WEEK_S or baseline.dormant or f.wait_level != "ok":
         return
+    if f.facts.partly_reported:
+        return
     silent = {
         name: task
         for name, task in baseline.tasks.items()
