@@ -1,5 +1,6 @@
-# Alert rules for Headway's metrics. The verdicts follow each queue's own limits, so no rule here
-# has a threshold. They expect the scrape job to be named "headway".
+# Alert rules for Headway's metrics. The verdicts follow each queue's baseline and limits, so no
+# rule here has a threshold. A finding that Headway only shows (sent="false") raises no alert.
+# The rules expect the scrape job to be named "headway".
 #
 # Each rule on a queue or cron aggregates with `max by`: several Headway servers on one store give
 # one alert, and a change of cause does not restart it.
@@ -7,7 +8,7 @@ groups:
   - name: headway-work
     rules:
       - alert: HeadwayQueueCritical
-        expr: max by (source, queue) (headway_queue_status{status="critical"}) == 1
+        expr: max by (source, queue) (headway_queue_findings{status="critical", sent="true"})
         labels:
           severity: critical
         annotations:
@@ -17,7 +18,9 @@ groups:
             The cause is {{ . | first | label "cause" }}. {{ end }}Headway's overview says what to do.
 
       - alert: HeadwayQueueWarning
-        expr: max by (source, queue) (headway_queue_status{status="warning"}) == 1
+        expr: >-
+          max by (source, queue) (headway_queue_findings{status="warning", sent="true"})
+          unless max by (source, queue) (headway_queue_findings{status="critical", sent="true"})
         for: 1m
         labels:
           severity: warning

@@ -6,10 +6,12 @@ tests:
   - name: a critical queue alerts at once, with its cause, and once for two servers
     interval: 1m
     input_series:
-      - series: headway_queue_status{instance="a", source="shop", queue="mail", status="critical"}
-        values: 0 1 1 0
-      - series: headway_queue_status{instance="b", source="shop", queue="mail", status="critical"}
-        values: 0 1 1 0
+      - series: headway_queue_findings{instance="a", source="shop", queue="mail", status="critical", sent="true"}
+        values: _ 1 1 stale
+      - series: headway_queue_findings{instance="b", source="shop", queue="mail", status="critical", sent="true"}
+        values: _ 1 1 stale
+      - series: headway_queue_findings{instance="a", source="shop", queue="mail", status="warning", sent="true"}
+        values: _ 1 1 stale
       - series: headway_queue_cause{source="shop", queue="mail", cause="dependency"}
         values: _ 1 1 stale
     alert_rule_test:
@@ -21,13 +23,14 @@ tests:
             exp_annotations:
               summary: The work of shop/mail is not getting done.
               description: The cause is dependency. Headway's overview says what to do.
+      - { eval_time: 2m, alertname: HeadwayQueueWarning }
       - { eval_time: 3m, alertname: HeadwayQueueCritical }
 
   - name: a warning must last
     interval: 1m
     input_series:
-      - series: headway_queue_status{source="shop", queue="sms", status="warning"}
-        values: 1 0 1 1
+      - series: headway_queue_findings{source="shop", queue="sms", status="warning", sent="true"}
+        values: 1 stale 1 1
     alert_rule_test:
       - { eval_time: 2m, alertname: HeadwayQueueWarning }
       - eval_time: 3m
@@ -38,7 +41,7 @@ tests:
               summary: shop/sms needs a look.
               description: Headway's overview says what to do.
 
-  - name: a huge backlog that drains wakes nobody
+  - name: a huge backlog that drains wakes nobody, and nor does a finding that is only shown
     interval: 1m
     input_series:
       - series: headway_queue_jobs{source="shop", queue="mail", state="pending"}
@@ -47,6 +50,10 @@ tests:
         values: 1x9
       - series: headway_queue_status{source="shop", queue="mail", status="critical"}
         values: 0x9
+      - series: headway_queue_status{source="shop", queue="sms", status="warning"}
+        values: 1x9
+      - series: headway_queue_findings{source="shop", queue="sms", status="warning", sent="false"}
+        values: 1x9
       - series: up{job="headway"}
         values: 1x9
     promql_expr_test:

@@ -3,13 +3,14 @@ import re
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from headway.crons.settings import CronSettings
 from headway.model.canary import CanaryStatus
 from headway.model.figures import UNKNOWN, figure
 from headway.model.readings import Job
-from headway.model.status import Percentiles
+from headway.model.status import Basis, Percentiles
 from headway.web.api.metrics import HELP
 from tests.support.processes import ROOT
 from tests.support.servers import program
@@ -83,6 +84,15 @@ def test_figures(scrape):
     assert values(scrape, "cron_status", cron="nightly", status="critical") == [1]
     assert values(scrape, "cron_last_state", state="failed") == [1]
     assert values(scrape, "healthy") == [1]
+
+
+def test_a_finding_that_is_only_shown_can_be_told_from_one_that_is_sent(stage):
+    [sent] = broken("mail", "warning").findings
+    shown = replace(sent, basis=Basis(quiet=True))
+    stage.show(broken("mail", "warning", findings=(sent, shown, shown)))
+    scrape = stage.get("/metrics").body
+    assert values(scrape, "queue_findings", sent="true") == [1]
+    assert values(scrape, "queue_findings", sent="false") == [2]
 
 
 def test_empty_is_zero_and_unknown_is_absent(scrape):

@@ -1,6 +1,7 @@
 """GET /metrics. A scrape reads the published verdicts, never a broker."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable
 from importlib.metadata import version
 from typing import get_args
@@ -31,7 +32,7 @@ HELP = {
     "source_up": "1 if the source could be read at its last poll.",
     "queue_status": "1 for the queue's status, and 0 for the others.",
     "queue_cause": "1 for the cause that leads the queue's verdict.",
-    "queue_findings": "The queue's findings, by cause and status.",
+    "queue_findings": "The queue's findings, by cause, status and whether they are sent.",
     "queue_limit_seconds": "The queue's limits, and whether they are defaults.",
     "queue_jobs": "Jobs in each state.",
     "queue_oldest_seconds": "The age of the oldest job in each state; 0 with no jobs.",
@@ -141,9 +142,10 @@ def _verdict(gauges: _Gauges, queue: QueueStatus) -> None:
     gauges.status("queue_status", queue.status)
     gauges.add("queue_cause", 1, cause=queue.cause)
     # A finding's subject may be a job or a worker, so it is no label.
-    kinds = [(finding.cause, finding.status) for finding in queue.findings]
-    for cause, status in dict.fromkeys(kinds):
-        gauges.add("queue_findings", kinds.count((cause, status)), cause=cause, status=status)
+    kinds = Counter((each.cause, each.status, not each.basis.quiet) for each in queue.findings)
+    for (cause, status, is_sent), findings in kinds.items():
+        sent = str(is_sent).lower()
+        gauges.add("queue_findings", findings, cause=cause, status=status, sent=sent)
     for name, limit in queue.limits.items():
         origin = "default" if limit.default else "config"
         for level, seconds in (("warning", limit.warn), ("critical", limit.critical)):
