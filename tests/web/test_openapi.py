@@ -59,7 +59,7 @@ def test_real_replies_have_the_described_types(stage):
     stage.post("/api/v1/crons/nightly/runs/0/finish", {"state": "failed"})
     for each in (each for each in OPERATIONS if each.reply is not str):
         method, path = each.route.format(name="nightly", id=1, source="shop", queue="mail").split()
-        query = "?queue=shop/mail" * (each.name == "getHistory")
+        query = "?queue=shop/mail" * (each.name in ("getHistory", "getBaseline"))
         body = json.dumps(BODIES.get(each.name, {})) if each.body else None
         reply = ask(stage.port, path + query, method, body)
         assert reply.status == 200 or (each.is_check and reply.status == 503), reply.body

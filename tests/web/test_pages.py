@@ -75,7 +75,7 @@ def test_the_queue_page_follows_the_tiers_and_says_how_good_each_figure_is(stage
     in_order(
         stage.get("/queue?id=shop/mail").text,
         "Delay",
-        "~40 min over the critical limit Warning at 1 min, critical at 5 min (defaults)",
+        "~40 min over the critical limit Warning at 1 min, critical at 5 min, unless usual",
         "Oldest running job unknown",
         "20 min ago",
         "Run done Checks stuck here Result not yet",

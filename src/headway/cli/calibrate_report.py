@@ -109,7 +109,7 @@ def _of_replay(name: str, replay: Replay) -> Iterator[str]:
     )
     sent = replay.sent
     unsent = len(replay.alerts) - len(sent)
-    also = f", and {unsent:,} not sent (slow on default limits)" if unsent else ""
+    also = f", and {unsent:,} only shown" if unsent else ""
     yield f"  {name.capitalize()} limits ({limits}): {_bold(counted(len(sent), 'alert'))}{also}"
     yield from _latest([_alert(alert) for alert in sent])
 

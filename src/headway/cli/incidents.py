@@ -1,4 +1,4 @@
-"""headway incidents list, show, ack, silence, silences and unsilence"""
+"""headway incidents list, show, ack, accept, silence, silences and unsilence"""
 
 import getpass
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ import click
 
 from headway.cli.options import json_flag, server_url
 from headway.cli.output import local_time, print_json, print_table
+from headway.model.acceptance import AcceptedIncident
 from headway.model.durations import say_duration
 from headway.model.incidents import (
     Delivery,
@@ -25,7 +26,7 @@ from headway.plumbing.remote import call
 
 _WITHHELD = {
     "drill": "not sent",
-    "default_limits": "not sent: default limits",
+    "default_limits": "only shown",
     "observe": "would have alerted",
 }
 
@@ -34,7 +35,7 @@ _reason = click.option("--reason", metavar="TEXT", help="For the timeline.")
 
 @click.group("incidents")
 def command() -> None:
-    """Show, acknowledge and silence incidents."""
+    """Show, acknowledge, accept and silence incidents."""
 
 
 @command.command("list")
@@ -99,6 +100,20 @@ def acknowledge(id: int, duration: str | None, reason: str | None, server: str |
         f" until {local_time(incident.acknowledged_until)}" if incident.acknowledged_until else ""
     )
     click.echo(f"Acknowledged incident {id} ({printable(incident.target)}){until}.")
+
+
+@command.command("accept")
+@click.argument("id", type=click.IntRange(1))
+@_reason
+@server_url
+def accept(id: int, reason: str | None, server: str | None) -> None:
+    """Say that this is normal: the queue's baseline learns it. It cannot be undone."""
+    body = {"reason": reason, "by": _user()}
+    incident = call(server, "POST", f"incidents/{id}/accept", AcceptedIncident, body)
+    click.echo(f"Accepted incident {id} ({printable(incident.target)}) as normal.")
+    click.echo(printable(incident.effect))
+    if incident.state == "open":
+        click.echo("The incident resolves as soon as nothing else is wrong.")
 
 
 @command.command("silence")
@@ -182,6 +197,8 @@ def _each_note(incident: Incident) -> Iterator[str]:
         yield f"{counted(incident.failed_deliveries, 'message')} not delivered"
     if incident.acknowledged_at:
         yield "acknowledged" + (f" by {by}" if (by := incident.acknowledged_by) else "")
+    if incident.accepted_at:
+        yield "accepted as normal"
     if incident.silenced_until:
         yield f"silenced until {local_time(incident.silenced_until)}"
     if incident.drill:

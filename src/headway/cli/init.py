@@ -28,8 +28,11 @@ poll = "5s"
 
 [queues."*"]
 # Record what would have been sent, for queues and crons alike, and send nothing.
-# Change it to "alert" once the limits fit.
+# Change it to "alert" once you have added a channel under [alerts].
 mode = "observe"
+
+# No limit has to be set: Headway learns what is usual for each queue and task.
+# A limit that you do set always wins, and is sent from `warn` on.
 """
 _LIMITS = """\
 # wait = { warn = "1m", critical = "5m" }  # the oldest pending job

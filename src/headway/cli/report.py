@@ -76,6 +76,8 @@ def _of_queues(queues: list[QueueStatus]) -> Iterator[_Paragraph]:
         # A healthy queue is worth a sentence only while a backlog could worry somebody.
         elif queue.status != "ok" or queue.pending.count:
             also = [f"Also: {finding.summary} {finding.advice}" for finding in queue.findings[1:]]
+            if queue.findings and all(finding.basis.quiet for finding in queue.findings):
+                also.append("This is only shown. It is sent if it lasts or gets worse.")
             yield queue.id, queue.status, [queue.summary, *also]
     for first, *rest in unread.values():
         name = f"{first.id} and {len(rest):,} more" if rest else first.id

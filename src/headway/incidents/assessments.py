@@ -39,6 +39,7 @@ def of_queue(queue: QueueStatus, limits: Limits) -> Assessment:
         subject=finding.subject,
         evidence=finding.evidence,
         quiet=finding.basis.quiet,
+        basis=finding.basis,
     )
     holds = _holds(limits, _confirming(finding, limits), reported)
     families = {row_of(each.cause).family for each in queue.findings if each.basis.limit != "run"}

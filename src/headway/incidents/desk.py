@@ -1,7 +1,10 @@
 """What people, pages and remedies may ask of incidents. It works on any server of a store."""
 
 import glob
+from typing import NamedTuple
 
+from headway.incidents import acceptance
+from headway.model.acceptance import AcceptRequest
 from headway.model.durations import DAY_S, parse_duration, say_duration
 from headway.model.incidents import (
     AckRequest,
@@ -12,15 +15,24 @@ from headway.model.incidents import (
     Silence,
     SilenceRequest,
 )
+from headway.model.limits import Limits
 from headway.model.settings import UnusableInput
 from headway.store.database import Store
 from headway.store.incidents import pruning as incident_pruning
 from headway.store.incidents import records, silences
 from headway.store.incidents import views as incident_views
 from headway.store.incidents.views import IncidentQuery
+from headway.store.queues import baselines
 
 MAX_SILENCES = 1000
 FURTHEST_START_S = 366 * DAY_S
+
+
+class Prospect(NamedTuple):
+    """What accepting an incident as normal would do, and what stands against it."""
+
+    effect: str
+    obstacle: str | None
 
 
 class Desk:
@@ -56,6 +68,24 @@ class Desk:
             text = signed(what, request.by, request.reason)
             records.add_entry(db, incident_id, "acknowledged", text, now)
         return True
+
+    def prospect(self, incident_id: int, limits: Limits, now: float) -> Prospect:
+        """For an incident that exists. `limits` are those of its target."""
+        with self._store.read() as db:
+            row = records.row_by_id(db, incident_id)
+            is_latest = records.latest_id(db, row.target) == incident_id
+        problem = records.decode_problem(row.body)
+        baseline = baselines.load(self._store, row.target)
+        aside = baseline.set_aside if baseline else None
+        case = acceptance.Case(row.target, problem, row.resolved_at, row.drill, is_latest, aside)
+        return Prospect(acceptance.effect(problem), acceptance.obstacle(case, limits, now))
+
+    def accept(self, incident_id: int, request: AcceptRequest, now: float) -> None:
+        """The leader finds it in the store, and has the queue's baseline learn it."""
+        with self._store.write() as db:
+            records.accept(db, incident_id, now)
+            text = signed("Accepted as normal", request.by, request.reason)
+            records.add_entry(db, incident_id, "accepted", text, now)
 
     def silence(self, request: SilenceRequest, now: float, only: str | None = None) -> Silence:
         """For the request's glob, or for `only` that very target. Raises UnusableInput."""

@@ -9,7 +9,7 @@ from headway.model.causes import Cause
 from headway.model.cron_status import CronCause
 from headway.model.error_text import error_kind
 from headway.model.levels import Status
-from headway.model.status import Evidence
+from headway.model.status import Basis, Evidence
 
 Event = Literal["opened", "changed", "resolved"]
 Level = Literal["warning", "critical"]
@@ -41,6 +41,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     evidence: Evidence = {}
     quiet: bool = False
     """On default limits it is not yet a reason to tell anybody: recorded, but not sent."""
+    basis: Basis = Basis()
 
     @property
     def dependency(self) -> str | None:
@@ -84,6 +85,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     acknowledged_at: datetime | None
     acknowledged_until: datetime | None
     acknowledged_by: str | None
+    accepted_at: datetime | None
     silenced_until: datetime | None
     withheld: Withheld | None
     """Why nothing is being sent about it."""
@@ -140,15 +142,15 @@ class SilenceList(Struct, frozen=True):
     silences: list[Silence]
 
 
-_Short = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]
+ShortText = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]
 Moment = Annotated[datetime, Meta(tz=True)]
 
 
 class _Request(Struct, frozen=True, forbid_unknown_fields=True, rename={"duration": "for"}):
     duration: str | None = None
     """Such as "2h"."""
-    by: _Short | None = None
-    reason: _Short | None = None
+    by: ShortText | None = None
+    reason: ShortText | None = None
 
 
 class AckRequest(_Request, frozen=True):
@@ -156,7 +158,7 @@ class AckRequest(_Request, frozen=True):
 
 
 class SilenceRequest(_Request, frozen=True):
-    target: _Short | None = None
+    target: ShortText | None = None
     """A glob. It is left out on an incident's own route."""
     starts_at: Moment | None = None
 

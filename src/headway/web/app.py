@@ -16,7 +16,17 @@ from headway.model.settings import UnusableInput
 from headway.monitor.service import Service
 from headway.store.database import StoreError
 from headway.web import pages
-from headway.web.api import calibration, crons, drills, history, incidents, metrics, openapi, queues
+from headway.web.api import (
+    baselines,
+    calibration,
+    crons,
+    drills,
+    history,
+    incidents,
+    metrics,
+    openapi,
+    queues,
+)
 from headway.web.guard import Guard
 from headway.web.protocol import LimitedProtocol
 from headway.web.replies import Refusal, error_reply
@@ -29,7 +39,8 @@ def all_routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
         *crons.routes(service.crons),
         *queues.routes(service),
         *history.routes(service),
-        *incidents.routes(service.incidents),
+        *baselines.routes(service),
+        *incidents.routes(service),
         *calibration.routes(service),
         *drills.routes(service),
         *metrics.routes(service),

@@ -87,6 +87,20 @@ def acknowledge(
     return True
 
 
+def row_by_id(db: sa.Connection, incident_id: int) -> sa.Row[Any]:
+    return db.execute(incidents.select().where(incidents.c.id == incident_id)).one()
+
+
+def latest_id(db: sa.Connection, target: str) -> int | None:
+    query = sa.select(sa.func.max(incidents.c.id)).where(incidents.c.target == target)
+    found: int | None = db.scalar(query)
+    return found
+
+
+def accept(db: sa.Connection, incident_id: int, now: float) -> None:
+    _change(db, incident_id, accepted_at=now)
+
+
 def unacknowledge(db: sa.Connection, incident_id: int) -> None:
     _change(db, incident_id, **_UNACKNOWLEDGED)
 

@@ -107,6 +107,7 @@ def _incident(row: sa.Row[Any], standing: list[Silence], now: float) -> Incident
         acknowledged_at=_optional(row.acknowledged_at) if acknowledged else None,
         acknowledged_until=_optional(row.acknowledged_until) if acknowledged else None,
         acknowledged_by=row.acknowledged_by if acknowledged else None,
+        accepted_at=_optional(row.accepted_at),
         silenced_until=silence.ends_at if silence else None,
         withheld=row.withheld,
         drill=row.drill,

@@ -8,7 +8,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.config.queues import limits_for
 from headway.engine.policy import spans_of
 from headway.model.drills import LEASE_S, Drill, DrillRequest, DrillRound, DrillTerms, DrillWorker
 from headway.monitor.queue_workers import queue_workers
@@ -27,7 +26,7 @@ def routes(service: Service) -> list[Route]:
         now, source = time.time(), wanted.queue.partition("/")[0]
         if not (verdicts := published(store, source)):
             raise Refusal(404, f'the monitor has no source "{source[:100]}"')
-        limits = limits_for(wanted.queue, config.queues, config.server.poll)
+        limits = config.limits_of(wanted.queue)
         live = queue_workers(
             service.inbox.processes(), verdicts[0].source, wanted.queue, limits, now
         ).live

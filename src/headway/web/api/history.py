@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.config.queues import limits_for
 from headway.model.durations import parse_duration
 from headway.model.incidents import Incident, Moment
 from headway.model.limits import Limit
@@ -66,7 +65,7 @@ def queue_history(service: Service, query: HistoryQuery, now: float) -> QueueHis
     watched = until - points[0].at if points else seconds
     width = max(1, round(watched / ROWS / poll)) * poll
     rate_window = max(2 * width, RATE_POLLS * poll)
-    limits = limits_for(query.queue, service.config.queues, poll)
+    limits = service.config.limits_of(query.queue)
     overlapping = IncidentQuery(
         target=query.queue,
         since=datetime.fromtimestamp(since, UTC),

@@ -4,14 +4,17 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from msgspec.structs import asdict
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.incidents.desk import Desk
+from headway.incidents.desk import Desk, Prospect
+from headway.model.acceptance import AcceptedIncident, AcceptRequest
 from headway.model.incidents import AckRequest, IncidentDetail, Silence, SilenceList, SilenceRequest
 from headway.model.settings import UnusableInput
+from headway.monitor.service import Service
 from headway.store.incidents.views import MAX_ID, IncidentQuery
 from headway.web.replies import Refusal, json_reply, read_json, read_query
 
@@ -20,7 +23,9 @@ T = TypeVar("T")
 MAX_BODY = 10_000
 
 
-def routes(desk: Desk) -> list[Route]:
+def routes(service: Service) -> list[Route]:
+    desk = service.incidents
+
     def page(request: Request) -> Response:
         return json_reply(desk.page(read_query(request, IncidentQuery), time.time()))
 
@@ -28,10 +33,12 @@ def routes(desk: Desk) -> list[Route]:
         return json_reply(find(desk, request))
 
     async def ack(request: Request) -> Response:
-        headers = request.headers
-        has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
-        body = await read_json(request, AckRequest, MAX_BODY) if has_body else AckRequest()
+        body = await _optional_body(request, AckRequest)
         return json_reply(await _call(acknowledge, desk, request, body))
+
+    async def accept_as_normal(request: Request) -> Response:
+        body = await _optional_body(request, AcceptRequest)
+        return json_reply(await _call(accept, service, request, body))
 
     async def add_silence(request: Request) -> Response:
         body = await read_json(request, SilenceRequest, MAX_BODY)
@@ -50,6 +57,7 @@ def routes(desk: Desk) -> list[Route]:
         Route("/api/v1/incidents", page),
         Route("/api/v1/incidents/{id}", detail),
         Route("/api/v1/incidents/{id}/ack", ack, methods=["POST"]),
+        Route("/api/v1/incidents/{id}/accept", accept_as_normal, methods=["POST"]),
         Route("/api/v1/incidents/{id}/silence", add_silence, methods=["POST"]),
         Route("/api/v1/silences", silences),
         Route("/api/v1/silences", add_silence, methods=["POST"]),
@@ -73,6 +81,23 @@ def acknowledge(desk: Desk, request: Request, body: AckRequest) -> IncidentDetai
     return incident
 
 
+def prospect(service: Service, incident: IncidentDetail) -> Prospect:
+    limits = service.config.limits_of(incident.target)
+    return service.incidents.prospect(incident.id, limits, time.time())
+
+
+def accept(service: Service, request: Request, body: AcceptRequest) -> AcceptedIncident:
+    desk = service.incidents
+    incident = find(desk, request)
+    effect, obstacle = prospect(service, incident)
+    # One that is still open may have got worse since it was accepted. Otherwise this is a repeat.
+    if incident.state == "open" or not incident.accepted_at:
+        if obstacle:
+            raise Refusal(409, f"incident {incident.id} cannot be accepted as normal: {obstacle}")
+        desk.accept(incident.id, body, time.time())
+    return AcceptedIncident(**asdict(find(desk, request)), effect=effect)
+
+
 def silence(desk: Desk, request: Request, body: SilenceRequest) -> Silence:
     """For the target of the incident that the path names, or else for the body's."""
     only = find(desk, request).target if request.path_params else None
@@ -84,6 +109,12 @@ def path_id(request: Request, of: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) <= 10 and int(text) <= MAX_ID):
         raise Refusal(404, f'there is no {of} "{text[:40]}"')
     return int(text)
+
+
+async def _optional_body(request: Request, type: type[T]) -> T:
+    headers = request.headers
+    has_body = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
+    return await read_json(request, type, MAX_BODY) if has_body else type()
 
 
 async def _call(function: Callable[..., T], *args: object) -> T:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from headway.calibration.report import Calibration
 from headway.crons.messages import Beat, Finish, Orders, Start, Terms
+from headway.model.acceptance import AcceptedIncident, AcceptRequest
 from headway.model.cron_status import CronStatus
 from headway.model.drills import DrillRequest, DrillRound, DrillTerms
 from headway.model.incidents import (
@@ -16,9 +17,11 @@ from headway.model.incidents import (
     SilenceList,
     SilenceRequest,
 )
+from headway.model.learned import Learned
 from headway.model.reports import Envelope
 from headway.model.status import QueueStatus, StatusDocument
 from headway.store.incidents.views import IncidentQuery
+from headway.web.api.baselines import BaselineQuery
 from headway.web.api.calibration import CalibrationQuery
 from headway.web.api.crons import RunList, RunQuery, ShownRun
 from headway.web.api.history import HistoryQuery, QueueHistory
@@ -50,6 +53,13 @@ OPERATIONS = [
         QueueHistory,
         query=HistoryQuery,
     ),
+    Operation(
+        "getBaseline",
+        "GET /api/v1/baselines",
+        "What has been learned of a queue",
+        Learned,
+        query=BaselineQuery,
+    ),
     Operation("report", "POST /api/v1/reports", "Take the SDK's reports", Stored, Envelope),
     Operation("listRuns", f"GET {_RUNS}", "A cron's runs, newest first", RunList, query=RunQuery),
     Operation("startRun", f"POST {_RUNS}", "Start a run", Terms, Start),
@@ -64,6 +74,9 @@ OPERATIONS = [
     ),
     Operation("getIncident", f"GET {_INCIDENT}", "An incident in full", IncidentDetail),
     Operation("acknowledge", f"POST {_INCIDENT}/ack", "Acknowledge it", IncidentDetail, AckRequest),
+    Operation(
+        "accept", f"POST {_INCIDENT}/accept", "Accept it as normal", AcceptedIncident, AcceptRequest
+    ),
     Operation(
         "silenceOne", f"POST {_INCIDENT}/silence", "Silence its target", Silence, SilenceRequest
     ),

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from headway.model.acceptance import AcceptRequest
 from headway.model.incidents import AckRequest, SilenceRequest
 from headway.store.incidents.views import MAX_LISTED, IncidentQuery
 from headway.web.api import incidents as api
@@ -36,7 +37,13 @@ def routes(site: Site) -> list[Route]:
         )
 
     def detail(request: Request) -> Response:
-        return site.render(request, "incident", incident=api.find(desk, request))
+        incident = api.find(desk, request)
+        prospect = api.prospect(site.service, incident)
+        return site.render(request, "incident", incident=incident, prospect=prospect)
+
+    def accept(request: Request, form: Form) -> Response:
+        incident = api.accept(site.service, request, _filled(form, AcceptRequest))
+        return site.redirect(request, f"incidents/{incident.id}")
 
     def acknowledge(request: Request, form: Form) -> Response:
         incident = api.acknowledge(desk, request, _filled(form, AckRequest))
@@ -55,6 +62,7 @@ def routes(site: Site) -> list[Route]:
         site.page("/incidents", listing),
         site.page("/incidents/{id}", detail),
         site.action("/incidents/{id}/ack", acknowledge),
+        site.action("/incidents/{id}/accept", accept),
         site.action("/incidents/{id}/silence", silence),
         site.action("/silences", silence),
         site.action("/silences/{id}/end", end_silence),

@@ -6,9 +6,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.config.queues import limits_for
 from headway.model.durations import write_duration
+from headway.store.incidents.records import storable
 from headway.store.incidents.views import IncidentQuery
+from headway.web.api.baselines import learned
 from headway.web.api.calibration import Suggestions
 from headway.web.api.history import range_seconds
 from headway.web.pages import troubles
@@ -34,7 +35,7 @@ def routes(site: Site) -> list[Route]:
         if queue is None:
             raise Refusal(404, f'there is no queue "{queue_id[:300]}"')
         source = next(source for source in document.sources if source.name == source_name)
-        limits = limits_for(queue_id, config.queues, config.server.poll)
+        limits = config.limits_of(queue_id)
         latest = service.incidents.page(IncidentQuery(target=queue_id, limit=INCIDENTS), now)
         still_open = troubles.open_incidents(service, now, troubles.target_of(queue))
         return site.render(
@@ -44,6 +45,7 @@ def routes(site: Site) -> list[Route]:
             queue=queue,
             source=source,
             limits=limits,
+            learned=learned(service, storable(queue_id), now),
             calibration=suggestions.of(queue_id, now),
             takes_canaries=source.kind in WRITERS,
             trouble=troubles.of_queue(queue, still_open) if queue.status != "ok" else None,

@@ -9,7 +9,14 @@ from markupsafe import Markup
 from headway.model.causes import row_of
 from headway.model.durations import say_duration
 from headway.model.targets import Target
-from headway.model.wording import counted, say_count, say_marked_rate, say_oldest, say_relative
+from headway.model.wording import (
+    counted,
+    say_count,
+    say_marked_rate,
+    say_oldest,
+    say_relative,
+    say_share,
+)
 
 
 def link_to(target: str) -> str:
@@ -48,6 +55,12 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
 
 
+def with_code(text: str) -> Markup:
+    """What is between backticks is set as code. All of it stays text."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % part if n % 2 else part for n, part in parts)
+
+
 def _seconds(moment: datetime | float) -> float:
     return moment.timestamp() if isinstance(moment, datetime) else moment
 
@@ -64,5 +77,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     "rate": say_marked_rate,
     "relative": relative,
     "sentence": sentence,
+    "share": say_share,
+    "with_code": with_code,
     "words": words,
 }

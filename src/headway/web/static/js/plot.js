@@ -13,7 +13,11 @@ const ROUND_DURATIONS = [
 
 export function createPlot(place, chart) {
   const view = { history: null, since: 0 };
-  const limit = () => view.history?.limits[chart.limit];
+  const limit = () => {
+    const found = view.history?.limits[chart.limit];
+    // Unless a run limit is set, each task has its own, so no one line would be true.
+    return chart.limit === "run" && found?.default ? undefined : found;
+  };
   const axis = { stroke: colour("faint"), font: font(11), ticks: { show: false } };
   const options = {
     width: place.clientWidth,

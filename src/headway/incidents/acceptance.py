@@ -1,0 +1,132 @@
+"""Whether an incident can be accepted as normal, and what that would do. Pure."""
+
+from typing import NamedTuple
+
+from headway.engine import policy
+from headway.model.baselines import SetAside
+from headway.model.causes import row_of
+from headway.model.durations import DAY_S
+from headway.model.incidents import Problem
+from headway.model.limits import Limits
+from headway.model.targets import Target
+
+_MARGIN = f"{policy.ACCEPTED_MARGIN:g} times"
+_WAITS = f"waits of up to {_MARGIN} the longest in this trouble"
+_RUNS = f"runs of this task of up to {_MARGIN} the longest in this trouble"
+_LESSONS = {
+    "bad_worker": "the way that this one worker behaves",
+    "dead_jobs": "this kind of error",
+    "dependency": "the errors, share of failures, run times and waits of this trouble",
+    "failing": "this kind of error, and this share of failures",
+    "hung": _RUNS,
+    "no_consumer": f"{_WAITS}, or that workers come and go",
+    "orphaned": "that a worker leaves jobs behind, until they are critically late",
+    "poison": "that jobs are retried many times with this kind of error",
+    "silent": "this lack of work",
+}
+_NEVER_USUAL = {
+    "unreadable": "Headway cannot read it, so there is nothing to learn. Restore its access",
+    "canary_failing": "a canary must always get through. Mend it, or turn `canary` off",
+    "scheduler_stalled": "jobs that are due must always be moved on. Start the scheduler",
+    "paused": "work never gets done in a paused queue. Resume it, or set a silence",
+    "no_result": "a job must call headway.done(). Add the call, or change `completion`",
+}
+
+
+class Case(NamedTuple):
+    """An incident, with all that decides whether it can be accepted."""
+
+    target: str
+    problem: Problem
+    resolved_at: float | None
+    is_drill: bool
+    is_latest: bool
+    set_aside: SetAside | None
+    """What its queue's baseline would learn, as last stored."""
+
+
+def effect(problem: Problem) -> str:
+    lesson = _RUNS if problem.basis.limit == "run" else _LESSONS.get(problem.cause, _WAITS)
+    return (
+        f"This becomes usual for the queue: {lesson}. So does whatever else was found there "
+        "at the time. Anything worse is still sent."
+    )
+
+
+def obstacle(case: Case, limits: Limits, now: float) -> str | None:
+    """Why it cannot be accepted, as the rest of a sentence."""
+    if reason := _never_usual(case):
+        return reason
+    if setting := _setting(case, limits):
+        return f"a setting always wins over what is usual. Change {setting}"
+    if case.resolved_at is None:
+        return None
+    if not case.is_latest:
+        return "the queue has had another incident since, and only its latest can be learned"
+    if now - case.resolved_at > DAY_S:
+        return "it ended over a day ago. Accept it the next time that it happens"
+    aside = case.set_aside
+    if aside is None or aside.at - case.resolved_at > policy.spans_of(limits).horizon:
+        return "its figures are no longer kept. Accept it the next time that it happens"
+    return None
+
+
+def _never_usual(case: Case) -> str | None:
+    problem = case.problem
+    if problem.cause in _NEVER_USUAL:
+        return _NEVER_USUAL[problem.cause]
+    if Target.parse(case.target).kind != "queue":
+        return "only queues have a baseline. A cron goes by its schedule and its settings"
+    if case.is_drill:
+        return "it is a drill, and a drill's faults are never learned"
+    if problem.basis.kills >= policy.POISON_KILLS:
+        return "a job that kills its worker is never usual. Mend the job, or remove it"
+    if problem.cause == "poison" and problem.subject is None:
+        return "the broker does not say which message goes round, or why. Find it, and remove it"
+    if problem.cause == "orphaned" and problem.status == "critical":
+        return "a job that has been left behind for this long is never usual. Requeue it"
+    return None
+
+
+def _setting(case: Case, limits: Limits) -> str | None:
+    """The setting that the finding was measured against, if the user has chosen it."""
+    problem, aside = case.problem, case.set_aside or SetAside()
+    if (key := _key(problem)) is None:
+        return None
+    tasks = {"run": [*aside.runs_s], "expect": [*aside.silent_tasks]}.get(key, [])
+    if isinstance(named := problem.evidence.get("task"), str):
+        tasks = [named]
+    for task in sorted(tasks):
+        own = getattr(limits.of_task(task), key, None)
+        if own == "unusual":
+            return None
+        if own:
+            return f'`{key}` in the [tasks] table that fits "{task}"'
+    is_set = {
+        "wait": not limits.wait.default,
+        "run": not limits.run.default,
+        "retry": limits.retry is not None,
+        "failures": limits.failures is not None,
+        "dead_jobs": limits.dead_jobs == "any",
+        "max_attempts": limits.max_attempts is not None,
+        "expect": bool(limits.expect) and not aside.silent_tasks,
+    }
+    return f'`{key}` under [queues."{case.target}"]' if is_set[key] else None
+
+
+def _key(problem: Problem) -> str | None:
+    if problem.basis.limit:
+        return problem.basis.limit
+    if problem.basis.attempts:
+        return "max_attempts"
+    if row_of(problem.cause).is_outage:
+        return "failures"
+    keys = {
+        "hung": "run",
+        "dead_jobs": "dead_jobs",
+        "poison": "max_attempts",
+        "silent": "expect",
+        "bad_worker": None,
+        "orphaned": None,
+    }
+    return keys.get(problem.cause, "wait")
