@@ -38,7 +38,10 @@ def test_the_demo_from_a_wheel_names_every_act(spawn, tmp_path):
     summary = demo.output().partition("What Headway said:")[2]
     for act, said in {
         "healthy": "ok, flowing",
+        "long report": "ok, flowing",
         "burst": "ok, draining",
+        "declined cards": "ok, flowing",
+        "bad deploy": "warning, failing",
         "stall": "(warning|critical), stalled",
         "dependency down": "(warning|critical), dependency",
         "poison": "warning, poison",
@@ -46,6 +49,7 @@ def test_the_demo_from_a_wheel_names_every_act(spawn, tmp_path):
         "cron crash": "killed, then ok",
     }.items():
         assert re.search(f"{act} +{said}", summary), demo.output()
+    assert re.search(r"shop/billing: warning.*KeyError", demo.output())
     assert len(children) >= 6
     assert are_gone(children)
     assert list(temp.iterdir()) == []

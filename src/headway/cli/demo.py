@@ -11,6 +11,7 @@ import click
 from headway.cli.options import duration, listen_address
 from headway.cli.serve import exit_on_signals, settings_in_force
 from headway.config.server import ServerSettings
+from headway.demo.past import remember_past
 from headway.demo.shop import Shop, shop_config
 from headway.demo.story import Story
 from headway.monitor.service import Service
@@ -30,12 +31,15 @@ def command(listen: str | None, seconds: float | None) -> None:
         listener = stack.enter_context(bind(settings))
         url = address_of(listener)
         shop = stack.enter_context(Shop(folder, url, settings.token))
-        service = stack.enter_context(Service(shop_config(folder, settings)))
+        service = Service(shop_config(folder, settings))
+        remember_past(service.store, service.config, time.time())
+        stack.enter_context(service)
         server = http_server(create_app(service))
         serving = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         serving.start()
         story = Story(lambda: service.status(time.time()), click.echo, seconds)
         click.echo(f"The dashboard is at {url}/  (Ctrl-C ends the demo)")
+        click.echo("Billing and exports begin with two made-up hours of history. The rest is live.")
         try:
             story.play(shop)
         finally:

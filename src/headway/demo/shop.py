@@ -18,13 +18,13 @@ from headway.sources.sql.settings import SqlSettings
 
 WORKERS = {"mail": (4, 0.2), "sms": (1, 0.05), "reports": (1, 1.5)}
 """For each queue, how many workers it has and the seconds that a job takes."""
-TRAFFIC = {"mail": 4.0, "sms": 1.5, "reports": 0.2}
+TRAFFIC = {"mail": 4.0, "sms": 1.5, "reports": 0.2, "billing": 6.0}
 """Jobs a second on an ordinary day."""
 DIGEST_EVERY_S = 8.0
 
 
 def shop_config(folder: Path, server: ServerSettings) -> Config:
-    """Limits of seconds, so that a day's troubles fit in a minute."""
+    """Limits of seconds, so that a day's troubles fit in a minute. Exports keep the defaults."""
 
     def limits(wait: float, run: float) -> QueueSettings:
         return QueueSettings(
@@ -39,6 +39,8 @@ def shop_config(folder: Path, server: ServerSettings) -> Config:
             "shop/mail": limits(wait=3, run=5),
             "shop/sms": limits(wait=10, run=10),
             "shop/reports": limits(wait=60, run=60),
+            "shop/billing": limits(wait=5, run=10),
+            "shop/exports": QueueSettings(),
         },
         crons={digest.NAME: CronSettings(every=DIGEST_EVERY_S, grace=15, beat=1, dead_after=4)},
     )
@@ -71,6 +73,7 @@ class Shop:
             for number in range(1, count + 1):
                 arguments = str(self._path), queue, str(seconds), self.mail_api.url
                 self._start("worker", *arguments, name=f"{queue}-{number}")
+        self._start("billing", str(self._path))
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -8,9 +8,8 @@ from headway.demo.shop import TRAFFIC, Shop
 from headway.model.causes import Cause
 from headway.model.status import QueueStatus, StatusDocument
 
-QUEUE = "shop/mail"
 PATIENCE_S = 25.0
-TOUR_S = 48.0
+TOUR_S = 52.0
 """About how long all the acts take, leaving out the time to look at each."""
 
 
@@ -21,10 +20,25 @@ class Act:
     expected: Cause
     cause: Callable[[Shop], None] = lambda shop: None
     mend: Callable[[Shop], None] = lambda shop: None
+    queue: str = "shop/mail"
+    has_begun: Callable[[QueueStatus], object] = lambda queue: True
+    """For an act that leaves its queue ok: whether there is anything to see yet."""
+
+    def is_named(self, queue: QueueStatus) -> bool:
+        return queue.cause == self.expected and bool(self.has_begun(queue))
 
 
 ACTS = (
     Act("healthy", "Mail goes out as it comes in.", "flowing"),
+    Act(
+        "long report",
+        "The sales report has run for nine minutes. It took ten before, so it is not hung.",
+        "flowing",
+        lambda shop: shop.table.begin_export(),
+        lambda shop: shop.table.finish_export(),
+        "shop/exports",
+        lambda queue: queue.running.count,
+    ),
     Act(
         "burst",
         "A newsletter: 90 mails at once. Nobody should be woken.",
@@ -51,6 +65,21 @@ ACTS = (
         "poison",
         lambda shop: shop.table.enqueue("mail", recipient=None),
         lambda shop: shop.table.mend_recipients(),
+    ),
+    Act(
+        "declined cards",
+        "One charge in 25 fails for good, as on any day. Nobody should be woken.",
+        "flowing",
+        queue="shop/billing",
+        has_begun=lambda queue: queue.dead.count,
+    ),
+    Act(
+        "bad deploy",
+        "A new release of billing loses half of the charges.",
+        "failing",
+        lambda shop: shop.table.deploy(is_bad=True),
+        lambda shop: shop.table.deploy(is_bad=False),
+        "shop/billing",
     ),
     Act(
         "overload",
@@ -99,21 +128,23 @@ class Story:
         self._say(f"\n{act.name.capitalize()}. {act.description}")
         began = time.monotonic()
         act.cause(shop)
-        queue = self._watch(shop, PATIENCE_S, lambda queue: queue.cause == act.expected)
+        queue = self._watch(shop, act, PATIENCE_S, act.is_named)
         if queue:
             took = time.monotonic() - began
             self._results[act.name] = f"{queue.status}, {queue.cause}, after {took:.1f} s"
             self._say(f"  {queue.id}: {queue.status} ({queue.cause}). {queue.summary}")
         # A burst ends by itself, and an overload that is left alone takes long to clear.
-        brief = act.expected in ("draining", "overloaded")
-        self._watch(shop, min(self._dwell, 3) if brief else self._dwell, lambda _: False)
+        brief = act.expected in ("flowing", "draining", "overloaded")
+        self._watch(shop, act, min(self._dwell, 3) if brief else self._dwell, lambda _: False)
         act.mend(shop)
-        self._watch(shop, PATIENCE_S, _is_calm)
+        # A rise in failures is shown for a minute after it ends, and the story need not wait.
+        if act.expected != "failing":
+            self._watch(shop, act, PATIENCE_S, _is_calm)
 
     def _watch(
-        self, shop: Shop, seconds: float, until: Callable[[QueueStatus], bool]
+        self, shop: Shop, act: Act, seconds: float, until: Callable[[QueueStatus], bool]
     ) -> QueueStatus | None:
-        """Keep the shop going for that long at most. Returns the mail queue's last verdict."""
+        """Keep the shop going for that long at most. Returns the act's last verdict."""
         deadline = time.monotonic() + seconds
         while True:
             shop.tick()
@@ -122,7 +153,7 @@ class Story:
                 raise _Ended
             document = self._status()
             self._tell_of_crons(document)
-            queue = next((queue for queue in document.queues if queue.id == QUEUE), None)
+            queue = next((queue for queue in document.queues if queue.id == act.queue), None)
             if (queue and until(queue)) or time.monotonic() > deadline:
                 return queue
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 BACK_OFF_S = 0.4
+EXPORT_S = 600
+"""How long the sales report takes."""
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -16,6 +18,7 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_state ON jobs (status, queue, run_at);
 CREATE TABLE frozen (queue TEXT PRIMARY KEY);
+CREATE TABLE release AS SELECT 0 AS is_bad;
 """
 _CLAIM = """
 UPDATE jobs SET status = 'running', started_at = :now, attempts = attempts + 1
@@ -70,6 +73,31 @@ class JobsTable:
         again = "UPDATE jobs SET status = 'retrying', run_at = ?, error = ? WHERE id = ?"
         self._db.execute(again, (time.time() + BACK_OFF_S, type(error).__name__, row.id))
 
+    def give_up(self, row: Row, error: str) -> None:
+        dead = "UPDATE jobs SET status = 'dead', finished_at = ?, error = ? WHERE id = ?"
+        self._db.execute(dead, (time.time(), error, row.id))
+
+    def begin_export(self) -> None:
+        """A report that is nearly done, since nobody would watch a demo for ten minutes."""
+        self._db.execute(
+            "INSERT INTO jobs (queue, status, attempts, enqueued_at, run_at, started_at) "
+            "VALUES ('exports', 'running', 1, :at, :at, :at)",
+            {"at": time.time() - 0.9 * EXPORT_S},
+        )
+
+    def finish_export(self) -> None:
+        self._db.execute(
+            "UPDATE jobs SET status = 'done', finished_at = ? "
+            "WHERE queue = 'exports' AND status = 'running'",
+            (time.time(),),
+        )
+
+    def deploy(self, *, is_bad: bool) -> None:
+        self._db.execute("UPDATE release SET is_bad = ?", (is_bad,))
+
+    def is_release_bad(self) -> bool:
+        return bool(self._db.execute("SELECT is_bad FROM release").fetchall()[0][0])
+
     def freeze(self, queue: str) -> None:
         """From now on its workers stay alive and take nothing."""
         self._db.execute("INSERT INTO frozen VALUES (?)", (queue,))
@@ -81,5 +109,5 @@ class JobsTable:
         self._db.execute("UPDATE jobs SET recipient = 'ada' WHERE recipient IS NULL")
 
     def prune(self) -> None:
-        old = "DELETE FROM jobs WHERE status = 'done' AND finished_at < ?"
+        old = "DELETE FROM jobs WHERE status IN ('done', 'dead') AND finished_at < ?"
         self._db.execute(old, (time.time() - 60,))
