@@ -54,10 +54,13 @@ def test_the_gap_that_it_names_is_the_one_that_is_sent():
 def test_recurring_waits_and_batches(stage):
     pauses = [Backlog(T0 + day * DAY, 100, 3, unserved=True) for day in range(2)]
     batches = [Backlog(T0 + day * DAY, 1200, 5000, 9, 3, subsided=True) for day in range(2)]
-    learned, page = show(stage, Baseline(T0, DAY, backlogs=pauses + batches))
+    behind = [Backlog(T0, 600, 2, behind_long_jobs=True, running=4)] * 2
+    learned, page = show(stage, Baseline(T0, DAY, backlogs=pauses + batches + behind))
     waits = learned["waits"]
     assert (waits["usual_s"], waits["shown_s"], waits["sent_s"]) == (100, 125, 300)
     assert waits["batches"] == [{"jobs": 5000, "wait_s": 1200, "usual_up_to_s": 1800}]
+    assert waits["behind_long_jobs_s"] > 600
+    assert "Behind ordinary long jobs" in page.text
     assert "about 5,000 jobs, with waits of 20 min" in page.text
 
 

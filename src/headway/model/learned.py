@@ -58,6 +58,8 @@ class LearnedWaits(Struct, frozen=True, kw_only=True):
     is_set: bool
     has_cold_starts: bool
     batches: list[LearnedBatch]
+    behind_long_jobs_s: float | None
+    """How long work may wait while ordinary long jobs keep the workers busy."""
 
 
 class LearnedGaps(Struct, frozen=True):

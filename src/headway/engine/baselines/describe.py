@@ -120,6 +120,8 @@ def _waits(baseline: Baseline, limits: Limits) -> LearnedWaits:
     for each in () if is_set else sorted(baseline.backlogs, key=lambda each: each.wait_s):
         if up_to_s := waits.usual_batch_wait_s(replace(baseline, backlog=each)):
             batches[up_to_s] = LearnedBatch(each.jobs, round(each.wait_s), round(up_to_s))
+    running = max((each.running for each in baseline.backlogs), default=0)
+    behind_s = 0.0 if is_set else waits.usual_wait_behind_long_jobs_s(baseline, running)
     return LearnedWaits(
         usual_s=_rounded(waits.usual_wait_s(baseline)),
         shown_s=round(limit.warn, DIGITS),
@@ -127,6 +129,7 @@ def _waits(baseline: Baseline, limits: Limits) -> LearnedWaits:
         is_set=is_set,
         has_cold_starts=waits.has_cold_starts(baseline),
         batches=list(batches.values()),
+        behind_long_jobs_s=_rounded(behind_s),
     )
 
 
