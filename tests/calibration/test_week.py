@@ -37,7 +37,7 @@ def test_on_default_limits_the_daily_peak_is_usual_and_only_the_faults_alert(sto
     faults = [fault("stall", 1, 15, 25), fault("dependency", 5, 10, 20)]
     days = Days(7, faults, view="celery+sdk").record(store)
     peaks = [each for each in recorded(store, days) if each.opened_at.hour == 12]
-    assert len(peaks) >= 7
+    assert 2 <= len(peaks) < 7, "the peak is shown until it has been learned"
 
     document = calibrate(store, days)
     (queue,) = document.queues
@@ -47,7 +47,7 @@ def test_on_default_limits_the_daily_peak_is_usual_and_only_the_faults_alert(sto
     highest = queue.peak_hour.oldest_pending.max_s
     assert 200 < highest < queue.suggested["wait"].warn_s < 1.6 * highest
     assert queue.suggested["wait"].critical_is == "guess"
-    assert len(queue.replays["present"].alerts) >= 7 + len(faults)
+    assert_one_alert_each([each for each in queue.replays["present"].alerts if each.sent], faults)
     alerts = queue.replays["suggested"].alerts
     assert_one_alert_each(alerts, faults)
     assert [(a.cause, a.subject) for a in alerts] == [("stalled", None), ("dependency", "mail-api")]

@@ -6,6 +6,7 @@ from msgspec import msgpack
 from headway.config.load import load_config
 from headway.engine.history import seeded_baseline
 from headway.engine.queue import QueueEngine
+from headway.model.canary import Canary
 from headway.model.figures import EMPTY, UNKNOWN, figure, histogram
 from headway.model.limits import Limits
 from headway.model.readings import Job, TaskFlow
@@ -383,6 +384,17 @@ def test_a_rate_that_skips_polls_is_an_estimate():
         return moving(t, 5, 5) | ({"completions": None} if t % 20 == 0 else {})
 
     assert Story(DEFAULTS).play(MINUTE, scene).last.completions_is == "estimate"
+
+
+def test_a_canary_that_waited_behind_a_burst_has_a_moment_to_finish():
+    def scene(t):
+        left = max(0, 1000 - 10 * t)
+        canary = Canary("waiting" if left else "writing", due_at=T0)
+        return {"pending": waiting(left, t), "canary": canary, **moving(t, 0, 50)}
+
+    story = Story(CHOSEN).play(110, scene)
+    assert story.alarms == set()
+    assert story.play(60, scene).verdict == ("warning", "canary_failing")
 
 
 def test_poison_at_a_long_back_off_need_not_use_up_its_attempts():

@@ -62,7 +62,7 @@ def test_an_incident_and_its_message_are_written_together(bench):
 
 def test_a_quiet_finding_is_recorded_but_hides_nothing(bench):
     bench.start(limits="")
-    bench.poll(3, mail=finding("late", "warning", quiet=True))
+    bench.poll(16, mail=finding("late", "warning", quiet=True))
     assert (bench.incidents()[0].withheld, bench.told()) == ("default_limits", [])
     bench.poll(3, mail=[finding("poison", "warning", "7"), finding("late", "warning", quiet=True)])
     assert bench.told() == ["opened shop/mail warning poison"]

@@ -18,7 +18,11 @@ def at_its_worst(window: Sequence[Sample], limits: Limits) -> Sample | None:
     What stood behind a peak is gone, so the rules can make no more of it than `late`.
     """
     worst = sample = window[-1]
-    level = limits.wait.level(wait_s := wait_age(sample))
+    wait_s = wait_age(sample)
+    if limits.wait.default:
+        # It may have been draining by the time that it was critical, and would not have been sent.
+        wait_s = min(wait_s, limits.wait.critical - limits.poll)
+    level = limits.wait.level(wait_s)
     if level == "critical" or (level == "warning" and not _is_burst(window, wait_s)):
         facts = replace(sample.facts, started_at=sample.at)
         pending = _aged(sample.pending, wait_s)

@@ -148,9 +148,11 @@ def _learn_gaps(f: Features, trouble: Trouble) -> None:
 
 def _learn_waits(f: Features, trouble: Trouble) -> None:
     baseline = f.baseline
-    if f.wait_s > f.spans.untroubled_wait:
-        backlog = baseline.backlog = baseline.backlog or Backlog(f.now - f.wait_s)
-        waits.follow(backlog, f.wait_s, f.trend)
+    # A whole backlog may lie within one stored roll-up.
+    wait_s = max(f.wait_s, f.latest.peak_wait_s or 0)
+    if wait_s > f.spans.untroubled_wait:
+        backlog = baseline.backlog = baseline.backlog or Backlog(f.now - wait_s)
+        waits.follow(backlog, wait_s, f.trend)
         backlog.blocked |= f.quiet_s >= f.limits.wait.warn
         if f.quiet_s < backlog.pause_s:
             backlog.longest_pause_s = max(backlog.longest_pause_s, backlog.pause_s)
@@ -163,7 +165,7 @@ def _learn_waits(f: Features, trouble: Trouble) -> None:
             backlog.running = f.latest.running.count or 0
         backlog.unserved |= f.latest.consumers == 0
         backlog.sent |= trouble.is_sent
-    elif baseline.backlog and f.latest.span:
+    if baseline.backlog and f.latest.span and f.wait_s <= f.spans.untroubled_wait:
         waits.end(baseline, f.now)
 
 

@@ -32,8 +32,9 @@ def no_canary(f: Features) -> Iterator[CanaryStuck]:
     if canary is None or canary.due_at is None or f.latest.paused:
         return
     overdue_s = f.silent_since(canary.due_at)
-    is_in_line = canary.stage == "waiting" or (canary.stage == "calling" and not canary.error)
-    if is_in_line and not canary.failed_checks:
+    # One that has just been picked up has waited in the same line.
+    is_on_its_way = canary.stage not in ("sending", "done") and not canary.error
+    if (canary.stage == "waiting" or is_on_its_way) and not canary.failed_checks:
         overdue_s = 0 if f.is_draining else min(overdue_s, _since_backlog_cleared(f))
     status = f.limits.wait.level(overdue_s)
     without_s = f.now - (canary.succeeded_at or canary.due_at)
