@@ -66,7 +66,7 @@ def test_retries_back_off_keep_their_id_and_their_order(bench):
     bench.poll(4, mail=STALLED)
     bench.poll(7, mail=None)
     bench.poll(2, mail=STALLED)
-    assert (len(bench.receiver.tried), bench.desk.counts()) == (4, Counts(1, 3, 0))
+    assert (len(bench.receiver.tried), bench.actions.counts()) == (4, Counts(1, 3, 0))
     assert bench.detail().deliveries[0].error == "HTTP 503"
     bench.poll(6, mail=STALLED)
     order = [(body["event"], body["incident_id"]) for body in bench.bodies()]
@@ -115,7 +115,7 @@ def test_a_refusal_is_shown_and_an_end_is_not_told_without_its_opening(bench):
         ("failed", "HTTP 404 Cannot POST ***"),
         ("dropped", "its opening never arrived"),
     ]
-    assert (bench.incidents()[0].failed_deliveries, bench.desk.counts()) == (1, Counts(0, 0, 1))
+    assert (bench.incidents()[0].failed_deliveries, bench.actions.counts()) == (1, Counts(0, 0, 1))
 
 
 def test_after_a_refused_opening_the_next_change_opens(bench):

@@ -33,7 +33,7 @@ def test_a_deferred_recipient_gets_it_all_later_and_holds_nobody_up(bench, serve
     del mailbox.refusals["full"]
     bench.poll(CALM + 30, mail=None)
     assert mailbox.subjects("ann") == mailbox.subjects("full") == STORY
-    assert bench.desk.counts().outbox_pending == 0
+    assert bench.actions.counts().outbox_pending == 0
 
 
 def test_recipients_who_all_fall_behind_keep_their_order(bench, server):
@@ -45,7 +45,7 @@ def test_recipients_who_all_fall_behind_keep_their_order(bench, server):
     mailbox.refusals = {"bob": "550 gone"}
     bench.poll(CALM + 30, mail=None)
     assert mailbox.subjects("ann") == mailbox.subjects("full") == STORY
-    assert bench.desk.counts().outbox_pending == 0
+    assert bench.actions.counts().outbox_pending == 0
 
 
 def test_a_recipient_who_leaves_the_config_is_owed_nothing(bench, server):
@@ -54,7 +54,7 @@ def test_a_recipient_who_leaves_the_config_is_owed_nothing(bench, server):
     server[0].refusals.clear()
     bench.start(channel(server, "ann"))
     bench.poll(3, mail=STALLED)
-    assert (server[0].subjects("full"), bench.desk.counts().outbox_pending) == ([], 0)
+    assert (server[0].subjects("full"), bench.actions.counts().outbox_pending) == ([], 0)
 
 
 def test_the_alert_about_headway_itself_reaches_each_recipient_once(server):

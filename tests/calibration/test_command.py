@@ -75,7 +75,7 @@ def test_the_suggestion_can_be_appended_to_what_init_wrote(headway, store, tmp_p
     done = headway("calibrate")
     assert done.stderr == ""
     assert done.stdout.replace("\n", "").isprintable()
-    assert "0 alerts, and 1 not sent" in done.stdout and "GUESS" in done.stdout
+    assert "0 alerts, and 1 only shown" in done.stdout and "GUESS" in done.stdout
     assert "already" not in done.stdout
     config.write_text(config.read_text() + done.stdout[done.stdout.index("# Paste") :])
     pasted = load_config(config)

@@ -97,8 +97,8 @@ def test_a_peak_must_have_outlasted_the_hold(key, peak, alerts):
     assert len(replay(samples, limits).alerts) == alerts
 
 
-def test_an_alert_in_a_drill_is_marked_and_slowness_on_defaults_is_not_sent():
-    samples = polls(40, waits={10: 200, 30: 200})
+def test_an_alert_in_a_drill_is_marked_and_a_short_wait_on_defaults_is_not_sent():
+    samples = polls(40, waits={10: 100, 30: 200})
     drill = Phase(samples[10].at - 100, samples[10].at - 50, "stalled", drill=True)
     alerts = replay(samples, Limits(), [drill]).alerts
     assert [(alert.drill, alert.sent) for alert in alerts] == [(True, False), (False, False)]

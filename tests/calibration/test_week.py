@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from headway.calibration.calibrator import Calibrator
 from headway.config.load import load_config
 from headway.config.queues import LimitSettings, QueueSettings
-from headway.incidents.desk import Desk
+from headway.incidents.actions import IncidentActions
 from headway.store.incidents.views import IncidentQuery
 from tests.calibration.week import HOUR, ID, Days, fault
 
@@ -23,7 +23,7 @@ def calibrate(store, days, config=None):
 
 
 def recorded(store, days):
-    return Desk(store).page(IncidentQuery(), days.end).incidents
+    return IncidentActions(store).page(IncidentQuery(), days.end).incidents
 
 
 def assert_one_alert_each(alerts, faults):

@@ -8,8 +8,8 @@ from pathlib import Path
 from headway.crons import pings
 from headway.crons.ledger import Ledger
 from headway.crons.messages import Beat, Finish, Start
+from headway.crons.service import statuses
 from headway.crons.settings import CronSettings
-from headway.crons.supervisor import statuses
 from headway.crons.sweep import sweep
 from headway.store.crons import tables
 from tests.support.processes import HEADWAY, run_headway

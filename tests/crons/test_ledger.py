@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from headway.crons import ledger as ledger_module
 from headway.crons.ledger import Ledger, TooManyCrons
 from headway.crons.messages import Finish, Start
+from headway.crons.service import statuses
 from headway.crons.settings import OnKilled
-from headway.crons.supervisor import statuses
 from headway.crons.sweep import tidy
 from headway.model.cron_runs import Run
 from headway.store.crons import survey

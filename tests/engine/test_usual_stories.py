@@ -397,6 +397,17 @@ def test_a_canary_that_waited_behind_a_burst_has_a_moment_to_finish():
     assert story.play(60, scene).verdict == ("warning", "canary_failing")
 
 
+def test_the_sdk_does_not_make_the_usual_errors_new():
+    def table(t):
+        dead = Job(str(t), "dead", T0 + t, 1, error=f"shop.CardDeclined: order {t}")
+        return {"dead": figure(100, 5), "jobs": (dead,), **moving(t, 50, 49)}
+
+    story = Story(DEFAULTS).play(15 * MINUTE, table).forget()
+    assert story.play(6 * MINUTE, DECLINES).alarms == set()
+    blind = Story(SLOW_POLL).play(4 * DAY, lambda t: BROKER)
+    assert blind.play(30 * MINUTE, DECLINES).sent == set()
+
+
 def test_poison_at_a_long_back_off_need_not_use_up_its_attempts():
     def scene(t):
         attempts = 1 + int(t // 900)

@@ -3,9 +3,9 @@
 import pytest
 
 from headway.config.load import load_config
-from headway.crons.supervisor import Supervisor
+from headway.crons.service import CronService
 from headway.engine.verdict import unknown_verdicts
-from headway.incidents.desk import Desk
+from headway.incidents.actions import IncidentActions
 from headway.model.causes import row_of
 from headway.model.status import Basis, Finding, QueueStatus, SourceStatus, Verdicts
 from headway.monitor.alerting import Alerting
@@ -41,7 +41,7 @@ class Bench:
 
     def __init__(self, store, folder, receiver):
         self.store, self.folder, self.receiver = store, folder, receiver
-        self.desk = Desk(store)
+        self.actions = IncidentActions(store)
         self.now = 1_800_000_000.0
         self.crons = None
         self.start()
@@ -67,7 +67,7 @@ class Bench:
         self.config = load_config(file, urls)
         if self.crons:
             self.crons.stop()
-        self.crons = Supervisor(self.store, self.config.crons, redis_url=redis, ping_key=None)
+        self.crons = CronService(self.store, self.config.crons, redis_url=redis, ping_key=None)
         self.alerting = Alerting(self.config, self.store, self.crons)
 
     def poll(self, times=1, **queues):
@@ -103,10 +103,10 @@ class Bench:
         return [body["event"] for body in self.bodies(path)]
 
     def incidents(self, **query):
-        return self.desk.page(IncidentQuery(**query), self.now).incidents
+        return self.actions.page(IncidentQuery(**query), self.now).incidents
 
     def detail(self, incident_id=1):
-        return self.desk.detail(incident_id, self.now)
+        return self.actions.detail(incident_id, self.now)
 
     def timeline(self, kind, incident_id=1):
         return [entry.text for entry in self.detail(incident_id).timeline if entry.kind == kind]

@@ -30,8 +30,8 @@ def test_a_change_updates_the_one_incident(bench):
     bench.poll(3, mail=finding("stalled", "warning"))
     bench.poll(2, mail=STALLED)
     bench.poll(2, mail=MAIL_API)
-    assert bench.desk.counts() == Counts(1, 0, 0)
-    assert bench.desk.note("shop/mail", "quarantine", "Moved job\0 7.", bench.now)
+    assert bench.actions.counts() == Counts(1, 0, 0)
+    assert bench.actions.note("shop/mail", "quarantine", "Moved job\0 7.", bench.now)
     bench.poll(CALM, mail=None)
     assert bench.told() == [
         "opened shop/mail warning stalled",
@@ -43,7 +43,7 @@ def test_a_change_updates_the_one_incident(bench):
     assert (incident.state, incident.subject) == ("resolved", "mail-api")
     kinds = [entry.kind for entry in bench.detail().timeline]
     assert kinds == ["opened", "changed", "changed", "quarantine", "resolved"]
-    assert not bench.desk.note("shop/mail", "note", "Too late.", bench.now)
+    assert not bench.actions.note("shop/mail", "note", "Too late.", bench.now)
 
 
 def test_an_incident_and_its_message_are_written_together(bench):
@@ -187,7 +187,7 @@ def test_an_acknowledgement_stops_reminders_until_it_worsens(bench):
     bench.start(ops='remind = "5s"')
     bench.poll(8, mail=warning)
     assert [body["reminder"] for body in bench.bodies()] == [False, True]
-    assert bench.desk.acknowledge(1, AckRequest(by="ana", reason="on it"), bench.now)
+    assert bench.actions.acknowledge(1, AckRequest(by="ana", reason="on it"), bench.now)
     bench.poll(CALM, mail=warning)
     assert (len(bench.told()), bench.timeline("acknowledged")) == (
         2,
@@ -195,7 +195,7 @@ def test_an_acknowledgement_stops_reminders_until_it_worsens(bench):
     )
     bench.poll(mail=STALLED)
     assert (len(bench.told()), bench.detail().acknowledged_at) == (3, None)
-    bench.desk.acknowledge(1, AckRequest("8s"), bench.now)
+    bench.actions.acknowledge(1, AckRequest("8s"), bench.now)
     bench.poll(7, mail=STALLED)
     assert len(bench.told()) == 3
     bench.poll(mail=STALLED)
@@ -205,7 +205,7 @@ def test_an_acknowledgement_stops_reminders_until_it_worsens(bench):
 def test_a_job_that_dies_just_after_an_acknowledgement_is_news(bench):
     bench.poll(3, mail=finding("dead_jobs", "warning", "1"))
     bench.poll(3, mail=finding("dead_jobs", "warning", "2"))
-    bench.desk.acknowledge(1, AckRequest(), bench.now)
+    bench.actions.acknowledge(1, AckRequest(), bench.now)
     bench.poll(3, mail=finding("dead_jobs", "warning", "3"))
     assert [body["subject"] for body in bench.bodies()] == ["1", "3"]
 
@@ -213,7 +213,7 @@ def test_a_job_that_dies_just_after_an_acknowledgement_is_news(bench):
 @on_both_stores
 def test_a_silence_set_ahead_holds_alerts_back_until_it_ends(bench):
     request = SilenceRequest("20s", target="shop/*", starts_at=moment(bench.now + 3))
-    bench.desk.silence(request, bench.now)
+    bench.actions.silence(request, bench.now)
     bench.poll(2, early=STALLED, brief=None, mail=None)
     bench.poll(3, early=MAIL_API, brief=STALLED, mail=STALLED)
     bench.poll(CALM, early=None, brief=None, mail=STALLED)
@@ -224,7 +224,7 @@ def test_a_silence_set_ahead_holds_alerts_back_until_it_ends(bench):
 
 
 def test_a_silence_that_ends_just_after_the_recovery_wakes_nobody(bench):
-    bench.desk.silence(SilenceRequest("8s", target="*"), bench.now)
+    bench.actions.silence(SilenceRequest("8s", target="*"), bench.now)
     bench.poll(5, mail=STALLED)
     bench.poll(CALM, mail=None)
     assert (len(bench.incidents()), bench.told()) == (1, [])
@@ -233,10 +233,10 @@ def test_a_silence_that_ends_just_after_the_recovery_wakes_nobody(bench):
 def test_ending_a_silence_alerts_again(bench):
     odd = {"m[a]il": STALLED, "mail": None}
     bench.poll(2, **odd)
-    silence = bench.desk.silence(SilenceRequest("1h"), bench.now, "shop/m[a]il")
+    silence = bench.actions.silence(SilenceRequest("1h"), bench.now, "shop/m[a]il")
     bench.poll(2, **odd | {"mail": STALLED})
     assert bench.told()[1:] == ["opened shop/mail critical stalled"]
-    bench.desk.end_silence(silence.id, bench.now)
+    bench.actions.end_silence(silence.id, bench.now)
     bench.poll(2, **odd | {"mail": STALLED})
     assert bench.told()[2:] == ["changed shop/m[a]il critical stalled"]
     assert [entry.kind for entry in bench.detail().timeline] == ["opened", "silenced", "unsilenced"]
@@ -252,8 +252,8 @@ def test_incidents_are_paged_and_filtered(bench):
     def ids(**query):
         return [each.id for each in bench.incidents(**query)]
 
-    assert bench.desk.page(IncidentQuery(limit=2), bench.now).next_before == 2
-    assert bench.desk.page(IncidentQuery(limit=3), bench.now).next_before is None
+    assert bench.actions.page(IncidentQuery(limit=2), bench.now).next_before == 2
+    assert bench.actions.page(IncidentQuery(limit=3), bench.now).next_before is None
     assert (ids(), ids(before=2), ids(target="shop/a")) == ([3, 2, 1], [1], [3, 1])
     assert (ids(since=between), ids(until=between), ids(state="resolved")) == ([3, 2], [2, 1], [1])
 
@@ -262,10 +262,10 @@ def test_incidents_are_paged_and_filtered(bench):
 def test_pruning_keeps_what_is_open(bench):
     bench.poll(2, a=STALLED, b=STALLED)
     bench.poll(CALM, a=STALLED, b=None)
-    bench.desk.prune(bench.now + 89 * 86400)
+    bench.actions.prune(bench.now + 89 * 86400)
     assert len(bench.incidents()) == 2
     bench.now += 91 * 86400
-    bench.desk.prune(bench.now)
+    bench.actions.prune(bench.now)
     with bench.store.read() as db:
         for table in (incident_tables.incidents, incident_tables.entries, incident_tables.outbox):
             assert db.scalar(sa.select(sa.func.count()).select_from(table)) == 1

@@ -53,7 +53,7 @@ def test_no_restart_where_it_cannot_help(bench, findings, more, said):
 
 def test_no_restart_during_maintenance(bench):
     start(bench)
-    bench.desk.silence(SilenceRequest("1h", target="*"), bench.now)
+    bench.actions.silence(SilenceRequest("1h", target="*"), bench.now)
     bench.poll(CALM, mail=STALLED)
     assert bench.timeline("restart") == ["Not restarted: the queue is silenced."]
 

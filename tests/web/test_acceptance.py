@@ -70,7 +70,6 @@ def test_what_can_never_be_usual_is_refused_with_its_reason(stage):
 
 def test_a_finding_against_a_setting_is_refused_and_names_it(stage, tmp_path):
     queue, task = '[queues."shop/*"]\n', '[tasks."rep*"]\n'
-    report = {"evidence": {"task": "report"}}
     for number, (config, key, case) in enumerate(
         [
             (queue + 'wait = { warn = "9s" }', "wait", {"basis": WAIT}),

@@ -9,7 +9,7 @@ from headway.crons import admission, outside_text, rules, slots
 from headway.crons.messages import Beat, Finish, Orders, Start, Terms
 from headway.crons.redis_beats import RedisBeats
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import Cron, Hearing, Run
+from headway.model.cron_runs import BeatReception, Cron, Run
 from headway.model.durations import say_duration
 from headway.store.crons.records import CronRecords, reading, writing
 from headway.store.database import Store
@@ -60,14 +60,14 @@ class Ledger:
 
     def listen(
         self, records: CronRecords, running: Sequence[Run], now: float
-    ) -> tuple[Sequence[Run], Hearing]:
+    ) -> tuple[Sequence[Run], BeatReception]:
         """The runs with their latest beats, and for how long silence has meant something."""
         span = records.listening()
         since = span[0] if span and abs(now - span[1]) <= self.longest_gap else now
         if not (self.redis and running):
-            return running, Hearing(since, since)
+            return running, BeatReception(since, since)
         running, redis_since = self.redis.read(running, now)
-        return running, Hearing(since, max(since, redis_since))
+        return running, BeatReception(since, max(since, redis_since))
 
     def lock(self, records: CronRecords, name: str) -> int:
         """Lock the cron, register it if need be, and return its newest token."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from headway.crons import slots
 from headway.crons.messages import Finish
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import Hearing, OnKilledState, Run, State
+from headway.model.cron_runs import BeatReception, OnKilledState, Run, State
 from headway.model.durations import say_duration
 
 UNSCHEDULED = 86400.0
@@ -24,13 +24,13 @@ def next_due(run: Run, settings: CronSettings) -> float:
     return slot if math.isfinite(slot) else run.started_at + UNSCHEDULED
 
 
-def _silence_ends(run: Run, hearing: Hearing) -> float:
+def _silence_ends(run: Run, hearing: BeatReception) -> float:
     if run.dead_after is None:
         return math.inf
     return max(run.last_beat_at or run.started_at, hearing.beats_since) + run.dead_after
 
 
-def _time_ends(run: Run, settings: CronSettings, hearing: Hearing) -> float:
+def _time_ends(run: Run, settings: CronSettings, hearing: BeatReception) -> float:
     if settings.max_runtime:
         limit = run.started_at + settings.max_runtime + (OWN_REPORT if run.beats else 0)
     else:
@@ -41,12 +41,12 @@ def _time_ends(run: Run, settings: CronSettings, hearing: Hearing) -> float:
     return max(limit, hearing.reports_since + max(run.dead_after or settings.grace, slots.DELIVERY))
 
 
-def deadline(run: Run, settings: CronSettings, hearing: Hearing) -> float:
+def deadline(run: Run, settings: CronSettings, hearing: BeatReception) -> float:
     """When a running or revived run is given up, if nothing more is heard."""
     return min(_silence_ends(run, hearing), _time_ends(run, settings, hearing))
 
 
-def given_up(run: Run, settings: CronSettings, hearing: Hearing, now: float) -> Run:
+def given_up(run: Run, settings: CronSettings, hearing: BeatReception, now: float) -> Run:
     """The record of a run that is past its deadline."""
     if run.dead_after and _silence_ends(run, hearing) <= _time_ends(run, settings, hearing):
         return end(run, settings, "killed", f"no heartbeat for {say_duration(run.dead_after)}", now)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from headway.crons import rules, slots
 from headway.crons.ledger import DEFAULTS, Ledger
+from headway.crons.service import STUCK_S, CronService
 from headway.crons.settings import CronSettings
-from headway.crons.supervisor import STUCK_S, Supervisor
-from headway.model.cron_runs import Cron, Hearing, Run
+from headway.model.cron_runs import BeatReception, Cron, Run
 from headway.plumbing.loop import Loop
 from headway.store.crons import survey
 from headway.store.crons.records import CronRecords
@@ -28,7 +28,7 @@ SHARE = 0.1
 class Sweeper:
     """The leader's loops over cron runs."""
 
-    def __init__(self, crons: Supervisor, store: Store, every: float) -> None:
+    def __init__(self, crons: CronService, store: Store, every: float) -> None:
         self._crons, self._ledger = crons, crons.ledger.on(store)
         # The pulse has its own thread, so that a long sweep does not pass for an outage.
         self.loops = [
@@ -94,7 +94,9 @@ def sweep(ledger: Ledger, now: float) -> float:
     return min(soonest, _judge_slots(ledger, crons, hearing, now))
 
 
-def _judge_slots(ledger: Ledger, crons: Mapping[str, Cron], hearing: Hearing, now: float) -> float:
+def _judge_slots(
+    ledger: Ledger, crons: Mapping[str, Cron], hearing: BeatReception, now: float
+) -> float:
     waiting, soonest = [], math.inf
     for name in {*ledger.crons, *crons}:
         settings, cron = ledger.settings(name), crons.get(name)

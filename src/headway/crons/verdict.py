@@ -9,7 +9,7 @@ from headway.crons.messages import moment
 from headway.crons.schedule import in_words
 from headway.crons.settings import CronSettings
 from headway.crons.zones import zone_hint
-from headway.model.cron_runs import Cron, Hearing, Run
+from headway.model.cron_runs import BeatReception, Cron, Run
 from headway.model.cron_status import CronCause, CronStatus
 from headway.model.durations import say_duration
 from headway.model.levels import Status
@@ -46,7 +46,7 @@ class _Finding(NamedTuple):
 
 
 def verdict(
-    settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: Hearing, now: float
+    settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: BeatReception, now: float
 ) -> CronStatus:
     """`runs` must include all that had not ended when the last success began."""
     runs = sorted(runs, key=lambda run: (run.latest_at, run.started_at))
@@ -126,7 +126,7 @@ def _trouble(settings: CronSettings, standing: Sequence[Run], now: float) -> _Fi
     return None
 
 
-def _unheard(running: Sequence[Run], hearing: Hearing, now: float) -> _Finding | None:
+def _unheard(running: Sequence[Run], hearing: BeatReception, now: float) -> _Finding | None:
     for run in running:
         silence = now - (run.last_beat_at or run.started_at)
         if run.dead_after and silence > run.dead_after and hearing.beats_since >= now:

@@ -190,7 +190,7 @@ class Features:
     @property
     def is_overtaken(self) -> bool:
         """A few old jobs wait, in a queue that otherwise flows."""
-        if self.is_blocked:
+        if self.is_blocked or self.latest.backlog is None:
             return False
         if (forecast_s := self.trend.forecast_s) is not None:
             return self.wait_s > policy.FLOWING_RATIO * forecast_s and not self.trend.is_growing

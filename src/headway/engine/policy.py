@@ -21,7 +21,7 @@ FALSE_ALARMS_OF_A_TEST = FALSE_ALARMS_A_DAY / 5
 LEAST_JOBS_A_DAY, LEAST_WATCH_S = 100, 10 * MINUTE_S
 """A test is made at each job, so its bar rises with their rate. These steady the estimate."""
 
-# Hearing from workers, which report about once a second.
+# BeatReception from workers, which report about once a second.
 
 FRESH_S = 2.5
 """A process unheard for longer may be frozen, so its last word on a call is not believed."""

@@ -34,7 +34,7 @@ class QueueEngine:
         self.window: list[Sample] = []
         for sample in stored:
             slide(self.window, sample, policy.spans_of(limits).horizon)
-        self._trouble = learner.Trouble()
+        self._trouble = learner.LastFindings()
         self._saved_at = self.baseline.at
         self._is_well, self._has_news = True, False
         if baseline and self.window:
@@ -71,7 +71,7 @@ class QueueEngine:
         """A user has called the latest trouble normal."""
         if at > self.baseline.accepted_at:
             accepting.accept(self.baseline, at)
-            self._trouble, self._has_news = learner.Trouble(), True
+            self._trouble, self._has_news = learner.LastFindings(), True
 
     def baseline_to_save(self) -> Baseline | None:
         """The baseline, if it is time to store it."""
@@ -85,7 +85,7 @@ class QueueEngine:
         return baseline
 
     def _note(self, found: Sequence[TypedFinding]) -> None:
-        trouble = learner.Trouble(
+        trouble = learner.LastFindings(
             is_sent=any(not each.quiet and _is_delay(each) for each in found),
             has_outage=any(isinstance(each, ManyFail | Outage) for each in found),
             blames_worker=any(isinstance(each, WorkerFails) for each in found),

@@ -33,7 +33,7 @@ _NEVER_USUAL = {
 }
 
 
-class Case(NamedTuple):
+class Candidate(NamedTuple):
     """An incident, with all that decides whether it can be accepted."""
 
     target: str
@@ -53,31 +53,31 @@ def effect(problem: Problem) -> str:
     )
 
 
-def obstacle(case: Case, limits: Limits, now: float) -> str | None:
+def obstacle(candidate: Candidate, limits: Limits, now: float) -> str | None:
     """Why it cannot be accepted, as the rest of a sentence."""
-    if reason := _never_usual(case):
+    if reason := _never_usual(candidate):
         return reason
-    if setting := _setting(case, limits):
+    if setting := _setting(candidate, limits):
         return f"a setting always wins over what is usual. Change {setting}"
-    if case.resolved_at is None:
+    if candidate.resolved_at is None:
         return None
-    if not case.is_latest:
+    if not candidate.is_latest:
         return "the queue has had another incident since, and only its latest can be learned"
-    if now - case.resolved_at > DAY_S:
+    if now - candidate.resolved_at > DAY_S:
         return "it ended over a day ago. Accept it the next time that it happens"
-    aside = case.set_aside
-    if aside is None or aside.at - case.resolved_at > policy.spans_of(limits).horizon:
+    aside = candidate.set_aside
+    if aside is None or aside.at - candidate.resolved_at > policy.spans_of(limits).horizon:
         return "its figures are no longer kept. Accept it the next time that it happens"
     return None
 
 
-def _never_usual(case: Case) -> str | None:
-    problem = case.problem
+def _never_usual(candidate: Candidate) -> str | None:
+    problem = candidate.problem
     if problem.cause in _NEVER_USUAL:
         return _NEVER_USUAL[problem.cause]
-    if Target.parse(case.target).kind != "queue":
+    if Target.parse(candidate.target).kind != "queue":
         return "only queues have a baseline. A cron goes by its schedule and its settings"
-    if case.is_drill:
+    if candidate.is_drill:
         return "it is a drill, and a drill's faults are never learned"
     if problem.basis.kills >= policy.POISON_KILLS:
         return "a job that kills its worker is never usual. Mend the job, or remove it"
@@ -88,14 +88,14 @@ def _never_usual(case: Case) -> str | None:
     return None
 
 
-def _setting(case: Case, limits: Limits) -> str | None:
+def _setting(candidate: Candidate, limits: Limits) -> str | None:
     """The setting that the finding was measured against, if the user has chosen it."""
-    problem, aside = case.problem, case.set_aside or SetAside()
+    problem, aside = candidate.problem, candidate.set_aside or SetAside()
     if (key := _key(problem)) is None:
         return None
     tasks = {"run": [*aside.runs_s], "expect": [*aside.silent_tasks]}.get(key, [])
-    if isinstance(named := problem.evidence.get("task"), str):
-        tasks = [named]
+    if problem.basis.task:
+        tasks = [problem.basis.task]
     for task in sorted(tasks):
         own = getattr(limits.of_task(task), key, None)
         if own == "unusual":
@@ -111,7 +111,7 @@ def _setting(case: Case, limits: Limits) -> str | None:
         "max_attempts": limits.max_attempts is not None,
         "expect": bool(limits.expect) and not aside.silent_tasks,
     }
-    return f'`{key}` under [queues."{case.target}"]' if is_set[key] else None
+    return f'`{key}` under [queues."{candidate.target}"]' if is_set[key] else None
 
 
 def _key(problem: Problem) -> str | None:
@@ -120,7 +120,7 @@ def _key(problem: Problem) -> str | None:
     if problem.basis.attempts:
         return "max_attempts"
     if row_of(problem.cause).is_outage:
-        return "failures"
+        return "failures" if problem.basis.is_over_failures else None
     keys = {
         "hung": "run",
         "dead_jobs": "dead_jobs",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from headway.crons.ledger import Ledger
 from headway.crons.verdict import verdict
-from headway.model.cron_runs import Cron, Hearing, Run
+from headway.model.cron_runs import BeatReception, Cron, Run
 from headway.model.cron_status import CronStatus
 from headway.model.levels import RANK
 from headway.store.incidents import cron_runs as incident_runs
@@ -29,7 +29,7 @@ def lapses(
                 ledger.settings(cron.name),
                 Cron(cron.name),
                 [run for run in runs if run.latest_at <= end],
-                Hearing(0, 0),
+                BeatReception(0, 0),
                 now,
             )
             for end in ends[:LOOKED_AT]

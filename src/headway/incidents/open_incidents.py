@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from headway.incidents.actions import signed
 from headway.incidents.assessments import say_ending
-from headway.incidents.desk import signed
 from headway.incidents.rules import Assessment, TargetState, advance, resumed
 from headway.model.incidents import Event, OpenIncident, Problem, Silence, Withheld
 from headway.store.incidents import drills, records, silences

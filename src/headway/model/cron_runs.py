@@ -86,7 +86,7 @@ class Cron(Struct, frozen=True):
     """The body of the last ping to /log."""
 
 
-class Hearing(Struct, frozen=True):
+class BeatReception(Struct, frozen=True):
     """Since when the monitor has been able to hear, without a break. While deaf, that is now."""
 
     reports_since: float

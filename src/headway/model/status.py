@@ -27,6 +27,9 @@ class Basis(Struct, frozen=True, omit_defaults=True):
     """Another queue that keeps the workers from this one."""
     dependency: str | None = None
     """For a poison job, the service that it fails in."""
+    task: str | None = None
+    is_over_failures: bool = False
+    """It is measured against a `failures` limit."""
     quiet: bool = False
     """It is shown and recorded, but is not yet a reason to tell anybody."""
     others_finish: bool = False

@@ -10,7 +10,7 @@ from headway.alerts.outbox import OutboxWriter
 from headway.alerts.sender import Sender
 from headway.config.load import Config
 from headway.config.queues import is_glob, restart_for
-from headway.crons.supervisor import Supervisor
+from headway.crons.service import CronService
 from headway.engine import policy
 from headway.incidents import assessments
 from headway.incidents.lapses import lapses
@@ -30,7 +30,7 @@ CRON_LOOK_S = 1.0
 
 
 class Alerting:
-    def __init__(self, config: Config, store: Store, crons: Supervisor) -> None:
+    def __init__(self, config: Config, store: Store, crons: CronService) -> None:
         self._config = config
         self._store = store
         self._crons = crons

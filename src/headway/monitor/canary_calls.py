@@ -15,7 +15,7 @@ N8N_EARLY = b"Workflow was started"
 """What n8n answers where a webhook does not wait for its workflow."""
 
 
-class Caller:
+class UrlCanary:
     """One call at a time, so that none pile up behind a stall."""
 
     def __init__(self, url: str, limits: Limits) -> None:

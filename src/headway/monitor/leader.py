@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from headway.alerts.heartbeat import Heartbeat
 from headway.config.load import Config
-from headway.crons.supervisor import Supervisor
+from headway.crons.service import CronService
 from headway.crons.sweep import Sweeper
 from headway.engine.policy import TASK_KEPT_S
-from headway.incidents.desk import Desk
+from headway.incidents.actions import IncidentActions
 from headway.monitor.alerting import Alerting
 from headway.monitor.queues import QueueMonitor
 from headway.plumbing.loop import Loop, join_all, problems_of
@@ -27,19 +27,19 @@ class Leader:
         config: Config,
         store: Store,
         term: int,
-        crons: Supervisor,
+        crons: CronService,
         problems: Callable[[], list[str]],
     ) -> None:
         """Raises StoreError."""
         self.term = term
         store = store.fenced(term)
-        history, desk = History(store), Desk(store)
+        history, actions = History(store), IncidentActions(store)
         self._alerting = Alerting(config, store, crons)
         self._queues = QueueMonitor(config, store, history, self._alerting.hand)
         self._sweeper = Sweeper(crons, store, config.server.sweep)
 
         def prune() -> None:
-            desk.prune(time.time())
+            actions.prune(time.time())
             baselines.prune(store, time.time() - TASK_KEPT_S)
 
         self._loops = [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from headway.engine import policy
 from headway.engine.arbitrate import failing_dependencies, is_in_outage
-from headway.incidents.desk import Desk
+from headway.incidents.actions import IncidentActions
 from headway.model.limits import Limits
 from headway.model.quarantine import Order
 from headway.model.status import QueueStatus, Verdicts
@@ -15,8 +15,10 @@ log = logging.getLogger("headway")
 
 
 class Quarantiner:
-    def __init__(self, desk: Desk, limits_of: Callable[[str], Limits], now: float) -> None:
-        self._desk, self._limits_of = desk, limits_of
+    def __init__(
+        self, actions: IncidentActions, limits_of: Callable[[str], Limits], now: float
+    ) -> None:
+        self._actions, self._limits_of = actions, limits_of
         # Workers need a moment to find a monitor that has just started.
         self._trusted_from = now + policy.REPORT_LAG_S
         self._named: dict[str, dict[str, tuple[Order, float]]] = {}
@@ -63,7 +65,7 @@ class Quarantiner:
         """An incident holds before it opens, so a line may have to wait for it."""
         for (queue_id, text), at in list(self._lines.items()):
             is_late = now - at > policy.spans_of(self._limits_of(queue_id)).horizon
-            if is_late or self._desk.note(queue_id, "quarantine", text, now):
+            if is_late or self._actions.note(queue_id, "quarantine", text, now):
                 del self._lines[queue_id, text]
 
     def _poison(self, queue: QueueStatus) -> Iterator[Order]:

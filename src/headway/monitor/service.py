@@ -8,8 +8,8 @@ from typing import Self
 from headway.alerts.own_alarm import OWN_TARGET, OwnAlarm
 from headway.config.load import Config
 from headway.config.queues import limits_for
-from headway.crons.supervisor import Supervisor
-from headway.incidents.desk import Desk
+from headway.crons.service import CronService
+from headway.incidents.actions import IncidentActions
 from headway.model.status import QueueStatus, StatusDocument
 from headway.monitor.document import current, status_document
 from headway.monitor.election import RENEW_S, SKEW_S, TERM_S, Election
@@ -29,8 +29,8 @@ class Service:
         self.inbox = Inbox(self.store)
         self.orders = QuarantineOrders(self.store)
         self.history = History(self.store)
-        self.incidents = Desk(self.store)
-        self.crons = Supervisor(
+        self.incidents = IncidentActions(self.store)
+        self.crons = CronService(
             self.store, config.crons, redis_url=server.redis, ping_key=server.ping_key
         )
         self._election = Election(self.store, f"{socket.gethostname()}, {server.listen}")

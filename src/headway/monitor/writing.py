@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from headway.config.load import Config
 from headway.config.queues import canary_url_for, limits_for
-from headway.incidents.desk import Desk
+from headway.incidents.actions import IncidentActions
 from headway.model.canary import CanaryRows
 from headway.model.processes import Received
 from headway.model.quarantine import QUARANTINED
 from headway.model.readings import QueueReading, Reading
 from headway.model.status import Verdicts
-from headway.monitor.canary_calls import Caller
+from headway.monitor.canary_calls import UrlCanary
 from headway.monitor.quarantine import Quarantiner
 from headway.monitor.writer_thread import WriterThread
 from headway.sources.base import SourceSettings
@@ -32,11 +32,11 @@ class Writing:
         self._poll, self._store = config.server.poll, store
         self._limits_of = cache(lambda queue_id: limits_for(queue_id, config.queues, self._poll))
         self._url_of = cache(lambda queue_id: canary_url_for(queue_id, config.queues))
-        self._callers: dict[str, Caller] = {}
+        self._callers: dict[str, UrlCanary] = {}
         self._left_out = stored_rows(store)
         self._sources: dict[str, tuple[SourceSettings, CanaryRows]] = {}
         self._threads: dict[str, WriterThread] = {}
-        self._quarantiner = Quarantiner(Desk(store), self._limits_of, time.time())
+        self._quarantiner = Quarantiner(IncidentActions(store), self._limits_of, time.time())
         self._stored_orders = QuarantineOrders(store)
         self._without_orders: set[str] = set()
         self._refusals: dict[str, str] = {}
@@ -113,7 +113,7 @@ class Writing:
         limits = self._limits_of(queue_id)
         if limits.canary and (url := self._url_of(queue_id)):
             if queue_id not in self._callers:
-                self._callers[queue_id] = Caller(url, limits)
+                self._callers[queue_id] = UrlCanary(url, limits)
                 if not self._stopping:
                     self._callers[queue_id].start()
             queue = replace(queue, canary=self._callers[queue_id].canary)

@@ -162,7 +162,7 @@ def _unknown(
         return
     if not any(task.deaths for task in tasks):
         yield "The share of jobs that fail: no results have been counted."
-    if not limits.failures and not errors._expects_no_new_kind(baseline, now):
+    if not limits.failures and not errors.expects_no_new_kind(baseline, now):
         yield "Which kinds of error are usual. A few deaths of a new kind are shown, and not sent."
     few = [task for task in tasks if not task.runs.is_set and task.runs.jobs < policy.KNOWN_RUNS]
     if not any(task.runs.jobs for task in tasks):

@@ -57,8 +57,8 @@ def _note_deaths(baseline: Baseline, known: KnownError, flow: ErrorFlow, sample:
     now = sample.at
     at = now if flow.died_at is None else flow.died_at
     latest = Job(flow.job_id, "dead", at, task=flow.task, error=flow.error)
-    if not known.died:
-        is_surprise = _expects_no_new_kind(baseline, now)
+    if not known.died and not _has_killed_elsewhere(baseline, known):
+        is_surprise = expects_no_new_kind(baseline, now)
         known.novelty = Novelty(at, is_surprise, latest, baseline.passed)
         if is_surprise:
             baseline.surprises = [*baseline.surprises[-policy.MOST_SURPRISES :], now]
@@ -70,13 +70,25 @@ def _note_deaths(baseline: Baseline, known: KnownError, flow: ErrorFlow, sample:
         novelty.latest, novelty.jobs = latest, novelty.jobs + flow.died
 
 
-def _expects_no_new_kind(baseline: Baseline, now: float) -> bool:
+def _has_killed_elsewhere(baseline: Baseline, new: KnownError) -> bool:
+    """A source gives no place, and the SDK no module, so one error may be known by two names."""
+
+    def short(known: KnownError) -> str:
+        return error_kind(known.error).rpartition(".")[2]
+
+    return any(
+        known.died and None in (known.where, new.where) and new.error and short(known) == short(new)
+        for known in baseline.errors.values()
+    )
+
+
+def expects_no_new_kind(baseline: Baseline, now: float) -> bool:
     """So much has happened without a new kind that the usual ones must all be known by now."""
     if sum(now - at < policy.WEEK_S for at in baseline.surprises) >= policy.MOST_SURPRISES:
         return False
     if baseline.watched_s - baseline.new_error_at >= policy.ERRORS_KNOWN_S:
         return True
-    if baseline.new_error_at or baseline.deaths_since_new:
+    if any(known.died for known in baseline.errors.values()):
         return baseline.deaths_since_new >= policy.ERRORS_KNOWN_DEATHS
     return baseline.passed >= policy.ERRORS_KNOWN_PASSES
 

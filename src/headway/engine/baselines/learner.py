@@ -21,7 +21,7 @@ from headway.model.samples import MAX_TASKS_IN_FLOW, Sample
 MAX_TASKS = 200
 
 
-class Trouble(NamedTuple):
+class LastFindings(NamedTuple):
     """What the previous verdict found."""
 
     is_sent: bool = False
@@ -30,7 +30,7 @@ class Trouble(NamedTuple):
     is_silent: bool = False
 
 
-def learn(f: Features, trouble: Trouble) -> None:
+def learn(f: Features, trouble: LastFindings) -> None:
     baseline, sample = f.baseline, f.latest
     baseline.at, baseline.watched_s = sample.at, baseline.watched_s + sample.span
     for flow in sample.flow.errors:
@@ -38,6 +38,9 @@ def learn(f: Features, trouble: Trouble) -> None:
             errors.note(baseline, flow, trouble.has_outage, sample)
     if baseline.errors:
         errors.age_novelties(baseline, f.spans.horizon, f.now)
+    if f.sees.successes == "unseen":
+        # Nor can deaths be seen, so this time says nothing of their kinds.
+        baseline.new_error_at = baseline.watched_s
     if f.sees.successes != "counted":
         died = sum(each.flow.deaths for each in f.window) if f.facts.dead else 0
         margin = policy.PILE_MARGIN if f.limits.wait.default else policy.WIDE_JOBS - 1
@@ -70,7 +73,7 @@ def task_of(baseline: Baseline, name: str) -> TaskBaseline:
     return baseline.tasks[name]
 
 
-def _learn_successes(f: Features, trouble: Trouble) -> None:
+def _learn_successes(f: Features, trouble: LastFindings) -> None:
     baseline, flow = f.baseline, f.latest.flow
     is_troubled = f.wait_s > f.spans.untroubled_wait
     whole, ran = task_of(baseline, WHOLE_QUEUE), flow.runs
@@ -99,7 +102,7 @@ def _learn_successes(f: Features, trouble: Trouble) -> None:
         task.succeeded_at = baseline.watched_s
 
 
-def _learn_shares(f: Features, trouble: Trouble) -> None:
+def _learn_shares(f: Features, trouble: LastFindings) -> None:
     baseline, flow = f.baseline, f.latest.flow
     if trouble.blames_worker:
         for task in baseline.tasks.values():
@@ -134,7 +137,7 @@ def _learn_shares(f: Features, trouble: Trouble) -> None:
             errors.note_rise(baseline, rise)
 
 
-def _learn_gaps(f: Features, trouble: Trouble) -> None:
+def _learn_gaps(f: Features, trouble: LastFindings) -> None:
     baseline, sample = f.baseline, f.latest
     flow = sample.flow
     if not f.sees.traffic:
@@ -146,7 +149,7 @@ def _learn_gaps(f: Features, trouble: Trouble) -> None:
         gaps.end(baseline, f.now, events, trouble.is_silent)
 
 
-def _learn_waits(f: Features, trouble: Trouble) -> None:
+def _learn_waits(f: Features, trouble: LastFindings) -> None:
     baseline = f.baseline
     # A whole backlog may lie within one stored roll-up.
     wait_s = max(f.wait_s, f.latest.peak_wait_s or 0)

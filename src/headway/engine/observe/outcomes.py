@@ -122,11 +122,14 @@ def _is_expected(job: Job, limits: Limits) -> bool:
 
 def error_flows(attempts: Outcomes, deaths: Outcomes) -> tuple[ErrorFlow, ...]:
     """A worker knows how an attempt failed, but only its table may know that it was the last."""
-    flows = [_error_flow(each) for each in (*attempts.failed, *attempts.expected) if each.job.id]
-    if deaths is not attempts:
-        flows = [structs.replace(flow, died=0, died_at=None, job_id="") for flow in flows]
-        dead = (each for each in (*deaths.failed, *deaths.expected) if each.job.state == "dead")
-        flows += [structs.replace(_error_flow(each), attempts={}, retried=0) for each in dead]
+    failed = [each for each in (*attempts.failed, *attempts.expected) if each.job.id]
+    if deaths is attempts:
+        return add_errors(map(_error_flow, failed)) if failed else ()
+    dead = {e.job.id: e for e in (*deaths.failed, *deaths.expected) if e.job.state == "dead"}
+    flows = [structs.replace(_error_flow(each), attempts={}, retried=0) for each in dead.values()]
+    for each in failed:
+        flow = structs.replace(_error_flow(each), died=0, died_at=None, job_id="")
+        flows.append(structs.replace(flow, retried=0) if each.job.id in dead else flow)
     return add_errors(flows) if flows else ()
 
 

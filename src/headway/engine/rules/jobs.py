@@ -184,6 +184,10 @@ class DeadJobs(TypedFinding, frozen=True):
     def subject(self) -> str:
         return self.latest.id
 
+    @property
+    def basis(self) -> Basis:
+        return Basis(task=self.latest.task)
+
     def set_aside(self, aside: SetAside, f: Features) -> None:
         aside.keys.add(errors.accept_key(self.latest.error))
 

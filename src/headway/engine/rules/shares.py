@@ -15,6 +15,7 @@ from headway.model.error_text import error_kind
 from headway.model.levels import Status, worst
 from headway.model.limits import ShareLimit
 from headway.model.samples import UNKNOWN_ERROR, ErrorFlow, Sample
+from headway.model.status import Basis
 
 
 class ManyFail(TypedFinding, frozen=True):
@@ -44,6 +45,10 @@ class ShareRose(ManyFail, frozen=True):
     is_only_error: bool
     usual: float | None = None
     limit_share: float | None = None
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(task=self.task, is_over_failures=self.limit_share is not None)
 
 
 def rises(f: Features) -> Iterator[ShareRose]:

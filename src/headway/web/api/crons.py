@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from headway.crons.messages import RUN_ID, Beat, Finish, Start, moment
-from headway.crons.supervisor import Supervisor
+from headway.crons.service import CronService
 from headway.model.cron_runs import Run, State
 from headway.sdk.cron.protocol import NAME_RULE, is_name
 from headway.web.api import ping
@@ -83,7 +83,7 @@ def shown_run(run: Run) -> ShownRun:
     )
 
 
-def routes(supervisor: Supervisor) -> list[Route]:
+def routes(supervisor: CronService) -> list[Route]:
     ledger = supervisor.ledger
 
     async def start(request: Request) -> Response:

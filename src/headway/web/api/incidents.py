@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.incidents.desk import Desk, Prospect
+from headway.incidents.actions import IncidentActions, Prospect
 from headway.model.acceptance import AcceptedIncident, AcceptRequest
 from headway.model.incidents import AckRequest, IncidentDetail, Silence, SilenceList, SilenceRequest
 from headway.model.settings import UnusableInput
@@ -24,17 +24,17 @@ MAX_BODY = 10_000
 
 
 def routes(service: Service) -> list[Route]:
-    desk = service.incidents
+    actions = service.incidents
 
     def page(request: Request) -> Response:
-        return json_reply(desk.page(read_query(request, IncidentQuery), time.time()))
+        return json_reply(actions.page(read_query(request, IncidentQuery), time.time()))
 
     def detail(request: Request) -> Response:
-        return json_reply(find(desk, request))
+        return json_reply(find(actions, request))
 
     async def ack(request: Request) -> Response:
         body = await _optional_body(request, AckRequest)
-        return json_reply(await _call(acknowledge, desk, request, body))
+        return json_reply(await _call(acknowledge, actions, request, body))
 
     async def accept_as_normal(request: Request) -> Response:
         body = await _optional_body(request, AcceptRequest)
@@ -42,13 +42,13 @@ def routes(service: Service) -> list[Route]:
 
     async def add_silence(request: Request) -> Response:
         body = await read_json(request, SilenceRequest, MAX_BODY)
-        return json_reply(await _call(silence, desk, request, body))
+        return json_reply(await _call(silence, actions, request, body))
 
     def silences(request: Request) -> Response:
-        return json_reply(SilenceList(desk.silences(time.time())))
+        return json_reply(SilenceList(actions.silences(time.time())))
 
     def end_silence(request: Request) -> Response:
-        ended = desk.end_silence(path_id(request, "silence"), time.time())
+        ended = actions.end_silence(path_id(request, "silence"), time.time())
         if ended is None:
             raise Refusal(404, f"there is no silence {request.path_params['id']}, or it is over")
         return json_reply(ended)
@@ -65,17 +65,17 @@ def routes(service: Service) -> list[Route]:
     ]
 
 
-def find(desk: Desk, request: Request) -> IncidentDetail:
+def find(actions: IncidentActions, request: Request) -> IncidentDetail:
     """The incident that the path names."""
-    incident = desk.detail(path_id(request, "incident"), time.time())
+    incident = actions.detail(path_id(request, "incident"), time.time())
     if incident is None:
         raise Refusal(404, f"there is no incident {request.path_params['id']}")
     return incident
 
 
-def acknowledge(desk: Desk, request: Request, body: AckRequest) -> IncidentDetail:
-    was_open = desk.acknowledge(path_id(request, "incident"), body, time.time())
-    incident = find(desk, request)
+def acknowledge(actions: IncidentActions, request: Request, body: AckRequest) -> IncidentDetail:
+    was_open = actions.acknowledge(path_id(request, "incident"), body, time.time())
+    incident = find(actions, request)
     if not was_open:
         raise Refusal(409, f"incident {incident.id} is resolved already")
     return incident
@@ -87,21 +87,21 @@ def prospect(service: Service, incident: IncidentDetail) -> Prospect:
 
 
 def accept(service: Service, request: Request, body: AcceptRequest) -> AcceptedIncident:
-    desk = service.incidents
-    incident = find(desk, request)
+    actions = service.incidents
+    incident = find(actions, request)
     effect, obstacle = prospect(service, incident)
     # One that is still open may have got worse since it was accepted. Otherwise this is a repeat.
     if incident.state == "open" or not incident.accepted_at:
         if obstacle:
             raise Refusal(409, f"incident {incident.id} cannot be accepted as normal: {obstacle}")
-        desk.accept(incident.id, body, time.time())
-    return AcceptedIncident(**asdict(find(desk, request)), effect=effect)
+        actions.accept(incident.id, body, time.time())
+    return AcceptedIncident(**asdict(find(actions, request)), effect=effect)
 
 
-def silence(desk: Desk, request: Request, body: SilenceRequest) -> Silence:
+def silence(actions: IncidentActions, request: Request, body: SilenceRequest) -> Silence:
     """For the target of the incident that the path names, or else for the body's."""
-    only = find(desk, request).target if request.path_params else None
-    return desk.silence(body, time.time(), only)
+    only = find(actions, request).target if request.path_params else None
+    return actions.silence(body, time.time(), only)
 
 
 def path_id(request: Request, of: str) -> int:

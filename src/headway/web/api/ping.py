@@ -14,8 +14,8 @@ from starlette.routing import Route
 from headway.crons import pings
 from headway.crons.messages import Finish
 from headway.crons.outside_text import LONGEST_SECRET
+from headway.crons.service import CronService
 from headway.crons.settings import canonical_uuid
-from headway.crons.supervisor import Supervisor
 from headway.model.cron_runs import MAX_OUTPUT
 from headway.sdk.cron.protocol import is_name
 from headway.store.database import StoreError
@@ -36,7 +36,7 @@ _HEADERS = {
 }
 
 
-def route(supervisor: Supervisor) -> Route:
+def route(supervisor: CronService) -> Route:
     ledger, key = supervisor.ledger, supervisor.ping_key
     names = {cron.ping_id.lower(): name for name, cron in ledger.crons.items() if cron.ping_id}
 

@@ -21,7 +21,7 @@ _SILENCES = "incidents#silences"
 
 
 def routes(site: Site) -> list[Route]:
-    desk = site.service.incidents
+    actions = site.service.incidents
 
     def listing(request: Request) -> Response:
         now, query = time.time(), read_query(request, IncidentQuery)
@@ -31,13 +31,13 @@ def routes(site: Site) -> list[Route]:
             request,
             "incidents",
             target=query.target,
-            open=desk.page(still_open, now).incidents,
-            resolved=desk.page(resolved, now),
-            silences=desk.silences(now),
+            open=actions.page(still_open, now).incidents,
+            resolved=actions.page(resolved, now),
+            silences=actions.silences(now),
         )
 
     def detail(request: Request) -> Response:
-        incident = api.find(desk, request)
+        incident = api.find(actions, request)
         prospect = api.prospect(site.service, incident)
         return site.render(request, "incident", incident=incident, prospect=prospect)
 
@@ -46,16 +46,16 @@ def routes(site: Site) -> list[Route]:
         return site.redirect(request, f"incidents/{incident.id}")
 
     def acknowledge(request: Request, form: Form) -> Response:
-        incident = api.acknowledge(desk, request, _filled(form, AckRequest))
+        incident = api.acknowledge(actions, request, _filled(form, AckRequest))
         return site.redirect(request, f"incidents/{incident.id}")
 
     def silence(request: Request, form: Form) -> Response:
-        api.silence(desk, request, _filled(form, SilenceRequest))
+        api.silence(actions, request, _filled(form, SilenceRequest))
         incident_id = request.path_params.get("id")
         return site.redirect(request, f"incidents/{incident_id}" if incident_id else _SILENCES)
 
     def end_silence(request: Request, form: Form) -> Response:
-        desk.end_silence(api.path_id(request, "silence"), time.time())
+        actions.end_silence(api.path_id(request, "silence"), time.time())
         return site.redirect(request, _SILENCES)
 
     return [

@@ -18,7 +18,7 @@ from headway.store.database import Store
 STUCK_S = 30.0
 
 
-class Supervisor:
+class CronService:
     def __init__(
         self,
         store: Store,

@@ -35,7 +35,7 @@ class Prospect(NamedTuple):
     obstacle: str | None
 
 
-class Desk:
+class IncidentActions:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -77,7 +77,9 @@ class Desk:
         problem = records.decode_problem(row.body)
         baseline = baselines.load(self._store, row.target)
         aside = baseline.set_aside if baseline else None
-        case = acceptance.Case(row.target, problem, row.resolved_at, row.drill, is_latest, aside)
+        case = acceptance.Candidate(
+            row.target, problem, row.resolved_at, row.drill, is_latest, aside
+        )
         return Prospect(acceptance.effect(problem), acceptance.obstacle(case, limits, now))
 
     def accept(self, incident_id: int, request: AcceptRequest, now: float) -> None:
