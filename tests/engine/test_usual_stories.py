@@ -159,7 +159,7 @@ def test_successes_that_cannot_be_seen_are_not_none(limits):
     assert story.alarms == set()
     story.play(6 * MINUTE, lambda t: retrying_on_a_broker(t, 40, 2))
     assert story.sent == {"failing"}
-    assert "there are 40, where up to 2 is usual" in story.last.summary
+    assert "there are 40, where about 2 is usual" in story.last.summary
 
 
 def test_old_dead_rows_are_no_outage_at_the_first_read():
@@ -406,6 +406,55 @@ def test_the_sdk_does_not_make_the_usual_errors_new():
     assert story.play(6 * MINUTE, DECLINES).alarms == set()
     blind = Story(SLOW_POLL).play(4 * DAY, lambda t: BROKER)
     assert blind.play(30 * MINUTE, DECLINES).sent == set()
+
+
+def test_a_stall_is_not_called_overload_as_it_ends():
+    story = Story(DEFAULTS).play(320, lambda t: {"pending": waiting(t, t), **still(1, 5)})
+    assert story.sent == {"stalled"}
+    story.forget().play(
+        60, lambda t: {"pending": waiting(966 - 2 * t, 640 - t), **moving(t, 5, 15)}
+    )
+    assert not [verdict for verdict in story.verdicts if "Add workers" in verdict.summary]
+    assert story.verdict == ("ok", "draining")
+
+
+def test_a_long_job_beside_free_slots_is_no_reason_for_a_stall():
+    report = (Job("r", "running", T0, task="report"),)
+
+    def table(t, **more):
+        return {"running": figure(1, t), "jobs": report, **more}
+
+    mails = {"tasks": {"mail": TaskFlow(5, histogram([0.05] * 5))}}
+    story = Story(DEFAULTS).play(60, lambda t: table(t, **moving(t, 5, 5), **mails))
+    story.play(310, lambda t: table(t, pending=waiting(t - 60, t - 60), **still(60, 5)))
+    assert story.sent == {"stalled"}
+
+
+def test_a_slow_service_keeps_its_name_at_polls_that_find_only_young_jobs():
+    def scene(t):
+        job = running_since(t - 4, dependency="geo") if t % 15 == 0 else running_since(t - 0.5)
+        said = worker(passed=1, run_s=5, running=[job], slots=1)
+        return {**BROKER, "pending": waiting(t, t * 0.8), "workers_say": [said]}
+
+    story = Story(DEFAULTS).play(10, shop(task="mail")).play(90, scene).forget()
+    assert story.play(5 * MINUTE, scene).alarms == {"dependency"}
+
+
+@pytest.mark.parametrize("report_is_late_by", [-5, 0, 5])
+def test_a_death_that_the_source_tells_has_the_task_and_place_of_its_report(
+    tmp_path, report_is_late_by
+):
+    def scene(t):
+        dead = (Job("7", "dead", T0 + 20, 1, error="KeyError"),) * (t >= 20)
+        failed = [failure(7, error="KeyError", task="invoice", where="work.py:9")]
+        said = worker(passed=5, failed=failed * (t == 20 + report_is_late_by))
+        return {"dead": figure(len(dead), 1), "jobs": dead, "workers_say": [said]}
+
+    story = Story(configured(tmp_path, '[tasks.invoice]\ndead_jobs = "any"')).play(40, scene)
+    assert story.sent == {"dead_jobs"}
+    assert {kind: known.died for kind, known in story.queue.baseline.errors.items()} == {
+        "KeyError at work.py": 1
+    }
 
 
 def test_poison_at_a_long_back_off_need_not_use_up_its_attempts():

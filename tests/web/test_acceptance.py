@@ -70,18 +70,19 @@ def test_what_can_never_be_usual_is_refused_with_its_reason(stage):
 
 def test_a_finding_against_a_setting_is_refused_and_names_it(stage, tmp_path):
     queue, task = '[queues."shop/*"]\n', '[tasks."rep*"]\n'
+    over, own = Basis(is_over_failures=True), Basis(task="report", is_over_failures=True)
     for number, (config, key, case) in enumerate(
         [
             (queue + 'wait = { warn = "9s" }', "wait", {"basis": WAIT}),
             (queue + 'wait = { warn = "9s" }', "wait", {"cause": "stalled"}),
             (queue + 'run = { warn = "9s" }', "run", {"cause": "hung"}),
             (queue + 'retry = { warn = "9s" }', "retry", {"basis": Basis(limit="retry")}),
-            (queue + 'failures = { warn = "5%" }', "failures", {"cause": "failing"}),
+            (queue + 'failures = { warn = "5%" }', "failures", {"cause": "failing", "basis": over}),
             (queue + 'dead_jobs = "any"', "dead_jobs", {"cause": "dead_jobs"}),
             (queue + 'expect = "5m"', "expect", {"cause": "silent"}),
             (queue + "max_attempts = 3", "max_attempts", {"cause": "poison", "subject": "7"}),
             (task + 'run = { warn = "9s" }', "run", {"basis": RUN}),
-            (task + 'failures = { warn = "5%" }', "failures", {"cause": "failing", **report}),
+            (task + 'failures = { warn = "5%" }', "failures", {"cause": "failing", "basis": own}),
         ]
     ):
         configure(stage, tmp_path, config)

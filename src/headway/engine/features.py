@@ -75,6 +75,33 @@ class Features:
             return wait.warn
         return min(max(wait.warn, policy.PAUSE_MARGIN * backlog.longest_pause_s), wait.critical)
 
+    @property
+    def recent_wait_s(self) -> float:
+        """The longest wait lately. It is steady where a job goes round and round."""
+        return max(sample.ready_s or 0 for sample in self.trend.recent)
+
+    @property
+    def has_free_slot(self) -> bool:
+        """A job has ended since the last one began, and no waiting job has taken its slot."""
+        facts, held = self.facts, self.facts.held
+        if (held and held.is_all) or facts.busy_with or facts.partly_reported:
+            return False
+        if self.latest.slots is not None:
+            return (self.latest.running.count or 0) < self.latest.slots and self.has_ended_last
+        return self.has_ended_last
+
+    @property
+    def has_ended_last(self) -> bool:
+        began = max((job.since or self.now for job in self.facts.running), default=0.0)
+        is_whole = len(self.facts.running) == self.latest.running.count
+        return is_whole and (self.facts.succeeded_at or 0) > began + policy.STAMP_SLACK_S
+
+    @property
+    def is_recovering(self) -> bool:
+        """A standstill has just ended, and the rates still tell of it."""
+        backlog = self.baseline.backlog
+        return backlog is not None and self.now - backlog.stood_still_at < self.spans.rates
+
     @cached_property
     def is_behind_long_jobs(self) -> bool:
         """Work waits behind jobs that are long by nature, as far as can be seen."""
@@ -83,6 +110,8 @@ class Features:
             # All that waits has been prefetched, so some worker still has room for new jobs.
             return held is not None and held.is_all
         if any(runs.looks_stuck(self.baseline, job.task, self.age(job)) for job in running):
+            return False
+        if self.is_blocked and self.has_free_slot:
             return False
         warn = self.limits.wait.warn
         long = [

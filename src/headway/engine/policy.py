@@ -21,7 +21,7 @@ FALSE_ALARMS_OF_A_TEST = FALSE_ALARMS_A_DAY / 5
 LEAST_JOBS_A_DAY, LEAST_WATCH_S = 100, 10 * MINUTE_S
 """A test is made at each job, so its bar rises with their rate. These steady the estimate."""
 
-# BeatReception from workers, which report about once a second.
+# Hearing from workers, which report about once a second.
 
 FRESH_S = 2.5
 """A process unheard for longer may be frozen, so its last word on a call is not believed."""
@@ -66,6 +66,9 @@ THIN_DETAIL = 10
 
 LEAST_ROLL_UP_S, ROLL_UP_POLLS = 30, 3
 """A stored sample that spans more than both is taken for a roll-up."""
+
+REPORTED_FAILURES_KEPT_S = MINUTE_S
+"""A source may show a job as dead this long after its worker reported the failure."""
 
 # Failures.
 
@@ -144,9 +147,9 @@ CREEP, CREEP_SHARE = 2, 0.01
 SET_SHARE_JOBS, SET_SHARE_DEATHS = 20, 2
 """A `failures` limit is held against at least so many jobs, where there are so many lately."""
 PILE_RATIO, PILE_MARGIN = 3, 5
-"""Where successes cannot be counted, failed jobs must pile up this far beyond their usual peak."""
+"""With no count of successes, failed jobs must pile up this far beyond their usual number."""
 PILE_LAG_S = 30 * MINUTE_S
-"""A peak of theirs becomes usual only after this time."""
+"""Their average over this time becomes usual only once as much time again has passed."""
 PILE_RENEWAL = 0.25
 """A pile that a blip left gets fewer new failures than this share of its size."""
 PILE_REPEATS, PILE_LEAVERS = 0.25, 0.3
@@ -199,6 +202,8 @@ SLOWDOWN_LOAD = 1.5
 """A slow task is blamed only if it makes all the work together take this many times as long."""
 SLOWDOWN_JOBS = 3
 """A slowdown is measured on at least so many jobs, against at least so many usual ones."""
+NAMED_CALL_S, CALL_DECAY = 1.5, 0.9
+"""The SDK names the service of a job that has run a second. Each poll, earlier ones count less."""
 START_GAP_RUNS = 2
 """Workers are still at it if a job has started within so many mean run times."""
 
@@ -236,6 +241,9 @@ RISEN_SHARE = 1.1
 DRAINED_NOISES = 3
 """A critical wait is excused only by a fall of so many times the noise since the highest peak."""
 
+STUCK_HEAD_SHARE = 0.95
+"""An oldest age that has kept up with the clock this well has been that of one and the same job."""
+
 # Usual waits.
 
 RECURRING = 2
@@ -270,6 +278,8 @@ ABRUPT_SHARE = 0.4
 """Work that had fallen below this share of its rate was winding down, as it does at night."""
 YOUNG_GAP_WATCH_S = 45 * MINUTE_S
 """With less than a week of history, only an abrupt stop after this much steady work is sent."""
+YOUNG_GAP_S = 2 * HOUR_S
+"""Such a stop is a finding only this long, since it may be the first night that Headway sees."""
 LEAST_NIGHT_S = 4 * HOUR_S
 """A first gap this long, in hours that have not been seen before, is taken for a night."""
 SAME_TIME_S = 90 * MINUTE_S

@@ -100,6 +100,14 @@ class Trend:
         earlier = (self._now - recent * share for share in policy.GROWTH_LOOKBACKS)
         return not self.is_shrinking and any(self._grew_until(end) for end in earlier)
 
+    def only_gathers(self, wait_s: float) -> bool:
+        """Since its oldest job came, the backlog has never shrunk and that job has never left."""
+        samples = self.since(self._now - wait_s)
+        first = samples[0]
+        is_same = wait_s - (first.ready_s or 0) >= policy.STUCK_HEAD_SHARE * (self._now - first.at)
+        rises = all((a.backlog or 0) <= (b.backlog or 0) for a, b in pairwise(samples))
+        return is_same and rises and not _leaving(samples)
+
     @property
     def has_risen(self) -> bool:
         return self.backlog > policy.RISEN_SHARE * min(s.backlog or 0 for s in self._window)

@@ -129,7 +129,14 @@ def _healthy(f: Features, completions_of: str | None) -> tuple[Cause, str]:
     moved_at = max(f.facts.started_at or 0, f.facts.succeeded_at or 0)
     busy = latest.running.count or trend.completions or f.now - moved_at < f.spans.sustained
     opening = "Only the SDK sees this queue" if latest.pending.count is None else "Nothing waits"
-    return "flowing" if busy else "idle", "; ".join([opening, *parts]) + "."
+    summary = "; ".join([opening, *parts]) + "."
+    idle_s = f.baseline.idle_s
+    if idle_s >= policy.YOUNG_GAP_S and f.baseline.watched_s - idle_s < policy.WEEK_S:
+        summary += (
+            f" No job has arrived for {say_duration(idle_s)}, and Headway has too little history "
+            "to tell whether that is usual."
+        )
+    return "flowing" if busy else "idle", summary
 
 
 def _say_within_limit(f: Features) -> str:

@@ -75,6 +75,7 @@ class KnownError(Struct, omit_defaults=True):
     first_at: float
     seen_at: float
     where: str | None = None
+    task: str | None = None
     dependency: str | None = None
     jobs: float = 0.0
     died: float = 0.0
@@ -108,6 +109,8 @@ class Backlog(Struct, omit_defaults=True):
     behind_long_jobs: bool | None = None
     """Ordinary long jobs have explained it whenever it was past the limit."""
     running: int = 0
+    stood_still_at: float = 0.0
+    """When a standstill last explained it."""
 
 
 class Hour(Struct, array_like=True):
@@ -124,8 +127,9 @@ class FailurePile(Struct, omit_defaults=True):
     """Where successes cannot be counted: how many jobs are in back-off or have just died."""
 
     usual: float
-    peaks: list[float] = []
-    """Of this half-hour and the last, which are not yet taken as usual."""
+    last_mean: float = 0.0
+    job_seconds: float = 0.0
+    """Of the last half-hour and of this one, which are not yet taken as usual."""
     turned_at: float = 0.0
     unusual_since: float | None = None
     later_failures: int = 0

@@ -149,7 +149,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     succeeded_at: float | None = None
     usual_run_s: float | None = None
     usual_of: int = 0
-    """These two are only in stored samples from before there were baselines."""
+    calls: dict[str, int] = {}
+    """These three are only in stored samples from before there were baselines."""
     partly_reported: bool = False
     """Some of the workers do not report."""
     front: str | None = None
@@ -159,8 +160,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     dependency_passed_at: dict[str, float] = {}
     running: tuple[Job, ...] = ()
     """The oldest, orphans left out."""
-    calls: dict[str, int] = {}
-    """How many running jobs are in a call to each dependency."""
+    time_in: dict[str, float] = {}
+    """While work waits: how often running jobs were seen in a call to each service, or in ""."""
     streaks: tuple[Streak, ...] = ()
     suspects: tuple[Suspect, ...] = ()
     orphans: tuple[Orphan, ...] = ()

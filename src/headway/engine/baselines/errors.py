@@ -24,7 +24,7 @@ def kind_of(flow: ErrorFlow) -> str:
 def like(baseline: Baseline, error: str | None, task: str | None) -> list[KnownError]:
     """The known errors of that type, wherever they were raised."""
     if not error:
-        return [known] if (known := baseline.errors.get(f"in {task}")) else []
+        return [known for known in baseline.errors.values() if known.task == task]
     kind = error_kind(error)
     return [known for known in baseline.errors.values() if error_kind(known.error) == kind]
 
@@ -45,6 +45,7 @@ def note(baseline: Baseline, flow: ErrorFlow, in_outage: bool, sample: Sample) -
             del baseline.errors[min(baseline.errors, key=lambda k: baseline.errors[k].seen_at)]
         known = baseline.errors[kind] = KnownError(flow.error, now, now)
     known.seen_at, known.where, known.dependency = now, flow.where, flow.dependency
+    known.task = flow.task or known.task
     if first := flow.attempts.get(1):
         known.jobs, known.first_failed_at = known.jobs + first, now
     for attempt, failures in () if in_outage else flow.attempts.items():
@@ -109,7 +110,9 @@ def retries_are_usual(baseline: Baseline, job: Job, spread_s: float) -> bool:
     if job.attempts > policy.MOST_USUAL_ATTEMPTS or is_headways_own(job.error):
         return False
     attempt = max(job.attempts - policy.ATTEMPTS_SLACK, policy.POISON_STRIKES)
-    for known in like(baseline, job.error, job.task):
+    # Until its errors are known, the jobs of one task are taken to be retried alike.
+    error = job.error if expects_no_new_kind(baseline, baseline.at) else None
+    for known in (*like(baseline, job.error, job.task), *like(baseline, error, job.task)):
         if known.died and known.attempts.get(job.attempts, 0) > 1:
             return True  # Another has got as far, and such jobs do run out of attempts.
         many = max(policy.RECURRING_JOBS, policy.REPEATING_SHARE * known.attempts.get(1, 0))
@@ -150,11 +153,13 @@ def is_blip(pile: FailurePile) -> bool:
 
 
 def note_pile(baseline: Baseline, sample: Sample, jobs: int, margin: int, in_outage: bool) -> None:
-    """A peak is taken as usual only half an hour later, so that a fault cannot teach itself."""
+    """Their number is learned only half an hour later, so that a fault cannot teach itself."""
     now = sample.at
     pile = baseline.pile = baseline.pile or FailurePile(jobs, turned_at=now)
     pile.jobs = jobs
-    if jobs <= policy.PILE_RATIO * pile.usual + margin:
+    bar = policy.PILE_RATIO * pile.usual + margin
+    # Once past the bar it must fall well below, or it would flap.
+    if jobs <= (bar if pile.unusual_since is None else bar * policy.HALF):
         if pile.unusual_since is not None and not sample.facts.dead:
             _note_spell(baseline, None, now - pile.unusual_since)
         pile.unusual_since = None
@@ -167,10 +172,10 @@ def note_pile(baseline: Baseline, sample: Sample, jobs: int, margin: int, in_out
         pile.repeats += max(0, sample.flow.failures - first)
         pile.later_failures += sample.flow.failures * (now - pile.unusual_since > policy.BLIP_S)
         pile.ended_at = now
+    pile.job_seconds += jobs * sample.span
     if in_outage:
-        pile.peaks, pile.turned_at = [], now
-        return
-    if now - pile.turned_at >= policy.PILE_LAG_S or not pile.peaks:
-        pile.usual = max([pile.usual, *pile.peaks[:-1]])
-        pile.peaks, pile.turned_at = [*pile.peaks[-1:], 0.0], now
-    pile.peaks[-1] = max(pile.peaks[-1], jobs)
+        pile.last_mean, pile.job_seconds, pile.turned_at = 0.0, 0.0, now
+    elif now - pile.turned_at >= policy.PILE_LAG_S:
+        pile.usual = max(pile.usual, pile.last_mean)
+        pile.last_mean = pile.job_seconds / (now - pile.turned_at)
+        pile.job_seconds, pile.turned_at = 0.0, now

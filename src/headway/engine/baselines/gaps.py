@@ -71,7 +71,8 @@ def unexplained(baseline: Baseline, now: float) -> float | None:
     usual_s = max(hour.longest_gap_s for hour in hours.values())
     if seen_s >= policy.WEEK_S or (seen_s >= DAY_S and usual_s < HOUR_S):
         return usual_s if gap_s > policy.GAP_RATIO * usual_s else None
-    return _abrupt_stop(baseline, now) if seen_s >= policy.YOUNG_GAP_WATCH_S else None
+    is_telling = seen_s >= policy.YOUNG_GAP_WATCH_S and gap_s < policy.YOUNG_GAP_S
+    return _abrupt_stop(baseline, now) if is_telling else None
 
 
 def _abrupt_stop(baseline: Baseline, now: float) -> float | None:

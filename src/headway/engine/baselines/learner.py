@@ -160,6 +160,8 @@ def _learn_waits(f: Features, trouble: LastFindings) -> None:
         if f.quiet_s < backlog.pause_s:
             backlog.longest_pause_s = max(backlog.longest_pause_s, backlog.pause_s)
         backlog.pause_s = f.quiet_s
+        if f.is_blocked and f.quiet_s >= policy.lately_s(f.wait_s):
+            backlog.stood_still_at = f.now
         # While it grows: once the long jobs have ended, short ones work it off.
         if f.wait_s >= max(f.limits.wait.warn, backlog.wait_s) and f.latest.span:
             backlog.behind_long_jobs = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from headway.engine import policy
 from headway.model.baselines import WHOLE_QUEUE, Baseline, TaskBaseline
-from headway.model.figures import Histogram, bucket_seconds, mean, percentile
+from headway.model.figures import Histogram, bucket_seconds, percentile
 from headway.model.limits import DEFAULT_RUN
 from headway.model.samples import Sample, add_counts, add_tasks
 
@@ -38,9 +38,10 @@ class Slowdown(NamedTuple):
 def slowdown(baseline: Baseline, samples: Sequence[Sample]) -> Slowdown | None:
     """The task that has slowed down most, counted in the workers' time."""
     ran = {name: done.runs for name, done in add_tasks(s.flow.tasks for s in samples).items()}
-    if not any(ran.values()):
-        ran = {WHOLE_QUEUE: add_counts(sample.flow.runs for sample in samples)}
-    total_s = sum((mean(runs) or 0) * sum(runs.values()) for runs in ran.values())
+    whole = add_counts(sample.flow.runs for sample in samples)
+    if not _total_s(*ran.values()) > policy.MAJORITY * _total_s(whole):
+        ran = {WHOLE_QUEUE: whole}
+    total_s = _total_s(*ran.values())
     slow = []
     for name, runs in ran.items():
         known = baseline.tasks[name].runs if name in baseline.tasks else {}
@@ -48,13 +49,17 @@ def slowdown(baseline: Baseline, samples: Sequence[Sample]) -> Slowdown | None:
             continue
         run_s, usual_s = (percentile(each, policy.HALF) or 0 for each in (runs, known))
         if run_s >= policy.SLOWDOWN_RATIO * usual_s:
-            extra_s = (mean(runs) or 0) * sum(runs.values()) * (1 - usual_s / run_s)
+            extra_s = _total_s(runs) * (1 - usual_s / run_s)
             slow.append((extra_s, name, run_s, usual_s))
     if not slow:
         return None
     _, name, run_s, usual_s = max(slow)
     load = total_s / (total_s - sum(extra_s for extra_s, *_ in slow))
     return Slowdown(name or None, run_s, usual_s, load) if load >= policy.SLOWDOWN_LOAD else None
+
+
+def _total_s(*runs: Histogram) -> float:
+    return sum(bucket_seconds(bucket) * jobs for each in runs for bucket, jobs in each.items())
 
 
 def median_s(baseline: Baseline, name: str | None) -> float | None:

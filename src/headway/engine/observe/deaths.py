@@ -11,7 +11,7 @@ MAX_DEAD = 5
 def follow_deaths(view: PollView) -> tuple[tuple[Job, ...], int, bool]:
     """The latest dead jobs within the horizon, how many are new, and whether the source told."""
     reading, since = view.reading, view.now - view.spans.horizon
-    if not (view.old.dead or view.listed or view.reports.counted):
+    if not (view.old.dead or view.listed or view.reports.counted or view.by_source.failed):
         return (), 0, False
     source_knows = reading.dead.count is not None and not _named_only_by_workers(view)
     new = [

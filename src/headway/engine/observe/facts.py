@@ -57,6 +57,15 @@ def vanished(view: PollView, consumers: int | None) -> tuple[str, float] | None:
     return old if old and view.now - old[1] < policy.CARRIED_S else None
 
 
+def time_in(view: PollView) -> dict[str, float]:
+    """One poll may find every job too young to have its service named."""
+    weights = {name: weight * policy.CALL_DECAY for name, weight in view.old.time_in.items()}
+    for job in view.workers.running:
+        if job.dependency or view.now - (job.since or view.now) >= policy.NAMED_CALL_S:
+            weights[job.dependency or ""] = weights.get(job.dependency or "", 0.0) + 1
+    return dict(sorted(weights.items(), key=lambda item: -item[1])[:MAX_DEPENDENCIES])
+
+
 def held_wait(view: PollView, pending: Figure) -> HeldWait | None:
     oldest = min(view.held, key=lambda job: job.since or view.now, default=None)
     if oldest is None or (view.reading.pending.oldest_s or 0) >= (pending.oldest_s or 0):

@@ -10,6 +10,7 @@ from headway.engine.observe.deaths import follow_deaths
 from headway.engine.observe.flow import FlowCounter, backlog_of
 from headway.engine.observe.orphans import departures_until, follow_orphans
 from headway.engine.observe.registry import QueueReports
+from headway.engine.observe.reported_deaths import ReportedDeaths
 from headway.engine.observe.streaks import follow_streaks
 from headway.engine.observe.suspects import follow_suspects
 from headway.engine.observe.view import PollView
@@ -24,6 +25,7 @@ class QueueObserver:
     def __init__(self) -> None:
         self._unbroken = False
         self._listed: dict[str, Job] | None = None
+        self._deaths = ReportedDeaths()
         self._flow, self._coverage, self._starts = FlowCounter(), Coverage(), StartShares()
 
     def interrupt(self) -> None:
@@ -41,7 +43,15 @@ class QueueObserver:
         if previous and not 0 < now - previous.at < policy.spans_of(limits).unbroken:
             self._unbroken = False
         view = PollView(
-            reading, reports, limits, previous, self._unbroken, self._listed, self._coverage, now
+            reading,
+            reports,
+            limits,
+            previous,
+            self._unbroken,
+            self._listed,
+            self._coverage,
+            self._deaths,
+            now,
         )
         self._unbroken, self._listed = True, view.listed
         return self._sample(view)
@@ -74,7 +84,7 @@ class QueueObserver:
             outage_at=facts.outage_at(view, streaks),
             dependency_passed_at=facts.dependency_passed_at(view),
             running=notable,
-            calls=workers.calls(),
+            time_in=facts.time_in(view) if waits else {},
             streaks=streaks,
             suspects=suspects,
             orphans=orphans,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from headway.engine import policy
-from headway.engine.observe.outcomes import Failed, Outcomes
+from headway.engine.observe.outcomes import Failed, Outcomes, failed_attempts
 from headway.engine.observe.streaks import Key, covers, is_wide, passes_like
 from headway.engine.observe.view import PollView
 from headway.engine.policy import Spans
@@ -20,7 +20,8 @@ def follow_suspects(
 ) -> tuple[Suspect, ...]:
     """`killers` were running when their worker died."""
     facts, outcomes, now = view.old, view.outcomes, view.now
-    if not (facts.suspects or outcomes.failed or killers):
+    unreported = _failing_unreported(view)
+    if not (facts.suspects or outcomes.failed or killers or unreported):
         return ()
     # The streak that ended at this poll still explains this poll's failures.
     outages = [streak for streak in (*facts.streaks, *streaks) if is_wide(streak)]
@@ -29,6 +30,12 @@ def follow_suspects(
         if failed.job.id:
             known = suspects.get(failed.job.id)
             suspects[failed.job.id] = _after_failure(known, failed, facts, outages, now)
+    for job in unreported:
+        known = suspects.get(job.id)
+        if (count := failed_attempts(job) - (known.job.attempts if known else 0)) > 0:
+            job = structs.replace(job, error=known.job.error if known else None)
+            failed = Failed(job, job.failed_at or now, count)
+            suspects[job.id] = _after_failure(known, failed, facts, outages, now)
     for job in killers:
         known = suspects.get(job.id) or Suspect(job, now, now)
         job = structs.replace(job, attempts=max(job.attempts, known.job.attempts, known.kills + 1))
@@ -41,6 +48,14 @@ def follow_suspects(
             kept.append(_after_poll(suspect, seen, facts, outcomes, outages, now))
     kept.sort(key=lambda s: (-s.kills, -s.strikes, -s.job.attempts, -s.first_failed_at))
     return tuple(kept[:MAX_SUSPECTS])
+
+
+def _failing_unreported(view: PollView) -> list[Job]:
+    """Jobs that keep failing, perhaps on workers that do not report."""
+    if not (view.partly_reported and view.sees.reports):
+        return []
+    retrying = (job for job in view.reading.jobs if job.state == "retrying")
+    return [job for job in retrying if job.attempts >= policy.POISON_STRIKES]
 
 
 def _after_failure(

@@ -6,6 +6,7 @@ from headway.engine import policy
 from headway.engine.observe.coverage import Coverage
 from headway.engine.observe.outcomes import Outcomes, from_reports, from_source, set_expected_apart
 from headway.engine.observe.registry import QueueReports
+from headway.engine.observe.reported_deaths import ReportedDeaths
 from headway.engine.observe.visibility import Visibility
 from headway.engine.observe.workers import Workers
 from headway.model.limits import Limits
@@ -23,6 +24,7 @@ class PollView:
         unbroken: bool,
         listed_before: dict[str, Job] | None,
         coverage: Coverage,
+        deaths: ReportedDeaths,
         now: float,
     ) -> None:
         self.spans = policy.spans_of(limits)
@@ -55,12 +57,11 @@ class PollView:
         # Beside an unfollowed worker the reports are true, but they are not the whole story.
         reported = self.sees.reports or (self.workers.unfollowed and reports.counted)
         self.outcomes = self._by_reports() if reported else self.by_source
+        deaths.join(self.by_source, self.outcomes if reported else None, now)
         if self.outcomes.failed:
             set_expected_apart(self.outcomes, limits)
         if self.outcomes is not self.by_source and self.by_source.failed:
             set_expected_apart(self.by_source, limits)
-            expected = {each.job.id for each in self.outcomes.expected}
-            self.by_source.failed = [f for f in self.by_source.failed if f.job.id not in expected]
 
     def _is_instrumented(self) -> bool:
         """Whether the SDK speaks for this queue, if only to say that no worker is left."""

@@ -1,6 +1,5 @@
 """Which of a queue's workers live, what they run, and what the dead ones left behind."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct, structs
@@ -77,11 +76,6 @@ class Workers:
         if self.unfollowed or None in lists:
             return None
         return {job for ids in lists for job in ids or ()}
-
-    def calls(self) -> dict[str, int]:
-        """How many running jobs are in a call to each dependency."""
-        names = [job.dependency for job in self.running if job.dependency]
-        return dict(Counter(names)) if names else {}
 
     def stuck(self) -> Iterator[StuckWorker]:
         for main in filter(self._is_fresh, self.live):

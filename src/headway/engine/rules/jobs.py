@@ -107,7 +107,7 @@ def poison(f: Features) -> Iterator[Poison | Epidemic]:
             others_pass = (f.facts.succeeded_at or 0) > suspect.first_failed_at
             # A job that kills its worker also sends back all that the worker held.
             is_killer = suspect.kills >= policy.POISON_KILLS
-            status = worst(["warning", f.wait_level if is_killer else "ok"])
+            status = worst(["warning", f.usual_wait_limit.level(f.recent_wait_s * is_killer)])
             yield Poison(status, suspect, others_pass, quiet=_may_end_by_itself(f, suspect))
 
 

@@ -6,7 +6,6 @@ from headway.engine import policy
 from headway.engine.baselines import runs
 from headway.engine.features import Features, LongJob
 from headway.engine.findings import TypedFinding
-from headway.engine.trend import rate
 from headway.model.levels import worst
 
 
@@ -63,16 +62,19 @@ def slowed(f: Features) -> Iterator[Slowed]:
     if not (is_late or _falls_behind(f)) or f.wait_is_usual:
         return
     since = f.baseline.backlog.since if f.baseline.backlog else f.now
-    samples = f.trend.since(min(since, f.now - f.spans.rates))
-    if not (slow := runs.slowdown(f.baseline, samples)):
+    # Jobs may have become so slow that too few of them finish within the span of the rates.
+    slow = runs.slowdown(f.baseline, f.trend.recent) or runs.slowdown(
+        f.baseline, f.trend.since(since)
+    )
+    if not slow:
         return
-    arrivals, service = rate(samples, "arrivals"), f.trend.service
+    arrivals, service = f.trend.arrivals, f.trend.service
     if arrivals and service and arrivals > service * slow.load * policy.SLOWDOWN_LOAD:
         return
     status = worst(["warning", f.wait_level])
-    running = max(f.latest.running.count or 0, 1)
-    called = [name for name, n in f.facts.calls.items() if n >= policy.MAJORITY * running]
-    name = max(called, key=f.facts.calls.__getitem__, default=None)
+    time_in = f.facts.time_in
+    most = policy.MAJORITY * sum(time_in.values())
+    name = next((name for name, weight in time_in.items() if name and weight > most), None)
     yield Slowed(status, slow.task, slow.run_s, slow.usual_s, name, quiet=f.wait_is_quiet)
 
 
@@ -91,6 +93,9 @@ def _falls_behind(f: Features) -> bool:
     if f.latest.paused or (f.wait_level == "ok" and not f.latest.backlog):
         return False
     trend = f.trend
+    # To a broker a prefetch looks like a start, also in a worker that runs nothing.
+    if f.is_recovering or (f.facts.held and not f.sees.running and trend.only_gathers(f.wait_s)):
+        return False
     if f.wait_level == "ok":
         is_soon = (trend.forecast_s or 0) >= f.limits.wait.warn
         if not is_soon or (trend.forecast_s or 0) < f.usual_wait_limit.warn:

@@ -148,7 +148,9 @@ class Stalled(Standstill, frozen=True):
 
 
 def stalled(f: Features) -> Iterator[Stalled]:
-    if f.is_blocked and not (f.facts.running or f.latest.throttled or f.wait_is_usual):
+    if not f.is_blocked or f.latest.throttled or f.wait_is_usual:
+        return
+    if not f.facts.running or f.has_free_slot:
         yield Stalled(f.wait_level, f.facts.busy_with, quiet=f.wait_is_quiet)
 
 

@@ -113,7 +113,7 @@ def _new_error(found: shares.NewError, f: Features) -> Words:
 @words_of.register
 def _failures_pile_up(found: shares.FailuresPileUp, f: Features) -> Words:
     how, advice = _how_they_fail(found)
-    usual = f"up to {round(found.usual):,}" if round(found.usual) else "none"
+    usual = f"about {round(found.usual):,}" if round(found.usual) else "none"
     summary = (
         f"Failed jobs have been piling up for {say_duration(found.lasted_s)}{how}: there are "
         f"{found.jobs:,}, where {usual} is usual. Headway cannot count how many succeed."

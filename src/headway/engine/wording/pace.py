@@ -30,7 +30,8 @@ def _overloaded(found: pace.Overloaded, f: Features) -> Words:
         rates = f"{come} arrive a minute and {leave} leave"
         # The measured rate is preferred to the run time: it includes the time between jobs.
         load = have * arrivals / service if have else arrivals * (f.mean_run_s or 0)
-        if needed := math.ceil(policy.NEEDED_SLACK * load) or None:
+        # Where the slots are not known, one that is needed is there already.
+        if load > (0 if have else 1) and (needed := math.ceil(policy.NEEDED_SLACK * load)):
             unit = "worker" if have and not f.latest.slots else "slot"
             now = f", against {have} now" if have else ""
             needed = max(needed, (have or 0) + 1)
@@ -99,6 +100,8 @@ def _why_late(found: pace.LongWait, f: Features) -> tuple[str, str]:
     held, clear_s = f.facts.held, f.trend.clear_s
     if found.is_unmeasured:
         return "Headway is still measuring whether the queue moves.", "Look again in a moment."
+    if f.is_recovering and not f.is_blocked:
+        return "Jobs have just begun to move again.", "Wait a minute, to see if they catch up."
     if f.is_blocked and f.facts.running:
         longest = say_duration(f.age(f.facts.running[0]))
         return (
