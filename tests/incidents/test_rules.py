@@ -58,6 +58,10 @@ STORIES = {
     "unless the backlog goes on growing": ("SSSS" + "O" * 30, "-o" + "-" * 27 + "c----"),
     "what is left of a fault keeps it open": ("SSSSqqqqqqqqq......", "-o----------------r"),
     "but a first long job does not": ("SSSSjjjjjj", "-o-------r"),
+    "a fault does not take over what was only shown of one job": (
+        "j" * 80 + "KKK",
+        "-" * 75 + "o----r-o",
+    ),
     "a new error is told, and the same one is not": ("KKKkkkkVVV", "--o------c"),
     "a second fault is a second incident": ("SSSS......SS", "-o-------r-o"),
 }

@@ -85,7 +85,7 @@ class Monitor:
         elif before:
             self._incident, endings = (
                 None,
-                {before.id: say_ending(assessment, now - before.opened_at)},
+                {before.id: say_ending(assessment, before, now)},
             )
         else:
             return

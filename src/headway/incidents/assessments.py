@@ -8,7 +8,7 @@ from headway.incidents.rules import Assessment, Holds
 from headway.model.causes import row_of
 from headway.model.cron_status import CronStatus
 from headway.model.durations import say_duration
-from headway.model.incidents import Level, Problem
+from headway.model.incidents import Level, OpenIncident, Problem
 from headway.model.levels import Status
 from headway.model.limits import Limits
 from headway.model.status import Finding, QueueStatus, SourceStatus
@@ -17,6 +17,7 @@ from headway.model.wording import counted
 
 ALL_CRONS = str(Target(CRON_SOURCE))
 _EASED = "What is left is only shown on the queue's page."
+_GAVE_WAY = "Another fault has an incident of its own."
 _UNWATCHED = "Headway no longer watches it: it has left the config or its source."
 
 
@@ -44,7 +45,9 @@ def of_queue(queue: QueueStatus, limits: Limits) -> Assessment:
     holds = _holds(limits, _confirming(finding, limits), reported)
     families = {row_of(each.cause).family for each in queue.findings if each.basis.limit != "run"}
     lingers |= bool(families - {"other"})
-    return Assessment(queue.id, problem, holds, ending=_EASED, lingers=lingers)
+    return Assessment(
+        queue.id, problem, holds, ending=_EASED if problem.quiet else _GAVE_WAY, lingers=lingers
+    )
 
 
 def of_source(source: SourceStatus, limits: Limits, queues: int) -> Assessment:
@@ -126,8 +129,11 @@ def of_unwatched(target: str, limits: Limits | None) -> Assessment:
     )
 
 
-def say_ending(assessment: Assessment, lasted: float) -> str:
-    return f"Resolved after {say_duration(max(0.0, lasted))}. {assessment.ending}"
+def say_ending(assessment: Assessment, incident: OpenIncident, now: float) -> str:
+    lasted = say_duration(max(0.0, now - incident.opened_at))
+    if incident.accepted:
+        return f"Accepted as normal after {lasted}. It may well be going on."
+    return f"Resolved after {lasted}. {assessment.ending}"
 
 
 def _level(status: Status) -> Level:

@@ -81,7 +81,7 @@ class OpenIncidents:
         return replace(incident, problem=problem, acknowledged=state.acknowledged)
 
     def _resolve(self, incident: OpenIncident, assessment: Assessment) -> str:
-        ending = say_ending(assessment, self._now - incident.opened_at)
+        ending = say_ending(assessment, incident, self._now)
         records.resolve(self._db, incident.id, self._now)
         records.add_entry(self._db, incident.id, "resolved", ending, self._now)
         return ending

@@ -66,6 +66,9 @@ def advance(
     if old and not old.quiet and _is_aftermath(state, old, assessment, now):
         absent_since = _first(state.absent_since, now)
         return replace(state, well_since=None, other_since=None, absent_since=absent_since), None
+    if old and new and _is_unrelated(state, old, new):
+        clean = TargetState(seen_at=now, trusted_from=state.trusted_from)
+        return replace(clean, troubled_since=now, other_since=now), "resolved"
     if new is None or (new.quiet and old and not old.quiet):
         return _well(state, assessment.holds, now)
     state = replace(state, well_since=None, troubled_since=_first(state.troubled_since, now))
@@ -105,6 +108,14 @@ def resumed(state: TargetState, incident: OpenIncident | None) -> TargetState:
 
 def gravity(problem: Problem) -> tuple[bool, bool]:
     return not problem.quiet, problem.level == "critical"
+
+
+def _is_unrelated(state: TargetState, old: Problem, new: Problem) -> bool:
+    """A fault must not seem to have begun when something else was first shown."""
+    if not old.quiet or new.quiet or old.topic == new.topic:
+        return False
+    is_of_one_job = row_of(old.cause).family == "other" or old.basis.limit == "run"
+    return is_of_one_job or state.well_since is not None
 
 
 def _is_aftermath(state: TargetState, old: Problem, assessment: Assessment, now: float) -> bool:
