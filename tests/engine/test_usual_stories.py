@@ -457,6 +457,13 @@ def test_a_death_that_the_source_tells_has_the_task_and_place_of_its_report(
     }
 
 
+def test_ordinary_deaths_do_not_push_out_one_that_matters(tmp_path):
+    story = ordinary_shop(configured(tmp_path, '[tasks.refund]\ndead_jobs = "any"'))
+    story.play(5, shop(0, "refund", CardDeclined=1)).forget().play(9 * MINUTE, DECLINES)
+    assert {verdict.cause for verdict in story.verdicts} == {"dead_jobs"}
+    assert "(refund)" in story.last.summary
+
+
 def test_poison_at_a_long_back_off_need_not_use_up_its_attempts():
     def scene(t):
         attempts = 1 + int(t // 900)

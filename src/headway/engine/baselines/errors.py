@@ -4,6 +4,7 @@ from headway.engine import policy
 from headway.model.baselines import Baseline, FailurePile, KnownError, Novelty, Rise
 from headway.model.drills import DRILL_ERROR
 from headway.model.error_text import error_kind
+from headway.model.limits import Limits
 from headway.model.quarantine import QUARANTINED
 from headway.model.readings import Job
 from headway.model.samples import ErrorFlow, Sample
@@ -14,6 +15,11 @@ MAX_ERRORS = 100
 def is_headways_own(error: str | None) -> bool:
     """A quarantine or a drill is never usual, however often it happens."""
     return error is not None and any(name in error for name in (QUARANTINED, DRILL_ERROR))
+
+
+def each_death_matters(limits: Limits, job: Job | ErrorFlow) -> bool:
+    setting = limits.of_task(job.task).dead_jobs or limits.dead_jobs
+    return setting == "any" or is_headways_own(job.error)
 
 
 def kind_of(flow: ErrorFlow) -> str:

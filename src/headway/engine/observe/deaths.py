@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from headway.engine.baselines.errors import each_death_matters
 from headway.engine.observe.view import PollView
 from headway.model.readings import Job
 
@@ -32,7 +33,10 @@ def follow_deaths(view: PollView) -> tuple[tuple[Job, ...], int, bool]:
         jobs = {key: job for key, job in jobs.items() if key in listed}
     jobs = {key: job for key, job in jobs.items() if key not in view.outcomes.recovered}
     latest = sorted(jobs.values(), key=lambda job: job.since or 0, reverse=True)
-    return tuple(latest[:MAX_DEAD]), deaths, source_knows
+    # Ordinary deaths must not push out one that is to be told.
+    told = [job for job in latest[MAX_DEAD:] if each_death_matters(view.limits, job)]
+    room = MAX_DEAD - sum(each_death_matters(view.limits, job) for job in latest[:MAX_DEAD])
+    return (*latest[:MAX_DEAD], *told[:room]), deaths, source_knows
 
 
 def _named_only_by_workers(view: PollView) -> bool:

@@ -11,7 +11,7 @@ from headway.model.baselines import SetAside
 from headway.model.error_text import error_kind
 from headway.model.levels import worst
 from headway.model.readings import Job
-from headway.model.samples import UNKNOWN_ERROR, ErrorFlow, Orphan, Suspect
+from headway.model.samples import UNKNOWN_ERROR, Orphan, Suspect
 from headway.model.status import Basis
 
 MAX_NAMED = 3
@@ -194,14 +194,18 @@ class DeadJobs(TypedFinding, frozen=True):
 
 def dead_jobs(f: Features) -> Iterator[DeadJobs]:
     """Deaths of the usual kinds are left to the rule on shares, unless each one matters."""
-    told = [job for job in f.facts.dead if _each_matters(f, job)]
+    told = [job for job in f.facts.dead if errors.each_death_matters(f.limits, job)]
     if told and (told[0].since or f.now) > f.reviewed_at:
         flows = (each for sample in f.window for each in sample.flow.errors if not each.expected)
-        died = sum(each.died for each in flows if _each_matters(f, each))
+        died = sum(each.died for each in flows if errors.each_death_matters(f.limits, each))
         yield DeadJobs("warning", told[0], max(len(told), died))
     for known in f.baseline.errors.values():
         new = known.novelty
-        if not new or _each_matters(f, new.latest) or (new.latest.since or 0) <= f.reviewed_at:
+        if (
+            not new
+            or errors.each_death_matters(f.limits, new.latest)
+            or (new.latest.since or 0) <= f.reviewed_at
+        ):
             continue
         if f.limits.failures or f.limits.of_task(new.latest.task).failures:
             continue
@@ -213,8 +217,3 @@ def dead_jobs(f: Features) -> Iterator[DeadJobs]:
             is_clear = new.jobs == 1 and is_alone and f.now - new.since >= f.spans.sustained
             is_quiet = not is_clear and f.now - new.since < f.limits.wait.critical
             yield DeadJobs("warning", new.latest, new.jobs, True, quiet=is_quiet)
-
-
-def _each_matters(f: Features, job: Job | ErrorFlow) -> bool:
-    setting = f.limits.of_task(job.task).dead_jobs or f.limits.dead_jobs
-    return setting == "any" or errors.is_headways_own(job.error)

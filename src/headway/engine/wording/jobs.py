@@ -33,7 +33,9 @@ def _poison(found: jobs.Poison, f: Features) -> Words:
         return Words(summary, check_advice(job.dependency), figures)
     summary = f"Job {named(job)} {what}." + (" Other jobs succeed." if found.others_pass else "")
     if found.status == "critical":
-        summary += f" It keeps work waiting, for up to {say_duration(f.recent_wait_s)}."
+        summary += (
+            f" The oldest job, which may be this one, has waited {say_duration(f.recent_wait_s)}."
+        )
     return Words(summary, "Take this job out of the queue, and limit its attempts.", figures)
 
 
