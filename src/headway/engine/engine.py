@@ -20,6 +20,7 @@ from headway.model.readings import QueueReading, Reading, SourceKind
 from headway.model.samples import Sample
 from headway.model.status import SourceStatus, Verdicts
 from headway.model.targets import SDK_SOURCE, Target
+from headway.model.work import Deploy, Work
 
 
 class Memory(Protocol):
@@ -56,11 +57,15 @@ class Inputs(Struct, frozen=True):
     """For each queue, when a user last called its trouble normal."""
     seeded: Mapping[str, Baseline] = {}
     """Baselines that have been learned from stored history, to take the place of young ones."""
+    deploys: Sequence[Deploy] = ()
+    """Those of the last day, oldest first."""
 
 
 class Outputs(Struct):
     verdicts: list[Verdicts] = []
     samples: dict[str, Sample] = {}
+    work: dict[str, Work] = {}
+    """For each queue that was read, unless nothing has happened and nothing waits or runs."""
     baselines: dict[str, Baseline] = {}
     """Those that are due to be stored. The next step changes them."""
     changed: list[Process] = []

@@ -15,10 +15,13 @@ class CauseRow(NamedTuple):
 
 
 CAUSES = {
+    "broker_full": CauseRow("broker full", "standstill"),
     "dependency": CauseRow("dependency failing", "standstill", is_outage=True),
     "bad_worker": CauseRow("bad worker", "standstill", restart_helps=True),
     "failing": CauseRow("jobs failing", "failures", is_outage=True),
     "no_result": CauseRow("no result", "failures"),
+    "dropped": CauseRow("jobs dropped", needs_review=True),
+    "duplicated": CauseRow("jobs run twice", needs_review=True),
     "poison": CauseRow("poison job"),
     "orphaned": CauseRow("orphaned job"),
     "paused": CauseRow("paused", "standstill"),

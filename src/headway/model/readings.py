@@ -6,6 +6,7 @@ from msgspec import Struct, structs
 
 from headway.model.canary import Canary
 from headway.model.figures import UNKNOWN, Figure, Histogram
+from headway.model.losses import BrokerTrouble, Drop, Hazard
 from headway.model.redaction import redact, redact_fields
 
 MAX_LISTED = 50
@@ -41,6 +42,8 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """`since` is only when it was first seen: the true time may be earlier."""
     eligible_at: float | None = None
     """For a job shown as running that may be only prefetched: since when it would have waited."""
+    ref: str | None = None
+    """What the job has passed to `headway.ref`."""
 
     def __post_init__(self) -> None:
         redact_fields(self, "error", "dependency")
@@ -86,7 +89,12 @@ class QueueReading(Struct, frozen=True):
     completions_by_worker: dict[str, int] = {}
     tasks: dict[str, TaskFlow] = {}
     """The completions by task, where the source can tell the task of every one."""
+    drops: tuple[Drop, ...] = ()
+    """Where workers report drops for the same reason, the higher count is taken."""
 
+    hazards: tuple[Hazard, ...] = ()
+    pending_tasks: dict[str, int] = {}
+    """How many of the pending jobs that were read are of each task, `held` left out."""
     waiting_since: dict[str, float] = {}
     """For each task among the pending jobs that were read, since when its oldest has waited."""
     front: str | None = None
@@ -118,6 +126,8 @@ class QueueReading(Struct, frozen=True):
     """Messages or rows in this read that could not be understood."""
     ahead_s: float = 0.0
     """How far in the future the furthest enqueue or start time lies: a clock ahead of ours."""
+    notes: tuple[str, ...] = ()
+    """Whole sentences for the queue's status, such as a way to lose jobs that cannot be seen."""
 
     def __post_init__(self) -> None:
         redact_fields(self, "error")
@@ -140,6 +150,7 @@ class Reading(Struct, frozen=True):
     """Things for the operator to know, such as an index to add."""
     interval_s: float = 0.0
     """The seconds until this source is read again, where it is read less often than `poll`."""
+    troubles: tuple[BrokerTrouble, ...] = ()
 
     def __post_init__(self) -> None:
         structs.force_setattr(self, "notes", tuple(map(redact, self.notes)))

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from headway.model.figures import TOP_BUCKET
+from headway.model.losses import DropReason
 from headway.model.redaction import redact, redact_fields
 
 MAX_BODY = 1_000_000
@@ -18,6 +19,7 @@ MAX_COUNT = 2**40
 Name = Annotated[str, Meta(max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 Instant = Annotated[float, Meta(ge=-1e11, le=1e11)]
+Seconds = Annotated[float, Meta(ge=0, le=1e11)]
 Buckets = dict[Annotated[int, Meta(ge=0, le=TOP_BUCKET)], Count]
 Outcomes = Annotated[dict[Name, tuple[Count, Count]], Meta(max_length=100)]
 """Passes and failures, by name."""
@@ -40,9 +42,32 @@ class Failure(Struct, omit_defaults=True):
     expected: bool = False
     """The task declares this error to be ordinary, as Celery's `throws` does."""
     at: Instant | None = None
+    ref: Name | None = None
 
     def __post_init__(self) -> None:
-        redact_fields(self, "error", "dependency", "where", limit=MAX_NAME)
+        redact_fields(self, "error", "dependency", "where", "ref", limit=MAX_NAME)
+
+
+class Dropped(Struct, omit_defaults=True):
+    """Jobs of one task that the worker discarded for one reason."""
+
+    reason: DropReason
+    count: Count = 1
+    task: Name | None = None
+    id: Name | None = None
+    """That of the last."""
+
+
+class Overheld(Struct, omit_defaults=True):
+    """A job that the worker will hold for longer than its broker waits. See `Hazard`."""
+
+    queue: Name
+    timeout: Literal["visibility", "acknowledgement"]
+    timeout_s: Seconds
+    held_s: Seconds
+    is_running: bool = False
+    task: Name | None = None
+    id: Name | None = None
 
 
 class Tally(Struct, omit_defaults=True):
@@ -67,12 +92,20 @@ class Tally(Struct, omit_defaults=True):
     tasks: Outcomes = {}
     task_runs: Annotated[dict[Name, Buckets], Meta(max_length=100)] = {}
     """The same run times, by task."""
+    task_waits: Annotated[dict[Name, Buckets], Meta(max_length=100)] = {}
+    task_deaths: Annotated[dict[Name, Count], Meta(max_length=100)] = {}
+    """Like `dead`, by task."""
+    task_seconds: Annotated[dict[Name, Seconds], Meta(max_length=100)] = {}
+    """The time spent on the attempts that ended, whether they succeeded or failed."""
     dependencies: Outcomes = {}
     """Calls through `headway.dependency`, and failures whose exception named a service."""
     failures: Annotated[list[Failure], Meta(max_length=100)] = []
     """A bounded sample that favours the jobs with most attempts."""
     recovered: Annotated[list[Name], Meta(max_length=100)] = []
     """Jobs that succeeded on a retry or a redelivery."""
+    repeatable: Annotated[list[tuple[Name, Name | None]], Meta(max_length=100)] = []
+    """The id and task of each success of a job of which the broker may have made a copy."""
+    dropped: Annotated[list[Dropped], Meta(max_length=100)] = []
 
     def __post_init__(self) -> None:
         # A dependency may be named by its URL.
@@ -92,9 +125,10 @@ class RunningJob(Struct, omit_defaults=True):
     task: Name | None = None
     dependency: Name | None = None
     stack: Annotated[list[Name], Meta(max_length=30)] = []
+    ref: Name | None = None
 
     def __post_init__(self) -> None:
-        redact_fields(self, "dependency", limit=MAX_NAME)
+        redact_fields(self, "dependency", "ref", limit=MAX_NAME)
 
 
 class Progress(Struct, omit_defaults=True):
@@ -141,6 +175,10 @@ class Report(Struct, omit_defaults=True):
     """A rate limit or its broker keeps it from starting what it holds."""
     throttled: Annotated[list[Name], Meta(max_length=100)] = []
     """The tasks of which it holds jobs that wait for a rate limit."""
+    overheld: Annotated[list[Overheld], Meta(max_length=100)] = []
+    """From a worker's main process, for as long as it holds them."""
+    release: Name | None = None
+    """Its HEADWAY_RELEASE."""
     unfollowed: Name | None = None
     """Why the SDK cannot follow this worker's jobs, whose outcomes may then be in no report."""
     drills: bool = False

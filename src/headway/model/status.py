@@ -28,6 +28,8 @@ class Basis(Struct, frozen=True, omit_defaults=True):
     dependency: str | None = None
     """For a poison job, the service that it fails in."""
     task: str | None = None
+    release: str | None = None
+    """The release whose workers alone fail."""
     is_over_failures: bool = False
     """It is measured against a `failures` limit."""
     quiet: bool = False
@@ -75,6 +77,10 @@ class QueueStatus(Struct, frozen=True, kw_only=True):
     drain_s: float | None = None
     max_attempts: int | None = None
     consumers: int | None = None
+    slots: int | None = None
+    """How many jobs its workers can run at once."""
+    slots_needed: int | None = None
+    """How many slots would keep up with the demand."""
     unacked: int | None = None
     """Messages that workers hold, where the broker can only count them."""
     wait_s: Percentiles = Percentiles()
