@@ -6,7 +6,13 @@ JOBS ?= 5
 SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light \
 	rabbitmq-server ruby-sidekiq $(if $(shell command -v npm),,nodejs npm)
 
-.PHONY: demo test quick chaos lint bench servers pins
+# For `make newest`: packages of conda-forge, and the tests that run on them.
+NEWEST := $(CURDIR)/.venv-newest
+NEWEST_SERVERS := redis-server valkey-server rabbitmq-server mysql-server
+NEWEST_TESTS := tests/sources tests/rabbitmq
+ON_REDIS := celery or rq or dramatiq or bull or sidekiq or streams or redis
+
+.PHONY: demo test quick chaos newest lint bench servers pins
 
 demo: $(VENV)/.runtime
 	$(BIN)/headway demo $(ARGS)
@@ -20,6 +26,19 @@ quick: $(VENV)/.dev
 chaos: $(VENV)/.dev
 	CHAOS_SEEDS="1 2 3 4" CHAOS_ROUNDS=5 FUZZ_CASES=50000 \
 		$(BIN)/pytest -n 2 --timeout 0 tests/outages/test_chaos.py tests/limits/test_fuzz.py $(ARGS)
+
+# Not in CI, since what is newest changes from day to day. Valkey stands in for Redis in a second run.
+newest: export HEADWAY_TEST_NEWEST = $(NEWEST)
+newest:
+	$(PYTHON) -m venv --clear $(NEWEST)
+	$(NEWEST)/bin/pip install -q -e ".[dev]"
+	set -e; for name in $(NEWEST_SERVERS); do \
+		micromamba create -qy -p $(NEWEST)/$$name --override-channels -c conda-forge $$name; \
+	done
+	PATH="$(NEWEST)/redis-server/bin:$(NEWEST)/rabbitmq-server/bin:$$PATH" \
+		$(NEWEST)/bin/pytest -n $(JOBS) $(NEWEST_TESTS) $(ARGS)
+	PATH="$(NEWEST)/valkey-server/bin:$$PATH" \
+		$(NEWEST)/bin/pytest -n $(JOBS) tests/sources -k "$(ON_REDIS)" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 
+from tests.support.newest import NEWEST
 from tests.support.processes import ROOT
 from tests.support.servers import program
 
@@ -12,7 +13,7 @@ from tests.support.servers import program
 def install(pins):
     """The node_modules folder that holds these releases, each given as `name@1.2.3`."""
     npm = program("npm")
-    cache = ROOT / ".venv-old"
+    cache = NEWEST or ROOT / ".venv-old"
     cache.mkdir(exist_ok=True)
     folder = cache / "+".join(["npm", *pins])
     with folder.with_name(f"{folder.name}.lock").open("w") as lock:

@@ -12,6 +12,7 @@ import pytest
 import trustme
 import urllib3
 
+from tests.support.newest import NEWEST
 from tests.support.processes import Process, free_port, listening
 from tests.support.servers import Server, program
 from tests.support.waiting import until
@@ -66,7 +67,7 @@ class RabbitMQ(Server):
 
     def start(self):
         # Debian's wrapper on the PATH would switch to the rabbitmq account.
-        server = program("/usr/lib/rabbitmq/bin/rabbitmq-server")
+        server = program("rabbitmq-server" if NEWEST else "/usr/lib/rabbitmq/bin/rabbitmq-server")
         epmd = [program("epmd"), "-port", self._epmd_port, "-address", "127.0.0.1"]
         self._epmd = Process(epmd, self.folder / "epmd.log")
         until(lambda: listening(self._epmd_port))

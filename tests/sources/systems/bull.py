@@ -3,9 +3,10 @@ from pathlib import Path
 
 from tests.sources.systems.foreign import OnRedis, call
 from tests.support import node
+from tests.support.newest import latest
 from tests.support.servers import program
 
-PINS = ("bullmq@6.9.0", "bull@4.16.5", "ioredis@6.2.0")
+PINS = latest(("bullmq@6.9.0", "bull@4.16.5", "ioredis@6.2.0"))
 APP = Path(__file__).with_name("bull_app.js")
 
 
