@@ -7,14 +7,24 @@ import sys
 
 TYPE_CHECKING = False  # Type checkers honour the name, and `typing` is slow to import.
 if TYPE_CHECKING:
-    from headway.sdk.blocks import dependency, done, job
+    from headway.sdk.blocks import dependency, done, job, ref
     from headway.sdk.canary import canary_check
     from headway.sdk.cron.block import cron
     from headway.sdk.cron.run import Skipped
     from headway.sdk.drill import drill
     from headway.sdk.frameworks import instrument
 
-__all__ = ["Skipped", "canary_check", "cron", "dependency", "done", "drill", "instrument", "job"]
+__all__ = [
+    "Skipped",
+    "canary_check",
+    "cron",
+    "dependency",
+    "done",
+    "drill",
+    "instrument",
+    "job",
+    "ref",
+]
 
 _MODULES = {
     "Skipped": "cron.run",
@@ -25,6 +35,7 @@ _MODULES = {
     "drill": "drill",
     "instrument": "frameworks",
     "job": "blocks",
+    "ref": "blocks",
 }
 
 if not TYPE_CHECKING:  # Otherwise a misspelt name would pass the user's type check.
@@ -46,7 +57,7 @@ if not TYPE_CHECKING:  # Otherwise a misspelt name would pass the user's type ch
 
 
 class _Unwatched:
-    """Stands in for `job`, `dependency` and `done`."""
+    """Stands in for `job`, `dependency`, `done` and `ref`."""
 
     def __init__(self, *arguments: object, **options: object) -> None: ...
 

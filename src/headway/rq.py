@@ -145,9 +145,9 @@ class _Follower:
             if stopped:
                 self._stopped = job.id
             # Asking the job for its function would unpickle it in the main process.
-            task = self.main.seen_in_child(job_id).get("task")
-            failure = runs.failure(job_id, error, self._attempt, task, stopped or self._last_try)
-            self.main.record("fail", None, wire.name(job.origin), failure)
+            seen, final = self.main.seen_in_child(job_id), stopped or self._last_try
+            failure = runs.failure(job_id, error, self._attempt, seen.get("task"), final)
+            self.main.record("fail", None, wire.name(job.origin), failure, seen)
 
 
 def _perform_canary(job: Any) -> None:

@@ -43,6 +43,7 @@ def nap(seconds):
 
 @app.task(name="broken", autoretry_for=(KeyError,), max_retries=2, default_retry_delay=0)
 def broken(secret):
+    headway.ref("order-3")
     raise KeyError(secret)
 
 
@@ -116,6 +117,7 @@ class Noted(Request):
 
 @app.task(name="killer", Request=Noted)
 def killer():
+    headway.ref("order-1")
     until(Path(f"accepted-{os.getpid()}").exists)
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -132,5 +134,6 @@ def returning_killer():
 
 @app.task(name="stuck", time_limit=1)
 def stuck():
+    headway.ref("order-2")
     with headway.dependency("ledger"):
         time.sleep(60)

@@ -17,10 +17,12 @@ def send(*_):
 
 
 def broken(secret):
+    headway.ref("broken")
     raise KeyError(secret)
 
 
 def flaky(mark):
+    headway.ref("flaky")
     if not Path(mark).exists():
         Path(mark).touch()
         raise ValueError
@@ -31,6 +33,7 @@ def asks_again():
 
 
 def killer():
+    headway.ref("killer")
     os.kill(os.getpid(), signal.SIGKILL)
 
 

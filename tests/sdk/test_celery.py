@@ -80,6 +80,7 @@ def test_every_outcome_is_counted_once(worker, publish, collector, pool, slots):
         "rejected": ("Reject", 1, True, None),
     }
     assert collector.failures("mail")["broken"].where.endswith(" in broken")
+    assert collector.failures("mail")["broken"].ref == "order-3"
     assert collector.recovered("mail") == ["flaky"]
     assert collector.outcomes("mail", "tasks")["broken"] == (0, 3)
     assert collector.buckets("mail", "waits").total() == 17
@@ -116,6 +117,9 @@ def test_lost_children_are_failures_reported_once(worker, publish, collector):
     died = [(job.id, job.attempt) for report in collector.ends("died") for job in report.running]
     assert {("killer", 1), ("returning", 1), ("returning", 2)} <= set(died)
     assert collector.recovered("mail") == ["returning"]
+    refs = {f.id: f.ref for f in collector.failures("mail").values()}
+    assert refs == {"killer": "order-1", "stuck": "order-2", "returning": None}
+    assert sum(tally.task_seconds.get("stuck", 0) for tally in collector.tallies("mail")) > 0.5
 
 
 def test_children_that_run_one_task_each_lose_no_count(worker, publish, collector):

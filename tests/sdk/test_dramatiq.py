@@ -22,6 +22,7 @@ headway.instrument(broker)
 
 @dramatiq.actor(queue_name="q", max_retries=0)
 def fetch(url):
+    headway.ref("order-1")
     urllib.request.urlopen(url, timeout=3.2)
 
 @dramatiq.actor(queue_name="cards", throws=LookupError)
@@ -51,6 +52,7 @@ def test_a_stack_begins_in_the_actor(spawn, sdk_env, redis_server, collector, mo
         [declined] = until(lambda: list(collector.failures("cards").values()), 30, process.output)
     assert (job.task, failure.task, failure.expected) == ("fetch", "fetch", False)
     assert (declined.task, declined.final, declined.expected) == ("charge", True, True)
+    assert job.ref == failure.ref == "order-1"
     assert {"q", "cards"} <= set(collector.reports[-1].serves)
     assert job.stack[0].endswith(" in fetch") and failure.where.endswith(" in fetch")
     assert job.dependency == failure.dependency == f"http {address}"

@@ -66,6 +66,7 @@ def test_every_outcome_is_counted_once(worker, enqueue, collector, tmp_path):
     assert runs == {"tests.sdk.rq_jobs.send": 5, "tests.sdk.rq_jobs.flaky": 1}
     for failure in collector.failures("mail").values():
         assert failure.task == f"tests.sdk.rq_jobs.{failure.id}"
+        assert failure.ref == failure.id
     assert collector.buckets("mail", "waits").total() == 13
     assert not any(b"SECRET" in body for _, _, body in collector.requests)
 

@@ -90,6 +90,7 @@ class Tally(Struct, omit_defaults=True):
     runs: Buckets = {}
     """Run times of the jobs that succeeded."""
     tasks: Outcomes = {}
+    """Here and in the other figures by task, "other" has the tasks for which there is no room."""
     task_runs: Annotated[dict[Name, Buckets], Meta(max_length=100)] = {}
     """The same run times, by task."""
     task_waits: Annotated[dict[Name, Buckets], Meta(max_length=100)] = {}
@@ -99,8 +100,9 @@ class Tally(Struct, omit_defaults=True):
     """The time spent on the attempts that ended, whether they succeeded or failed."""
     dependencies: Outcomes = {}
     """Calls through `headway.dependency`, and failures whose exception named a service."""
-    failures: Annotated[list[Failure], Meta(max_length=100)] = []
-    """A bounded sample that favours the jobs with most attempts."""
+    failures: Annotated[list[Failure], Meta(max_length=1000)] = []
+    """The final ones that have a `ref`, and a sample of the rest that favours rare kinds of error
+    and the jobs with most attempts."""
     recovered: Annotated[list[Name], Meta(max_length=100)] = []
     """Jobs that succeeded on a retry or a redelivery."""
     repeatable: Annotated[list[tuple[Name, Name | None]], Meta(max_length=100)] = []

@@ -8,6 +8,7 @@ quarantine                             the jobs that the server says to move asi
 services, stacks                       what an exception or a stack says about the cause
 reporter                               one process's counts, and the thread that reports them
 draft, state_file                      the next report, in memory and where it outlives the process
+tallies, failure_sample                one queue's part of that report
 adoption                               the reports that ended processes left behind
 report_sender, client                  delivery
 guard, native, descriptors             keep our faults, threads and files from the application

@@ -5,13 +5,16 @@ adopts its children's files; so it may fold their counts into its own, and nobod
 """
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from headway.sdk import native, state_file, wire
 from headway.sdk.draft import Draft
 from headway.sdk.report_sender import MAX_AGE, ReportSender
+from headway.sdk.wire import Json
 
+REMEMBERED_JOBS = 100
 FILES_PER_SECOND = 20
 """Every process looks at every file of its host, so on a crowded host each looks less often."""
 
@@ -23,14 +26,20 @@ class Adopter(native.Locked):
         super().__init__()
         self._folder, self._process, self._sender, self._absorb = folder, process, sender, absorb
         self._next_round = 0.0
+        self._cut_short: deque[Json] = deque(maxlen=REMEMBERED_JOBS)
+        """A framework may notice that a child is gone only after its file has been delivered."""
         self.was_stopped: Callable[[str], bool] = lambda job_id: False
         """Whether somebody stopped that job on purpose, so that its child's end is no death."""
         self.found_killer = False
         """Whether it has come across a job whose process died under it."""
 
-    def children(self) -> Iterator[Draft]:
+    def jobs_of_children(self) -> Iterator[Json]:
+        """Those that children run, and those that the latest to end were running."""
         paths = filter(self._is_child, state_file.listed(self._folder))
-        return filter(None, map(state_file.read, paths))
+        drafts = list(filter(None, map(state_file.read, paths)))
+        yield from self._cut_short.copy()  # Read second, as a job is in here before its file goes.
+        for draft in drafts:
+            yield from draft.running.values()
 
     def collect(self) -> None:
         with self._lock:
@@ -57,6 +66,7 @@ class Adopter(native.Locked):
     def _adopt(self, draft: Draft, path: Path) -> None:
         header, now = draft.header, time.monotonic()
         if self._is_child(path):
+            self._cut_short += [{**job, "ended_at": now} for job in draft.running.values()]
             self._excuse(draft)
             if header.get("end") == "goodbye" and header["seq"] == 0 and not draft.running:
                 if state_file.discard(path):

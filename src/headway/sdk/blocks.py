@@ -1,4 +1,4 @@
-"""`headway.job`, `headway.dependency` and `headway.done`."""
+"""`headway.job`, `headway.dependency`, `headway.done` and `headway.ref`."""
 
 import functools
 import inspect
@@ -134,6 +134,16 @@ def done() -> None:
     """Say that the current job's business result happened. Outside a job it does nothing."""
     if run := runs.current():
         run.done()
+
+
+@harmless
+def ref(reference: object) -> None:
+    """Give the current job a text, such as "order-123", to find it by if it fails or is stuck.
+
+    Outside a job it does nothing.
+    """
+    if run := runs.current():
+        run.refer(reference)
 
 
 def seconds_since(moment: object) -> float | None:

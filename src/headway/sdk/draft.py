@@ -8,15 +8,14 @@ process. Nothing here reads a clock.
 from itertools import islice
 from typing import Any
 
-from headway.sdk import wire
+from headway.sdk import failure_sample, tallies, wire
 from headway.sdk.wire import Json
 
 Event = tuple[Any, ...]
 Encoded = tuple[float, bytes]
 """A report's `at`, and its JSON."""
 
-MAX_FAILURES = 50
-_COUNTS = ("enqueued", "started", "first_starts", "succeeded", "done", "failed", "dead")
+REF_AFTER = 1.0
 
 
 class Draft:
@@ -55,8 +54,8 @@ class Draft:
         return {
             **self.header,
             "at": self.at,
-            "queues": {queue: _sent_form(tally) for queue, tally in self.tallies.items()},
-            "running": list(islice(self.running.values(), wire.MAX_RUNNING)),
+            "queues": {queue: tallies.sent_form(tally) for queue, tally in self.tallies.items()},
+            "running": list(map(self._shown, islice(self.running.values(), wire.MAX_RUNNING))),
             **({"canaries": self.canaries} if self.canaries else {}),
         }
 
@@ -91,38 +90,58 @@ class Draft:
         if job["attempt"] == 1:
             tally["first_starts"] += 1
         if wait is not None:
-            _add(tally["waits"], wire.bucket(wait))
+            bucket = wire.bucket(wait)
+            tallies.add(tally["waits"], bucket)
+            if task := job["task"]:
+                tallies.add(tallies.of_task(tally, task)["waits"], bucket)
 
     def observe(self, number: int, fields: Json) -> None:
         if job := self.running.get(number):
             job.update(fields)
 
     def call(self, queue: str, dependency: str, passed: bool) -> None:
-        _add_outcomes(self._tally(queue)["dependencies"], dependency, int(passed), int(not passed))
+        tallies.add_calls(self._tally(queue), dependency, int(passed), int(not passed))
 
-    def succeed(self, number: int, recovered: bool) -> None:
+    def succeed(self, number: int, recovered: bool, repeatable: bool) -> None:
         job, self.moved_at = self.running.pop(number), self.at
-        tally = self._tally(job["queue"])
+        tally, seconds = self._tally(job["queue"]), self.at - job["started_at"]
         tally["succeeded"] += 1
         tally["succeeded_at"] = self.at
-        bucket = wire.bucket(self.at - job["started_at"])
-        _add(tally["runs"], bucket)
+        bucket = wire.bucket(seconds)
+        tallies.add(tally["runs"], bucket)
         if task := job["task"]:
-            _add_outcomes(tally["tasks"], task, 1, 0)
-            _add_task_run(tally, task, bucket)
+            figures = tallies.of_task(tally, task)
+            figures["succeeded"] += 1
+            figures["seconds"] += seconds
+            tallies.add(figures["runs"], bucket)
         if recovered:
-            _add_recovered(tally, job["id"])
+            tallies.add_listed(tally, "recovered", job["id"])
+        if repeatable:
+            tallies.add_listed(tally, "repeatable", (job["id"], task))
 
-    def fail(self, number: int | None, queue: str, failure: Json) -> None:
-        """`number` is None where the job ran in a child that could not tell of it."""
+    def fail(self, number: int | None, queue: str, failure: Json, seen: Json | None = None) -> None:
+        """`number` is None where the job ran in a child that could not tell of it.
+
+        `seen` is then what the child last wrote about the job.
+        """
+        job = seen or {}
         if number is not None:
+            job = self.running.get(number, {})
             self.forget(number)
         tally = self._tally(queue)
         tally["failed"] += 1
         tally["dead"] += failure["final"]
         if failure["task"]:
-            _add_outcomes(tally["tasks"], failure["task"], 0, 1)
-        _add_failure(tally["failures"], {**failure, "count": 1, "at": self.at})
+            figures = tallies.of_task(tally, failure["task"])
+            figures["failed"] += 1
+            figures["dead"] += failure["final"]
+            figures["seconds"] += job.get("ended_at", self.at) - job.get("started_at", self.at)
+        ref = {"ref": job["ref"]} if job.get("ref") else {}
+        failure_sample.add(tally["failures"], {**failure, **ref, "count": 1, "at": self.at})
+
+    def drop(self, queue: str, reason: str, task: str | None, job_id: str | None) -> None:
+        drop = {"reason": reason, "task": task, "id": job_id, "count": 1}
+        tallies.add_dropped(self._tally(queue), drop)
 
     def canary(self, queue: str, canary_id: str, progress: Json) -> None:
         if len(self.canaries) < wire.MAX_NAMES:
@@ -132,79 +151,22 @@ class Draft:
         self.running.pop(number, None)
         self.moved_at = self.at
 
-    def absorb(self, tallies: dict[str, Json], moved_at: float | None) -> None:
+    def absorb(self, others: dict[str, Json], moved_at: float | None) -> None:
         """Take over the counts of a child that ended before its first report."""
         self.moved_at = max(filter(None, (self.moved_at, moved_at)), default=None)
-        for queue, other in tallies.items():
-            _merge(self._tally(queue), other)
+        for queue, other in others.items():
+            tallies.merge(self._tally(queue), other)
 
     def _tally(self, queue: str) -> Json:
         tally = self.tallies.get(queue)
         if tally is None:
-            tally = dict.fromkeys((*_COUNTS, "succeeded_at"), 0)
-            tally.update(waits={}, runs={}, tasks={}, dependencies={}, failures={}, recovered=[])
+            tally = tallies.new()
             if len(self.tallies) < wire.MAX_QUEUES:
                 self.tallies[queue] = tally
         return tally
 
-
-def _add(buckets: dict[int, int], bucket: int, count: int = 1) -> None:
-    buckets[bucket] = buckets.get(bucket, 0) + count
-
-
-def _add_outcomes(outcomes: dict[str, list[int]], name: str, passes: int, failures: int) -> None:
-    if pair := outcomes.get(name):
-        pair[0] += passes
-        pair[1] += failures
-    elif len(outcomes) < wire.MAX_NAMES:
-        outcomes[name] = [passes, failures]
-
-
-def _add_task_run(tally: Json, task: str, bucket: int, count: int = 1) -> None:
-    if task in tally["tasks"]:  # Which bounds their number.
-        runs = tally.setdefault("task_runs", {}).setdefault(task, {})
-        runs[bucket] = runs.get(bucket, 0) + count
-
-
-def _add_recovered(tally: Json, job_id: str) -> None:
-    if len(tally["recovered"]) < wire.MAX_NAMES:
-        tally["recovered"].append(job_id)
-
-
-def _add_failure(failures: dict[str, Json], failure: Json) -> None:
-    if earlier := failures.get(failure["id"]):
-        count = earlier["count"] + failure["count"]
-        failure = {**max(failure, earlier, key=lambda one: one["at"]), "count": count}
-    failures[failure["id"]] = failure
-    if len(failures) > MAX_FAILURES:
-        del failures[min(failures.values(), key=_weight)["id"]]
-
-
-def _weight(failure: Json) -> tuple[int, bool]:
-    return max(failure["attempt"], failure["count"]), failure["final"]
-
-
-def _merge(tally: Json, other: Json) -> None:
-    for counter in _COUNTS:
-        tally[counter] += other[counter]
-    tally["succeeded_at"] = max(tally["succeeded_at"], other["succeeded_at"])
-    for key in ("waits", "runs"):
-        for bucket, count in other[key].items():
-            _add(tally[key], bucket, count)
-    for key in ("tasks", "dependencies"):
-        for name, pair in other[key].items():
-            _add_outcomes(tally[key], name, *pair)
-    for task, runs in other.get("task_runs", {}).items():
-        for bucket, count in runs.items():
-            _add_task_run(tally, task, bucket, count)
-    for failure in other["failures"].values():
-        _add_failure(tally["failures"], failure)
-    for job_id in other["recovered"]:
-        _add_recovered(tally, job_id)
-
-
-def _sent_form(tally: Json) -> Json:
-    listed = {**tally, "failures": list(tally["failures"].values())}
-    if list(tally.get("task_runs", {}).values()) == [tally["runs"]]:
-        del listed["task_runs"]  # All are of one task, so `runs` has said it.
-    return {key: value for key, value in listed.items() if value}
+    def _shown(self, job: Json) -> Json:
+        """The ref of a quick job leaves the process only if the job fails or is cut short."""
+        if "ref" in job and "end" not in self.header and self.at - job["started_at"] < REF_AFTER:
+            return {**job, "ref": None}
+        return job

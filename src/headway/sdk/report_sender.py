@@ -1,5 +1,6 @@
 """Reports that wait for the server, in order and in bounded memory."""
 
+import json
 import time
 from collections import deque
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from logging import INFO, WARNING
 from pathlib import Path
 from typing import NamedTuple
 
-from headway.sdk import state_file, wire
+from headway.sdk import failure_sample, state_file, wire
 from headway.sdk.client import Client, Refused, Unreachable
 from headway.sdk.draft import Encoded
 from headway.sdk.guard import tell
@@ -23,6 +24,15 @@ class _Waiting(NamedTuple):
     data: bytes
     file: Path | None
     """The state file that it came from, to be removed once it is delivered."""
+    is_thinned: bool = False
+
+
+def _thinned(data: bytes) -> bytes:
+    report = json.loads(data)
+    for tally in report.get("queues", {}).values():
+        if "failures" in tally:
+            tally["failures"] = failure_sample.thinned(tally["failures"])
+    return wire.encode(report)
 
 
 class ReportSender:
@@ -58,6 +68,12 @@ class ReportSender:
 
     def _drop_oldest(self) -> None:
         size = sum(len(report.data) for report in list(self._waiting))
+        for place, report in enumerate(list(self._waiting) if size > MAX_BYTES else ()):
+            # Counts matter more than the long lists of failures that a flood brings.
+            if size > MAX_BYTES and not report.is_thinned:
+                data = _thinned(report.data)
+                self._waiting[place] = report._replace(data=data, is_thinned=True)
+                size -= len(report.data) - len(data)
         expired = time.monotonic() - MAX_AGE
         while self._waiting and (size > MAX_BYTES or self._waiting[0].at < expired):
             size -= len(self._pop().data)

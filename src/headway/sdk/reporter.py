@@ -49,6 +49,8 @@ class Reporter(native.Locked):
         now = time.monotonic()
         header = {"process": self.process, "seq": 0, "since": now, "system": system}
         header |= {"drills": True} if takes_drills() else {}
+        if release := wire.name(os.environ.get("HEADWAY_RELEASE", "").strip()):
+            header["release"] = release
         self._draft = Draft({**header, "source": source, "parent": parent}, now, time.time())
         self._sender = ReportSender(partial(quarantine.take, system))
         self._folder: Path | None = None
@@ -127,8 +129,8 @@ class Reporter(native.Locked):
 
     def seen_in_child(self, job_id: str) -> Json:
         """What a child last wrote about a job that it runs or ran; empty if nothing."""
-        children = self._adopter.children() if self._adopter else ()
-        jobs = [job for child in children for job in child.running.values() if job["id"] == job_id]
+        known = self._adopter.jobs_of_children() if self._adopter else ()
+        jobs = [job for job in known if job["id"] == job_id]
         return max(jobs, key=lambda job: job["started_at"], default={})
 
     @harmless

@@ -58,6 +58,11 @@ class JobRun:
             self._done = True
             self.reporter.record("count", self.queue, "done")
 
+    def refer(self, ref: object) -> None:
+        # In the state file at once, since the job may be about to kill its process.
+        text = None if ref is None else wire.name(ref)
+        self.reporter.record("observe", self._number, {"ref": text})
+
     def enter(self, dependency: str) -> None:
         self._blocks.append(dependency)
         self.reporter.record("observe", self._number, {"dependency": dependency})
@@ -77,9 +82,11 @@ class JobRun:
             self._blamed = [*self._blamed, (error, dependency)][-_REMEMBERED_ERRORS:]
             self.reporter.record("call", self.queue, dependency, False)
 
-    def succeed(self, redelivered: bool = False) -> None:
+    def succeed(self, redelivered: bool = False, repeatable: bool = False) -> None:
+        """`repeatable` says that the broker may have made a copy of the job."""
         if self._close():
-            self.reporter.record("succeed", self._number, redelivered or self._attempt > 1)
+            recovered = redelivered or self._attempt > 1
+            self.reporter.record("succeed", self._number, recovered, repeatable)
 
     def fail(
         self,

@@ -21,7 +21,7 @@ from pathlib import Path
 from headway.sdk.descriptors import Descriptor
 from headway.sdk.draft import Draft, Event
 
-SUFFIX = ".ledger1"
+SUFFIX = ".ledger2"
 """The number changes with the layout or the events, as two releases may share a host."""
 
 _OFFSETS = struct.Struct("II")

@@ -14,6 +14,8 @@ MAX_RUNNING = 1000
 MAX_HOLDS = 200
 MAX_NAMES = 100
 """Of a tally's tasks, dependencies and recovered jobs, and of throttled tasks."""
+DROP_REASONS = 8
+"""How many there are."""
 MAX_FRAMES = 30
 TOP_BUCKET = 160
 
@@ -47,6 +49,8 @@ def encode(report: Json) -> bytes:
 
 def _smaller(report: Json) -> Json:
     queues = report["queues"]
+    if any(len(tally.get("failures", ())) > MAX_NAMES for tally in queues.values()):
+        return {**report, "queues": {queue: _halved(tally) for queue, tally in queues.items()}}
     counts = {
         queue: {key: value for key, value in tally.items() if isinstance(value, int | float)}
         for queue, tally in queues.items()
@@ -56,3 +60,9 @@ def _smaller(report: Json) -> Json:
         report = {**report, "serves": None, "holds": None}
         report["running"] = report["running"][: len(report["running"]) // 2]
     return {**report, "queues": counts}
+
+
+def _halved(tally: Json) -> Json:
+    """The sample is at the end of the failures, so it is those with a ref that go."""
+    failures = tally.get("failures", [])
+    return {**tally, "failures": failures[-max(MAX_NAMES, len(failures) // 2) :]}

@@ -176,13 +176,11 @@ def _lost(request: Any, exc_info: Any, reported: bool) -> None:
     losses = _losses.pop(request.id, 0) + 1
     attempt = min(int(request.request_dict.get("retries") or 0) + losses, wire.MAX_COUNT)
     failure = runs.failure(job_id, type(error).__name__, attempt, wire.name(request.name), final)
-    queue = wire.name(queue)
-    if isinstance(error, TimeLimitExceeded) and (
-        dependency := own.seen_in_child(job_id).get("dependency")
-    ):
+    queue, seen = wire.name(queue), own.seen_in_child(job_id)
+    if isinstance(error, TimeLimitExceeded) and (dependency := seen.get("dependency")):
         failure["dependency"] = dependency
         own.record("call", queue, dependency, False)
-    own.record("fail", None, queue, failure)
+    own.record("fail", None, queue, failure, seen)
     if not final:
         remember(request.id, losses)
 
