@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from headway.engine import policy
 from headway.engine.verdict import CHECK_THE_HOP
+from headway.incidents import sharing
 from headway.incidents.rules import Assessment, Holds
 from headway.model.causes import row_of
 from headway.model.cron_status import CronStatus
@@ -41,6 +42,7 @@ def of_queue(queue: QueueStatus, limits: Limits) -> Assessment:
         evidence=finding.evidence,
         quiet=finding.basis.quiet,
         basis=finding.basis,
+        shares=sharing.of_queue(queue, finding),
     )
     holds = _holds(limits, _confirming(finding, limits), reported)
     families = {row_of(each.cause).family for each in queue.findings if each.basis.limit != "run"}

@@ -9,6 +9,7 @@ from headway.model.causes import Cause
 from headway.model.cron_status import CronCause
 from headway.model.error_text import error_kind
 from headway.model.levels import Status
+from headway.model.shared import Shared
 from headway.model.status import Basis, Evidence
 
 Event = Literal["opened", "changed", "resolved"]
@@ -42,6 +43,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     quiet: bool = False
     """On default limits it is not yet a reason to tell anybody: recorded, but not sent."""
     basis: Basis = Basis()
+    shares: tuple[Shared, ...] = ()
+    """What it may have in common with the problems of other targets, the most telling first."""
 
     @property
     def dependency(self) -> str | None:
