@@ -43,6 +43,7 @@ def test_the_document_is_whole():
 
 BODIES = {
     "report": {"sent_at": 1, "reports": []},
+    "markDeploy": {"label": "v2"},
     "renewDrill": {"queue": "shop/mail"},
     "startRun": {"id": "1"},
     "finishRun": {"state": "succeeded"},

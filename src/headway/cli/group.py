@@ -22,6 +22,7 @@ COMMANDS = [
     "cron",
     "dead",
     "demo",
+    "deploy",
     "drill",
     "incidents",
     "init",

@@ -13,6 +13,7 @@ from headway.model.levels import Status
 from headway.model.processes import Received
 from headway.model.status import Verdicts
 from headway.monitor.memory import StoredMemory
+from headway.monitor.releases import Releases
 from headway.monitor.watch import Watch, engine_for
 from headway.monitor.writing import Writing
 from headway.store.database import Store, StoreError
@@ -21,6 +22,7 @@ from headway.store.queues import baselines
 from headway.store.queues.history import History
 from headway.store.queues.inbox import MAX_WAITING, Inbox
 from headway.store.queues.verdicts import publish, published
+from headway.store.work import deploys
 
 log = logging.getLogger("headway")
 
@@ -40,7 +42,9 @@ class QueueMonitor:
         self._history = history
         self._unused = inbox.unused()
         self.memory = StoredMemory(config, store, history)
-        registry = ProcessRegistry(inbox.processes(), time.time(), self._unused)
+        processes = inbox.processes()
+        self._releases = Releases(store, processes, time.time())
+        registry = ProcessRegistry(processes, time.time(), self._unused)
         engine = engine_for(config, registry, self.memory)
         engine.remember(published(store))
         # Not yet saved.
@@ -72,10 +76,13 @@ class QueueMonitor:
     def step(self, seconds: float | None = None) -> None:
         self._save()  # What the store refused last time.
         polls = self._watch.collect(seconds)
-        with self._store.read() as db:
-            reviewed, accepted = reviews(db), acceptances(db, time.time() - DAY_S)
         taken, registry = self._inbox.waiting(), self._watch.engine.registry
         new = [each for each in taken if registry.is_new(each.report)]
+        now = time.time()
+        self._releases.hear(new, now)
+        with self._store.read() as db:
+            reviewed, accepted = reviews(db), acceptances(db, now - DAY_S)
+            deployed = deploys.between(db, now - DAY_S, now)
         self._writing.hear(new, time.time())
         inputs = Inputs(
             reports=new,
@@ -83,6 +90,7 @@ class QueueMonitor:
             reviews=reviewed,
             accepted=accepted,
             seeded=self.memory.take_seeded(),
+            deploys=deployed,
         )
         self._taken, self._unsaved = taken, self._watch.step(polls, inputs)
         verdicts = self._unsaved.verdicts

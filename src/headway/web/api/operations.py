@@ -8,6 +8,7 @@ from headway.calibration.report import Calibration
 from headway.crons.messages import Beat, Finish, Orders, Start, Terms
 from headway.model.acceptance import AcceptedIncident, AcceptRequest
 from headway.model.cron_status import CronStatus
+from headway.model.deploys import DeployList, DeployMark, DeployRequest
 from headway.model.drills import DrillRequest, DrillRound, DrillTerms
 from headway.model.incidents import (
     AckRequest,
@@ -24,6 +25,7 @@ from headway.store.incidents.views import IncidentQuery
 from headway.web.api.baselines import BaselineQuery
 from headway.web.api.calibration import CalibrationQuery
 from headway.web.api.crons import RunList, RunQuery, ShownRun
+from headway.web.api.deploys import DeployQuery
 from headway.web.api.history import HistoryQuery, QueueHistory
 from headway.web.api.queues import OwnHealth, Stored
 
@@ -60,6 +62,10 @@ OPERATIONS = [
         Learned,
         query=BaselineQuery,
     ),
+    Operation(
+        "listDeploys", "GET /api/v1/deploys", "Deploys, newest first", DeployList, query=DeployQuery
+    ),
+    Operation("markDeploy", "POST /api/v1/deploys", "Mark a deploy", DeployMark, DeployRequest),
     Operation("report", "POST /api/v1/reports", "Take the SDK's reports", Stored, Envelope),
     Operation("listRuns", f"GET {_RUNS}", "A cron's runs, newest first", RunList, query=RunQuery),
     Operation("startRun", f"POST {_RUNS}", "Start a run", Terms, Start),
