@@ -15,7 +15,8 @@ from headway.store.incidents import outbox
 
 
 class OutboxWriter:
-    def __init__(self, store: Store, channels: Mapping[str, Channel]) -> None:
+    def __init__(self, store: Store, channels: Mapping[str, Channel], poll: float) -> None:
+        self._poll = poll
         self._store = store
         self._channels = channels
         self._checksums = {

@@ -27,6 +27,7 @@ MAX_BYTES = 5_000_000
 
 
 _SECTIONS = ("server", "sources", "queues", "tasks", "crons", "alerts", "drill")
+_FOR_CRONS = {"mode", "runbook", "labels"}
 _RESERVED = (SDK_SOURCE, "cron")
 
 
@@ -112,8 +113,9 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
     for pattern in raw.get("queues", {}):
         _check_pattern(join_key("queues", pattern), pattern, source_names, check)
     for pattern, entry in config.queues.items():
-        if pattern.startswith("cron/") and entry.written().keys() - {"mode"}:
-            check.fault(join_key("queues", pattern), "only mode applies to crons; see [crons]")
+        if pattern.startswith("cron/") and entry.written().keys() - _FOR_CRONS:
+            message = "only mode applies to crons, with runbook and labels; see [crons]"
+            check.fault(join_key("queues", pattern), message)
         elif entry.canary_url and not limits_for(pattern, config.queues, 1).canary:
             check.fault(join_key("queues", pattern), 'canary_url needs canary, such as "1m"')
     for name, channel in config.alerts.items():

@@ -11,6 +11,7 @@ from headway.alerts.channel import url_problems
 from headway.config.tables import Percentage
 from headway.incidents.settings import RestartSettings
 from headway.model.durations import Duration, DurationOrOff, parse_duration, write_duration
+from headway.model.labels import Labelled
 from headway.model.limits import (
     DEFAULT_RUN,
     DEFAULT_WAIT,
@@ -47,7 +48,7 @@ class ShareSettings(Settings, frozen=True, kw_only=True):
             yield "warn", f"must not be higher than critical ({100 * self.critical:g}%)"
 
 
-class TaskSettings(Settings, frozen=True, kw_only=True):
+class TaskSettings(Labelled, frozen=True, kw_only=True):
     """A [tasks] table."""
 
     run: LimitSettings | None = None
@@ -57,7 +58,7 @@ class TaskSettings(Settings, frozen=True, kw_only=True):
     expect: DurationOrOff | None = None
 
 
-class _QueueKeys(Settings, frozen=True, kw_only=True):
+class _QueueKeys(Labelled, frozen=True, kw_only=True):
     """The keys that are written otherwise than `Limits` holds them, or that may hold a secret."""
 
     wait: LimitSettings | None = None
@@ -71,6 +72,7 @@ class _QueueKeys(Settings, frozen=True, kw_only=True):
         return {key: value for key, value in structs.asdict(self).items() if value is not None}
 
     def problems(self) -> Iterator[tuple[str, str]]:
+        yield from super().problems()
         if self.canary_url is not None:
             yield from url_problems("canary_url", self.canary_url)
 
@@ -102,10 +104,13 @@ def _letters(pattern: str) -> int:
     return len(re.sub(r"\[.*?\]|[*?]", "", pattern))
 
 
-def task_limits(entries: Mapping[str, TaskSettings]) -> tuple[tuple[str, TaskLimits], ...]:
+def task_globs(entries: Mapping[str, TaskSettings]) -> list[str]:
     """The most specific first, and of two that are equally so the later."""
-    globs = sorted(entries, key=lambda each: (not is_glob(each), _letters(each)))
-    return tuple((glob, _task_limits(entries[glob])) for glob in reversed(globs))
+    return sorted(entries, key=lambda each: (not is_glob(each), _letters(each)))[::-1]
+
+
+def task_limits(entries: Mapping[str, TaskSettings]) -> tuple[tuple[str, TaskLimits], ...]:
+    return tuple((glob, _task_limits(entries[glob])) for glob in task_globs(entries))
 
 
 def _task_limits(entry: TaskSettings) -> TaskLimits:

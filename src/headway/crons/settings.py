@@ -9,6 +9,7 @@ from msgspec import Meta
 from headway.crons.schedule import schedule_problem, zone_problem
 from headway.model.databases import driver_for
 from headway.model.durations import Duration, write_duration
+from headway.model.labels import Labelled
 from headway.model.settings import Settings
 from headway.sdk.cron.protocol import NAME_RULE, is_name
 
@@ -40,7 +41,7 @@ class OnKilled(Settings, frozen=True, kw_only=True):
             yield "url", "must begin with postgresql://, mysql:// or sqlite:///"
 
 
-class CronSettings(Settings, frozen=True, kw_only=True):
+class CronSettings(Labelled, frozen=True, kw_only=True):
     schedule: str | None = None
     every: Duration | None = None
     timezone: str = "UTC"
@@ -58,6 +59,7 @@ class CronSettings(Settings, frozen=True, kw_only=True):
     on_killed: OnKilled | None = None
 
     def problems(self) -> Iterator[tuple[str, str]]:
+        yield from super().problems()
         if self.schedule is not None and (problem := schedule_problem(self.schedule)):
             yield "schedule", f'"{self.schedule[:60]}" is {problem}'
         if self.schedule is not None and self.every is not None:

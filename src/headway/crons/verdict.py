@@ -77,6 +77,8 @@ def verdict(
         cause=finding.cause,
         summary=finding.summary,
         advice=advice,
+        dated_summary=dated.summary if (dated := _trouble(settings, standing, None)) else None,
+        host=_host(standing, runs),
         schedule=_schedule(settings),
         running=bool(running),
         progress=running[-1].progress if running else None,
@@ -86,6 +88,11 @@ def verdict(
         next_at=moment(_next_at(settings, cron, runs, now)),
         notes=_notes(settings, cron, standing, latest, last_start, now),
     )
+
+
+def _host(standing: Sequence[Run], runs: Sequence[Run]) -> str | None:
+    latest = reversed([*runs, *(_failures(standing) or standing)[-1:]])
+    return next((run.host for run in latest if run.host), None)
 
 
 def _holds_again(run: Run, cron: Cron, now: float) -> bool:
@@ -109,7 +116,7 @@ def _failures(standing: Sequence[Run]) -> list[Run]:
     return [run for run in standing if run.state != "skipped" and not run.doubtful]
 
 
-def _trouble(settings: CronSettings, standing: Sequence[Run], now: float) -> _Finding | None:
+def _trouble(settings: CronSettings, standing: Sequence[Run], now: float | None) -> _Finding | None:
     failures = _failures(standing)
     skips = [run for run in standing if run.state == "skipped"]
     if len(failures) > settings.tolerate:
@@ -160,7 +167,7 @@ def _all_well(
     return f"The last run succeeded {_ago(run.latest_at, now)}{took}."
 
 
-def _told(run: Run, now: float) -> str:
+def _told(run: Run, now: float | None) -> str:
     if run.state == "missed":
         return f"The run due {_ago(run.started_at, now)} was missed: {run.reason}."
     verbs = {"killed": "was killed", "timed_out": "timed out", "skipped": "was skipped"}
@@ -170,7 +177,10 @@ def _told(run: Run, now: float) -> str:
     return f"A run{where} {verbs.get(run.state, run.state)} {_ago(run.latest_at, now)}{why}."
 
 
-def _ago(instant: float, now: float) -> str:
+def _ago(instant: float, now: float | None) -> str:
+    """With no `now`, it is the time itself."""
+    if now is None:
+        return f"at {moment(instant):%H:%M:%S UTC on %d %b}"
     return f"{say_duration(now - instant)} ago" if now - instant >= 1 else "just now"
 
 

@@ -81,6 +81,7 @@ def of_unread_queue(queue: QueueStatus, limits: Limits) -> Assessment:
         cause="unreadable",
         summary=finding.summary,
         advice=finding.advice,
+        shares=sharing.of_queue(queue, finding),
     )
     return Assessment(queue.id, problem, _unread_holds(limits), critical_after=limits.wait.critical)
 
@@ -103,6 +104,8 @@ def of_cron(cron: CronStatus) -> Assessment:
         cause=cron.cause,
         summary=cron.summary,
         advice=cron.advice or "",
+        shares=sharing.of_cron(cron),
+        dated_summary=cron.dated_summary,
     )
     return Assessment(target, problem)
 

@@ -3,13 +3,32 @@
 from collections.abc import Iterator
 
 from headway.model.causes import row_of
+from headway.model.cron_status import CronStatus
+from headway.model.error_text import error_kind
 from headway.model.shared import Shared
 from headway.model.status import Finding, QueueStatus
-from headway.model.targets import Target
+from headway.model.targets import CRON_SOURCE, Target
+
+_OF_ONE_QUEUE = ("poison", "dead_jobs", "duplicated", "throttled", "dependency", "broker_full")
+"""These have a subject of their own, so many at once in one source are still many faults."""
+_SYMPTOMS = {"no_consumer": "stalled", "overloaded": "late"}
+"""Causes that one fault shows in different queues, by what can be seen of each."""
+_GONE = ("killed", "missed", "timed_out")
+"""What the crons of a dead host show."""
 
 
 def of_queue(queue: QueueStatus, finding: Finding) -> tuple[Shared, ...]:
-    return tuple(_known(queue, finding))
+    return (*_known(queue, finding), *_suspected(queue, finding))
+
+
+def of_cron(cron: CronStatus) -> tuple[Shared, ...]:
+    if cron.cause not in _GONE:
+        return (Shared("host", cron.host, "possible", cron.cause or ""),) if cron.host else ()
+    if not cron.host:
+        return (Shared("source", CRON_SOURCE, "possible", "gone from an unknown host"),)
+    # In a cluster, each run has a host of its own.
+    anywhere = Shared("source", CRON_SOURCE, "possible", "gone")
+    return Shared("host", cron.host, "likely", "gone"), anywhere
 
 
 def _known(queue: QueueStatus, finding: Finding) -> Iterator[Shared]:
@@ -19,9 +38,21 @@ def _known(queue: QueueStatus, finding: Finding) -> Iterator[Shared]:
         yield Shared("source", Target.parse(queue.id).source)
     if finding.cause == "dependency" and finding.subject:
         yield Shared("dependency", finding.subject)
+    if finding.cause == "bad_worker" and basis.worker:
+        yield Shared("workers", basis.worker)
     if basis.release:
         yield Shared("release", basis.release)
     if basis.task and (not is_held_up or finding.cause == "dependency"):
         yield Shared("task", basis.task)
     if is_held_up:
         yield Shared("queue", queue.id)
+
+
+def _suspected(queue: QueueStatus, finding: Finding) -> Iterator[Shared]:
+    cause = finding.cause
+    if cause in _OF_ONE_QUEUE or finding.basis.limit == "run":
+        return
+    symptom = _SYMPTOMS.get(cause, cause)
+    if cause == "failing":
+        symptom = f"failing with {error_kind(finding.subject)}"
+    yield Shared("source", Target.parse(queue.id).source, "possible", symptom)

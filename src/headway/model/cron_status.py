@@ -17,6 +17,10 @@ class CronStatus(Struct, frozen=True, kw_only=True):
     cause: CronCause | None = None
     """None while the status is ok."""
     advice: str | None = None
+    dated_summary: str | None = None
+    """The trouble with its time in place of "15 s ago", so that it stays true."""
+    host: str | None = None
+    """Where the run that went wrong was; for one that never began, where the one before it was."""
     schedule: str | None = None
     """In words, such as "At 03:00 every day (Europe/Prague)"."""
     running: bool = False

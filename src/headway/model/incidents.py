@@ -45,6 +45,12 @@ class Problem(Struct, frozen=True, kw_only=True):
     basis: Basis = Basis()
     shares: tuple[Shared, ...] = ()
     """What it may have in common with the problems of other targets, the most telling first."""
+    dated_summary: str | None = None
+    """What to show once it is over, if `summary` says how long ago something was."""
+    runbook: str | None = None
+    labels: dict[str, str] = {}
+    labels_under: tuple[dict[str, str], ...] = ()
+    """Those of the queues or crons that it leaves unseen, as an unreadable source does."""
 
     @property
     def dependency(self) -> str | None:

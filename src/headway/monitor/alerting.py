@@ -21,6 +21,7 @@ from headway.model.cron_runs import Run
 from headway.model.limits import Limits
 from headway.model.status import Verdicts
 from headway.model.targets import CRON_SOURCE, SDK_SOURCE, Target
+from headway.monitor.labeller import Labeller
 from headway.store.database import Store
 from headway.store.incidents import cron_runs as incident_runs
 from headway.store.incidents.records import storable
@@ -34,8 +35,9 @@ class Alerting:
         self._config = config
         self._store = store
         self._crons = crons
-        self._outbox = OutboxWriter(store, config.alerts)
+        self._outbox = OutboxWriter(store, config.alerts, config.server.poll)
         self._restarter = Restarter(store)
+        self._labeller = Labeller(config, crons)
         self.senders = {
             name: Sender(store, name, channel, config.server.link)
             for name, channel in config.alerts.items()
@@ -83,7 +85,7 @@ class Alerting:
             present += self._unwatched(incidents.open, sources)
             # In two rounds, so that a failure which is over is told before its end.
             for each in [past, present] if past else [present]:
-                endings = incidents.take(each)
+                endings = incidents.take(self._labeller.label(one, self._latest) for one in each)
                 written |= self._outbox.write(db, list(incidents.open.values()), endings, now)
             incident_runs.mark_weighed(self._store, db, bad_runs)
         self._states = incidents.states
