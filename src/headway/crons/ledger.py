@@ -9,7 +9,7 @@ from headway.crons import admission, outside_text, rules, slots
 from headway.crons.messages import Beat, Finish, Orders, Start, Terms
 from headway.crons.redis_beats import RedisBeats
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import BeatReception, Cron, Run
+from headway.model.cron_runs import BeatReception, Cron, Host, Run, State
 from headway.model.durations import say_duration
 from headway.store.crons.records import CronRecords, reading, writing
 from headway.store.database import Store
@@ -103,7 +103,8 @@ class Ledger:
             dead_after_s=settings.dead_after,
             max_runtime_s=settings.max_runtime,
             progress_timeout_s=settings.progress_timeout,
-            overlap=settings.overlap,
+            overlap="allow" if request.may_overlap else settings.overlap,
+            per_host=request.per_host,
             unreachable=settings.unreachable,
             output=settings.output,
             waiting_since=None if run else request.waiting_since or now,
@@ -115,13 +116,13 @@ class Ledger:
         """The new run, running or skipped. None if it must wait."""
         run = self._new_run(name, request.id, request, now - (request.started_ago_s or 0))
         if request.started_ago_s is None:
-            if request.slot is not None and records.slot_taken(name, request.slot):
+            if request.slot is not None and records.slot_taken(name, request.slot, run.own_host):
                 return replace(run, state="skipped", reason="another scheduler has this slot")
             if request.waiting_since:
                 run = replace(run, waiting_since=min(request.waiting_since, now))
-            if (settings := self.settings(name)).overlap == "skip":
-                holders = self._holders(records, name, newest, now)
-                heard = records.heard_after(name, run.waiting_since) if run.waiting_since else []
+            if rules.is_exclusive(run, settings := self.settings(name)):
+                holders, since = self._holders(records, run, newest, now), run.waiting_since
+                heard = records.heard_after(name, since, run.own_host) if since else []
                 turn = admission.decide(request, settings, holders, heard, now)
                 if isinstance(turn, admission.Wait):
                     records.change_cron(name, waiting_at=now)
@@ -138,10 +139,12 @@ class Ledger:
             self._note_overlaps(records, run, now, now)
         return run
 
-    def _holders(self, records: CronRecords, name: str, newest: int, now: float) -> list[Run]:
-        """The runs that hold the cron. One past its deadline is ended, ahead of the sweep."""
+    def _holders(self, records: CronRecords, new: Run, newest: int, now: float) -> list[Run]:
+        """The runs in the new one's way. One past its deadline is ended, ahead of the sweep."""
+        name, host = new.cron, new.own_host
         settings, holders = self.settings(name), []
-        claimants, hearing = self.listen(records, records.claimants(name, newest), now)
+        newest = records.newest_fence_on(name, host) if host else newest
+        claimants, hearing = self.listen(records, records.claimants(name, newest, host), now)
         for run in claimants:
             if now <= rules.deadline(run, settings, hearing):
                 if run.state == "running" or run.revived:
@@ -152,9 +155,9 @@ class Ledger:
 
     def _note_overlaps(self, records: CronRecords, run: Run, until: float, now: float) -> Run:
         """Mark the run and those that were going beside it, where the cron allows no overlap."""
-        if self.settings(run.cron).overlap == "allow" or not run.began:
+        if not rules.is_exclusive(run, self.settings(run.cron)) or not run.began:
             return run
-        heard = records.heard_after(run.cron, run.started_at)
+        heard = records.heard_after(run.cron, run.started_at, run.own_host)
         others = [other for other in heard if other.id != run.id]
         if self.redis and others:
             others, _ = self.redis.read(others, now)
@@ -165,32 +168,70 @@ class Ledger:
         return run
 
     def _new_run(self, name: str, run_id: str, origin: Start | Finish, started_at: float) -> Run:
-        dead_after, host = self.settings(name).dead_after, outside_text.start_of(origin.host)
+        settings, host = self.settings(name), outside_text.start_of(origin.host)
         return Run(
-            name, run_id, "running", started_at, dead_after=dead_after, host=host, slot=origin.slot
+            name,
+            run_id,
+            "running",
+            started_at,
+            dead_after=settings.dead_after,
+            host=host,
+            slot=origin.slot,
+            per_host=bool(host) and origin.per_host,
+            may_overlap=origin.may_overlap,
         )
 
     def _enter(self, records: CronRecords, run: Run) -> None:
         records.add(run)
         # News of a start may come after its slot was judged.
         first, last = slots.slots_met(self.settings(run.cron), run.asked_at)
-        records.withdraw_missed(run.cron, first, last)
+        records.withdraw_missed(run.cron, first, last, run.own_host)
+        if run.per_host:
+            records.keep_host(_host_of(records, run))
+        elif run.host:  # It is one job for all hosts, even if it was not before.
+            records.forget_hosts(records.hosts(run.cron))
+
+    def _pass_slot(self, records: CronRecords, run: Run) -> None:
+        """Nothing was due. That shows that the host's scheduler works, and nothing of the job."""
+        until = run.started_at + (slots.EARLY if self.settings(run.cron).schedule else 0)
+        # On a standby host no success would ever come to clear them.
+        cleared = records.history(run.cron, 1, "succeeded", run.own_host)
+        records.withdraw_missed(
+            run.cron, cleared[0].started_at if cleared else 0, until, run.own_host
+        )
+        if run.per_host:
+            host = _host_of(records, run)
+            records.keep_host(replace(host, judged_until=max(host.judged_until, until)))
+        elif (cron := records.cron(run.cron)) and cron.judged_until < until:
+            records.change_cron(run.cron, judged_until=until)
+
+    def forget_host(self, name: str, host: str, now: float) -> bool:
+        """Stop expecting the cron there. False if it was not expected."""
+        with writing(self.store) as records:
+            found = records.lock(name) and records.host(name, host)
+            records.forget_hosts([found] if found else [])
+        return bool(found)
 
     def beat(self, name: str, run_id: str, beat: Beat, now: float) -> Orders | None:
         """None if there is no such run."""
         found = None
-        if self.redis and beat.progress is None and self.redis.beat(name, run_id):
+        has_news = beat.progress is not None or beat.output is not None
+        if self.redis and not has_news and self.redis.beat(name, run_id):
             with reading(self.store) as records:
                 found = records.run_and_fence(name, run_id)
         # That a killed run lives goes to the store, where its cron's status can see it.
         if not found or found[0].state == "killed":
             progress = outside_text.start_of(beat.progress)
+            output = _kept_output(self.settings(name), beat.output)
             with writing(self.store, durable=False) as records:
-                records.beat(name, run_id, progress, now)
+                records.beat(name, run_id, progress, output, now)
                 found = records.run_and_fence(name, run_id)
         if found is None:
             return None
         (run, newest), settings = found, self.settings(name)
+        if run.state == "killed" and run.own_host:
+            with reading(self.store) as records:
+                newest = records.newest_fence_on(name, run.own_host)
         # Judged on the run's own word, not by the sweep: progress may just have gone unheard.
         limit = settings.progress_timeout
         if run.state == "running" and limit and beat.idle_s > limit:
@@ -204,7 +245,7 @@ class Ledger:
             report,
             reason=outside_text.start_of(report.reason),
             progress=outside_text.start_of(report.progress),
-            output=None if settings.output == "none" else outside_text.end_of(report.output),
+            output=_kept_output(settings, report.output),
         )
         ended_at = now - report.finished_ago_s
         with writing(self.store) as records:
@@ -214,7 +255,13 @@ class Ledger:
                 run = self._new_run(name, run_id, report, ended_at - report.took_s)
                 run = rules.reported(run, settings, report, now)
                 # A scheduler that stood back has skipped nothing if another took the slot.
-                if run.began or run.slot is None or not records.slot_taken(name, run.slot):
+                if report.not_due and not run.began:
+                    self._pass_slot(records, run)
+                elif (
+                    run.began
+                    or run.slot is None
+                    or not records.slot_taken(name, run.slot, run.own_host)
+                ):
                     self._enter(records, run)
             else:
                 if self.redis and known.state == "running":
@@ -228,15 +275,35 @@ class Ledger:
             self._on_killed_due()
         return run
 
-    def history(self, name: str, limit: int, now: float) -> tuple[Cron, list[Run]] | None:
+    def history(
+        self,
+        name: str,
+        limit: int,
+        now: float,
+        *,
+        state: State | None = None,
+        host: str | None = None,
+        before: tuple[float, str] | None = None,
+    ) -> tuple[Cron, list[Run]] | None:
         """The cron and its runs, newest first. None if there is no such cron."""
         with reading(self.store) as records:
-            cron, runs = records.cron(name), records.history(name, limit)
+            cron, runs = records.cron(name), records.history(name, limit, state, host, before)
             running, _ = self.listen(records, [run for run in runs if run.state == "running"], now)
         if cron is None:
             return (Cron(name), []) if name in self.crons else None
         heard = {run.id: run for run in running}
         return cron, [heard.get(run.id, run) for run in runs]
+
+
+def _kept_output(settings: CronSettings, output: str | None) -> str | None:
+    return None if settings.output == "none" else outside_text.end_of(output)
+
+
+def _host_of(records: CronRecords, run: Run) -> Host:
+    """As of this start. A new host is expected from its next slot on."""
+    name, at = run.host or "", run.asked_at
+    host = records.host(run.cron, name) or Host(run.cron, name, at, at, at)
+    return replace(host, started_at=max(host.started_at, at))
 
 
 def _known(records: CronRecords, name: str, run_id: str, *, began: bool) -> Run | None:

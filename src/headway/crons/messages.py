@@ -26,6 +26,10 @@ class Start(Struct, frozen=True):
     """The client knows the state "waiting", and then asks again."""
     waiting_since: Instant | None = None
     """From the last reply that said "waiting"."""
+    per_host: bool = False
+    """As the setting of that name, which it turns on for this run."""
+    may_overlap: bool = False
+    """The same for `overlap = "allow"`."""
 
 
 class Terms(Struct, frozen=True):
@@ -42,12 +46,15 @@ class Terms(Struct, frozen=True):
     unreachable: str
     output: str
     waiting_since: float | None = None
+    per_host: bool = False
 
 
 class Beat(Struct, frozen=True):
     progress: str | None = None
     idle_s: Age = 0.0
     """The time since the run last made progress."""
+    output: str | None = None
+    """The end of its output so far, which is all that is left of it if the run is killed."""
 
 
 class Orders(Struct, frozen=True):
@@ -69,6 +76,10 @@ class Finish(Struct, frozen=True):
     slot: Instant | None = None
     took_s: Age = 0.0
     finished_ago_s: Age = 0.0
+    per_host: bool = False
+    may_overlap: bool = False
+    not_due: bool = False
+    """With "skipped": the job's own condition said no. That meets the slot, and is no run."""
 
 
 def moment(instant: float | None) -> datetime | None:

@@ -10,6 +10,7 @@ from headway.crons.messages import Finish
 from headway.crons.settings import CronSettings
 from headway.model.cron_runs import BeatReception, OnKilledState, Run, State
 from headway.model.durations import say_duration
+from headway.sdk.cron.statuses import say_status
 
 UNSCHEDULED = 86400.0
 """Stands in for the next slot of a cron that has none."""
@@ -68,14 +69,24 @@ def end(run: Run, settings: CronSettings, state: State, reason: str | None, at: 
 def reported(run: Run, settings: CronSettings, report: Finish, now: float) -> Run:
     """The record after the run's own report. A final state stays as it is."""
     at = now - report.finished_ago_s
+    # The first report replaces what the beats brought, and a repeat changes nothing.
+    is_repeat = run.has_reported and run.state in ("succeeded", "failed")
+    output = (run.output or report.output) if is_repeat else (report.output or run.output)
     if run.state == "running":
-        run = end(run, settings, report.state, report.reason, at)
+        reason = report.reason or (
+            say_status(report.exit_code) if report.state == "failed" else None
+        )
+        run = replace(end(run, settings, report.state, reason, at), ended_itself=True)
     if run.state == report.state and run.exit_code is None:
         run = replace(run, exit_code=report.exit_code)
     if (run.state != report.state or run.revived) and run.late_state is None:
         run = replace(run, late_state=report.state, late_at=at, late_exit_code=report.exit_code)
     progress = report.progress or run.progress
-    return replace(run, output=run.output or report.output, progress=progress)
+    return replace(run, output=output, progress=progress)
+
+
+def is_exclusive(run: Run, settings: CronSettings) -> bool:
+    return settings.overlap == "skip" and not run.may_overlap
 
 
 def must_stop(run: Run, settings: CronSettings, newest: int, idle: float, now: float) -> bool:
@@ -86,7 +97,8 @@ def must_stop(run: Run, settings: CronSettings, newest: int, idle: float, now: f
     if run.state != "killed":
         return run.state == "timed_out"
     overdue = now > run.started_at + (settings.max_runtime or math.inf) + OWN_REPORT
-    return newest > (run.fence or 0) or overdue or idle > (settings.progress_timeout or math.inf)
+    replaced = newest > (run.fence or 0) and is_exclusive(run, settings)
+    return replaced or overdue or idle > (settings.progress_timeout or math.inf)
 
 
 def last_alive(run: Run) -> float:

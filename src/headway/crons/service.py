@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
+from headway.crons.hosts import verdict_over_hosts
 from headway.crons.ledger import Ledger
 from headway.crons.on_killed import OnKilledRunner
 from headway.crons.settings import CronSettings
-from headway.crons.verdict import verdict
 from headway.model.cron_runs import Cron
 from headway.model.cron_status import CronStatus
 from headway.plumbing.loop import Loop, join_all
@@ -75,7 +75,7 @@ def statuses(ledger: Ledger, now: float, only: Collection[str] | None = None) ->
     configured = ledger.crons if only is None else filter(ledger.crons.__contains__, only)
     names = {*configured, *(name for name, cron in stored.items() if cron.registered)}
     return [
-        verdict(
+        verdict_over_hosts(
             ledger.settings(name),
             stored.get(name) or Cron(name),
             [run for run in runs[name] if run.state != "running"] + current[name],

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from headway.crons import rules, slots
+from headway.crons import hosts, rules, slots
 from headway.crons.ledger import DEFAULTS, Ledger
 from headway.crons.service import STUCK_S, CronService
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import BeatReception, Cron, Run
+from headway.model.cron_runs import BeatReception, Cron
 from headway.plumbing.loop import Loop
-from headway.store.crons import survey
+from headway.store.crons import hosts as expected
+from headway.store.crons import output_space, survey
 from headway.store.crons.records import CronRecords
 from headway.store.database import Store
 
@@ -116,22 +117,23 @@ def _judge_slots(
             CronRecords(ledger.store, db).add_crons(new)
         locked = survey.lock_crons(db, waiting)
         runs = survey.since_cursors(db, waiting)
-        moved: list[Cron] = []
-        missed: list[Run] = []
-        for cron in locked:
-            cron, slots_missed, deadline = slots.judge(
+        hosts_of = expected.of_crons(db, waiting)
+        judged = [
+            hosts.judge(
                 ledger.settings(cron.name),
                 _adopted(ledger, cron, now),
+                hosts_of[cron.name],
                 runs[cron.name],
                 hearing.reports_since,
                 now,
             )
-            moved.append(cron)
-            missed += slots_missed
-            soonest = min(soonest, deadline)
-        survey.move_cursors(db, moved)
-        survey.add_runs(db, missed)
-    return soonest
+            for cron in locked
+        ]
+        survey.move_cursors(db, [each.cron for each in judged])
+        expected.move_cursors(db, [host for each in judged for host in each.hosts])
+        expected.forget(db, [host for each in judged for host in each.replaced])
+        survey.add_runs(db, [run for each in judged for run in each.missed])
+    return min([soonest, *(each.deadline for each in judged)])
 
 
 def _adopted(ledger: Ledger, cron: Cron, now: float) -> Cron:
@@ -144,7 +146,9 @@ def _adopted(ledger: Ledger, cron: Cron, now: float) -> Cron:
 
 def tidy(ledger: Ledger, now: float) -> None:
     with ledger.store.write() as db:
+        expected.forget(db, expected.long_gone(db, now - FORGET_AFTER))
         survey.prune(db, list(ledger.crons), now - FORGET_AFTER)
+    output_space.trim(ledger.store)
     if ledger.redis:
         with ledger.store.read() as db:
             running = survey.running(db)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from headway.crons.hosts import verdict_over_hosts
 from headway.crons.ledger import Ledger
-from headway.crons.verdict import verdict
 from headway.model.cron_runs import BeatReception, Cron, Run
 from headway.model.cron_status import CronStatus
 from headway.model.levels import RANK
@@ -25,7 +25,7 @@ def lapses(
             runs = incident_runs.ended(db, cron.name)
         ends = sorted((run.latest_at for run in bad if run.cron == cron.name), reverse=True)
         past = [
-            verdict(
+            verdict_over_hosts(
                 ledger.settings(cron.name),
                 Cron(cron.name),
                 [run for run in runs if run.latest_at <= end],

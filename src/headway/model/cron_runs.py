@@ -41,6 +41,12 @@ class Run(Struct, frozen=True):
     """When its start came, if it then had to wait for another run's fate."""
     overlapped: str | None = None
     """The id of a run that was going at the same time, although the cron allows no overlap."""
+    per_host: bool = False
+    """It has its lock, and its place in the cron's status, on its own host alone."""
+    may_overlap: bool = False
+    """Its start asked to run beside other runs, whatever the settings say."""
+    ended_itself: bool = False
+    """Its final state is its own report, and not Headway's conclusion from a clock."""
     output: str | None = None
 
     @property
@@ -52,6 +58,11 @@ class Run(Struct, frozen=True):
         return self.state not in ("missed", "skipped")
 
     @property
+    def own_host(self) -> str | None:
+        """The host to which its lock and its slots are confined, if any."""
+        return self.host if self.per_host else None
+
+    @property
     def asked_at(self) -> float:
         """When its start came, which is what meets a slot."""
         return self.waiting_since or self.started_at
@@ -59,8 +70,22 @@ class Run(Struct, frozen=True):
     @property
     def revived(self) -> bool:
         """It was killed for its silence, has beaten since, and has not reported its end."""
-        reported = self.late_state is not None or self.exit_code is not None
-        return self.state == "killed" and not reported and (self.last_beat_at or 0) > self.latest_at
+        beaten = (self.last_beat_at or 0) > self.latest_at
+        return self.state == "killed" and not self.has_reported and beaten
+
+    @property
+    def has_reported(self) -> bool:
+        return self.ended_itself or self.late_state is not None or self.exit_code is not None
+
+    @property
+    def took(self) -> float | None:
+        """For one that fell silent, up to its last beat. None unless it began and has ended."""
+        if not self.began or self.finished_at is None:
+            return None
+        ended_at = self.late_at or self.finished_at
+        if self.state == "killed" and not self.has_reported:
+            ended_at = self.last_beat_at or self.started_at
+        return max(0.0, ended_at - self.started_at)
 
     @property
     def latest_at(self) -> float:
@@ -84,6 +109,17 @@ class Cron(Struct, frozen=True):
     log_at: float | None = None
     log: str | None = None
     """The body of the last ping to /log."""
+
+
+class Host(Struct, frozen=True):
+    """One on which a `per_host` cron is expected to run."""
+
+    cron: str
+    name: str
+    joined_at: float
+    started_at: float
+    """When it last started the cron."""
+    judged_until: float
 
 
 class BeatReception(Struct, frozen=True):

@@ -12,8 +12,9 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
-from headway.model.cron_runs import Cron, Run
-from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, hearing, runs
+from headway.model.cron_runs import Cron, Host, Run, State
+from headway.store.crons import hosts as expected
+from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, hearing, hosts, runs
 from headway.store.database import Store
 
 
@@ -31,13 +32,24 @@ _NEWEST = sa.union_all(*map(_newest, ("running", "succeeded", "failed", "timed_o
 _RUN_AND_FENCE = BRIEF_RUNS.add_columns(
     sa.select(crons.c.fence).where(_THE_CRON).scalar_subquery()
 ).where(THE_RUN)
-_HAS_NOT_REPORTED = runs.c.late_state.is_(None) & runs.c.exit_code.is_(None)
+_HAS_NOT_REPORTED = runs.c.late_state.is_(None) & runs.c.exit_code.is_(None) & ~runs.c.ended_itself
 _MAY_BE_ALIVE = (runs.c.state == "running") | ((runs.c.state == "killed") & _HAS_NOT_REPORTED)
 _BEAT = (
     runs.update()
     .where(THE_RUN, _MAY_BE_ALIVE)
-    .values(last_beat_at=given("now"), progress=sa.func.coalesce(given("text"), runs.c.progress))
+    .values(
+        last_beat_at=given("now"),
+        progress=sa.func.coalesce(given("text"), runs.c.progress),
+        output=sa.func.coalesce(given("tail"), runs.c.output),
+    )
 )
+_HOSTS = sa.select(hosts).where(hosts.c.cron == given("of")).order_by(hosts.c.name)
+_THE_HOST = _HOSTS.where(hosts.c.name == given("on"))
+
+
+def _on(host: str | None) -> sa.ColumnElement[bool]:
+    """None stands for any host."""
+    return sa.true() if host is None else runs.c.host == host
 
 
 class CronRecords:
@@ -76,41 +88,83 @@ class CronRecords:
         """The latest run in each state that a ping can lead to."""
         return self._runs(_NEWEST, of=name)
 
-    def claimants(self, name: str, newest: int) -> list[Run]:
+    def claimants(self, name: str, newest: int, host: str | None) -> list[Run]:
         """The runs that may hold the cron: those running, and the newest if it was killed."""
         query = sa.select(runs).where(
             runs.c.cron == name,
             runs.c.dead_after.is_not(None),
             _MAY_BE_ALIVE,
+            _on(host),
             (runs.c.state == "running") | (runs.c.fence == newest),
         )
         return self._runs(query.order_by(runs.c.id).with_for_update())
 
-    def heard_after(self, name: str, instant: float) -> list[Run]:
+    def newest_fence_on(self, name: str, host: str) -> int:
+        query = sa.select(sa.func.max(runs.c.fence)).where(runs.c.cron == name, _on(host))
+        return self._connection.scalar(query) or 0
+
+    def heard_after(self, name: str, instant: float, host: str | None) -> list[Run]:
         """The runs that beat, and are running or have a beat or an end after that instant."""
         times = (runs.c.last_beat_at, runs.c.finished_at, runs.c.late_at)
         later = sa.or_(runs.c.state == "running", *(at > instant for at in times))
         query = BRIEF_RUNS.where(runs.c.cron == name, runs.c.dead_after.is_not(None), later)
-        return self._runs(query.where(runs.c.state != "skipped").order_by(runs.c.started_at))
+        query = query.where(runs.c.state != "skipped", _on(host))
+        return self._runs(query.order_by(runs.c.started_at))
 
     def note_overlap(self, run: Run, other: Run) -> None:
         update = runs.update().where(THE_RUN).values(overlapped=other.id)
         self._connection.execute(update, {"of": run.cron, "run": run.id})
 
-    def history(self, name: str, limit: int) -> list[Run]:
-        query = sa.select(runs).where(runs.c.cron == name).order_by(runs.c.started_at.desc())
-        return self._runs(query.limit(limit))
+    def history(
+        self,
+        name: str,
+        limit: int,
+        state: State | None = None,
+        host: str | None = None,
+        before: tuple[float, str] | None = None,
+    ) -> list[Run]:
+        """Newest first. `before` is a start and an id, as runs may share a start."""
+        query = sa.select(runs).where(runs.c.cron == name, _on(host))
+        if state:
+            query = query.where(runs.c.state == state)
+        if before:
+            query = query.where(sa.tuple_(runs.c.started_at, runs.c.id) < before)
+        return self._runs(query.order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(limit))
+
+    def count_states(self, name: str, host: str | None) -> dict[str, int]:
+        query = sa.select(runs.c.state, sa.func.count()).where(runs.c.cron == name, _on(host))
+        return {row[0]: row[1] for row in self._connection.execute(query.group_by(runs.c.state))}
+
+    def hosts(self, name: str) -> list[Host]:
+        return [Host(*row) for row in self._connection.execute(_HOSTS, {"of": name})]
+
+    def host(self, name: str, host: str) -> Host | None:
+        row = self._connection.execute(_THE_HOST, {"of": name, "on": host}).first()
+        return Host(*row) if row else None
+
+    def keep_host(self, host: Host) -> None:
+        insert = self._store.insert(hosts).values(asdict(host))
+        changes = {"started_at": host.started_at, "judged_until": host.judged_until}
+        self._connection.execute(
+            insert.on_conflict_do_update(index_elements=["cron", "name"], set_=changes)
+        )
+
+    def forget_hosts(self, gone: Sequence[Host]) -> None:
+        expected.forget(self._connection, gone)
 
     def run_and_fence(self, name: str, run_id: str) -> tuple[Run, int] | None:
         """The run, without its output, and its cron's newest token."""
         row = self._connection.execute(_RUN_AND_FENCE, {"of": name, "run": run_id}).first()
         return (Run(*row[:-1]), row[-1]) if row else None
 
-    def beat(self, name: str, run_id: str, progress: str | None, now: float) -> None:
-        self._connection.execute(_BEAT, {"of": name, "run": run_id, "text": progress, "now": now})
+    def beat(
+        self, name: str, run_id: str, progress: str | None, output: str | None, now: float
+    ) -> None:
+        values = {"of": name, "run": run_id, "text": progress, "tail": output, "now": now}
+        self._connection.execute(_BEAT, values)
 
-    def slot_taken(self, name: str, slot: float) -> bool:
-        taken = sa.exists().where(runs.c.cron == name, runs.c.slot == slot)
+    def slot_taken(self, name: str, slot: float, host: str | None) -> bool:
+        taken = sa.exists().where(runs.c.cron == name, runs.c.slot == slot, _on(host))
         return bool(self._connection.scalar(sa.select(taken)))
 
     def drop(self, run: Run) -> None:
@@ -124,12 +178,15 @@ class CronRecords:
         del values["cron"], values["id"]
         self._connection.execute(runs.update().where(THE_RUN), values)
 
-    def withdraw_missed(self, name: str, earliest: float, latest: float) -> None:
+    def withdraw_missed(
+        self, name: str, earliest: float, latest: float, host: str | None = None
+    ) -> None:
         self._connection.execute(
             runs.delete().where(
                 runs.c.state == "missed",
                 runs.c.cron == name,
                 runs.c.started_at.between(earliest, latest),
+                _on(host) | ~runs.c.per_host,
             )
         )
 

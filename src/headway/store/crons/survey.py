@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
 from headway.model.cron_runs import Cron, Run, State
-from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, runs
+from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, hosts, runs
 
 KEPT = 100
 """How many runs of each state a cron keeps, so that successes never push a failure out."""
@@ -80,9 +80,12 @@ def _since_success(named: bool) -> sa.Executable:
     """Kept, as it costs more to build than to run."""
     other = runs.alias()
 
-    def last_success(cron: sa.ColumnElement[str]) -> sa.ColumnElement[float]:
+    def last_success(
+        cron: sa.ColumnElement[str], *where: sa.ColumnElement[bool]
+    ) -> sa.ColumnElement[float]:
         its = (other.c.state == "succeeded") & (other.c.cron == cron)
-        return sa.select(sa.func.max(other.c.started_at)).where(its).scalar_subquery()
+        query = sa.select(other.c.started_at).where(its, *where).correlate_except(other)
+        return query.order_by(other.c.started_at.desc()).limit(1).scalar_subquery()
 
     # Two parts, so that the many earlier successes are never read.
     is_latest = (runs.c.state == "succeeded") & (runs.c.started_at == last_success(crons.c.name))
@@ -90,15 +93,25 @@ def _since_success(named: bool) -> sa.Executable:
     latest = BRIEF_RUNS.select_from(
         crons.outerjoin(runs, (runs.c.cron == crons.c.name) & is_latest)
     )
+    on_host = last_success(hosts.c.cron, other.c.host == hosts.c.name)
+    is_hosts_latest = sa.and_(
+        runs.c.state == "succeeded",
+        runs.c.cron == hosts.c.cron,
+        runs.c.started_at == on_host,
+        runs.c.host == hosts.c.name,
+        runs.c.started_at != last_success(hosts.c.cron),
+    )
+    of_hosts = BRIEF_RUNS.select_from(hosts.outerjoin(runs, is_hosts_latest))
+    clearing = last_success(runs.c.cron, ~runs.c.per_host | (other.c.host == runs.c.host))
     others = BRIEF_RUNS.where(
         runs.c.state.in_([state for state in get_args(State) if state != "succeeded"]),
-        (runs.c.state == "running")
-        | (sa.func.coalesce(last_success(runs.c.cron), 0) <= _LATEST_AT),
+        (runs.c.state == "running") | (sa.func.coalesce(clearing, 0) <= _LATEST_AT),
     )
     if named:
         latest = latest.where(crons.c.name.in_(_NAMES))
         others = others.where(runs.c.cron.in_(_NAMES))
-    return sa.union_all(latest, others)
+        of_hosts = of_hosts.where(hosts.c.cron.in_(_NAMES))
+    return sa.union_all(latest, of_hosts, others)
 
 
 def add_runs(db: sa.Connection, new: Sequence[Run]) -> None:
@@ -136,17 +149,27 @@ def note_on_killed(db: sa.Connection, run: Run, fault: str | None) -> None:
     db.execute(update.values(hook_fault=fault), {"of": run.cron, "run": run.id})
 
 
+def _drop_old(
+    db: sa.Connection,
+    among: sa.ColumnElement[bool],
+    key: Sequence[sa.Column[Any]],
+    *apart: sa.ColumnElement[Any],
+) -> None:
+    place = sa.func.row_number().over(
+        partition_by=(runs.c.state, runs.c.cron, *apart), order_by=runs.c.started_at.desc()
+    )
+    ended = sa.select(*key, place.label("place")).where(runs.c.state != "running", among).subquery()
+    old = sa.select(*(ended.c[column.name] for column in key)).where(ended.c.place > KEPT)
+    db.execute(runs.delete().where(sa.tuple_(*key).in_(old), runs.c.hook.is_distinct_from("due")))
+
+
 def prune(db: sa.Connection, configured: Collection[str], forget_before: float) -> None:
     """Drop old runs, and the crons outside the config that have not run for long."""
-    place = sa.func.row_number().over(
-        partition_by=(runs.c.state, runs.c.cron), order_by=runs.c.started_at.desc()
-    )
-    # Reads the index alone.
-    ranked = sa.select(runs.c.state, runs.c.cron, runs.c.started_at, place.label("place"))
-    ended = ranked.where(runs.c.state != "running").subquery()
-    old = sa.select(ended.c.state, ended.c.cron, ended.c.started_at).where(ended.c.place > KEPT)
-    is_old = sa.tuple_(runs.c.state, runs.c.cron, runs.c.started_at).in_(old)
-    db.execute(runs.delete().where(is_old, runs.c.hook.is_distinct_from("due")))
+    has_hosts = runs.c.cron.in_(sa.select(hosts.c.cron))
+    # The first reads the index alone.
+    _drop_old(db, ~has_hosts, (runs.c.state, runs.c.cron, runs.c.started_at))
+    own_host = sa.case((runs.c.per_host, runs.c.host))
+    _drop_old(db, has_hosts, (runs.c.cron, runs.c.id), own_host)
 
     # The cron's row stays, so that its tokens go on rising if it comes back.
     recent = (runs.c.started_at >= forget_before) | (runs.c.state == "running")

@@ -42,12 +42,25 @@ runs = sa.Table(
     sa.Column("hook_fault", sa.Text),
     sa.Column("waiting_since", sa.Double),
     sa.Column("overlapped", sa.Text),
+    sa.Column("per_host", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("may_overlap", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("ended_itself", sa.Boolean, nullable=False, server_default=sa.false()),
     # Last, so that BRIEF_RUNS can leave it out.
     sa.Column("output", sa.Text),
     sa.Index("cron_runs_by_state", "state", "cron", "started_at"),
 )
 BRIEF_RUNS = sa.select(*(column for column in runs.columns if column.name != "output"))
 THE_RUN = (runs.c.cron == sa.bindparam("of")) & (runs.c.id == sa.bindparam("run"))
+
+hosts = sa.Table(
+    "cron_hosts",
+    metadata,
+    sa.Column("cron", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("joined_at", sa.Double, nullable=False),
+    sa.Column("started_at", sa.Double, nullable=False),
+    sa.Column("judged_until", sa.Double, nullable=False),
+)
 
 # One row: some server has been listening without a break from `since` to `at`.
 hearing = sa.Table(

@@ -1,0 +1,112 @@
+"""Crons that run on each of several hosts, where every host has its own slots and status. Pure."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from headway.crons import slots
+from headway.crons.settings import CronSettings
+from headway.crons.verdict import verdict
+from headway.model.cron_runs import BeatReception, Cron, Host, Run
+from headway.model.cron_status import CronStatus
+from headway.model.durations import say_duration
+from headway.model.levels import RANK
+
+SUCCESSION = 30.0
+"""Hosts that are first heard of within this time of each other were there side by side."""
+NAMED = 5
+"""How many other hosts a summary names."""
+
+
+class Judgement(NamedTuple):
+    cron: Cron
+    hosts: list[Host]
+    """Those that are still expected, with their cursors moved on."""
+    replaced: list[Host]
+    missed: list[Run]
+    deadline: float
+
+
+def judge(
+    settings: CronSettings,
+    cron: Cron,
+    hosts: Sequence[Host],
+    runs: Sequence[Run],
+    heard_since: float,
+    now: float,
+) -> Judgement:
+    """`slots.judge` for each host, or for the cron as a whole if it has none."""
+    if not hosts:
+        cron, missed, deadline = slots.judge(settings, cron, runs, heard_since, now)
+        return Judgement(cron, [], [], missed, deadline)
+    runs_of = _by_host(runs)
+    kept, replaced, missed, soonest = [], [], [], math.inf
+    newcomers = sorted(hosts, key=lambda host: host.joined_at)
+    for host in hosts:
+        # The cron's own cursor is ahead only after a change of schedule.
+        own = replace(cron, judged_until=max(host.judged_until, cron.judged_until))
+        own, lost, deadline = slots.judge(settings, own, runs_of[host.name], heard_since, now)
+        # A container gets a new name with each deploy, and so does a rebuilt machine.
+        if lost and _succeeds(newcomers[-1], host, lost[-1].started_at - slots.early(settings)):
+            newcomers.pop()
+            replaced.append(host)
+            continue
+        kept.append(replace(host, judged_until=own.judged_until))
+        missed += [_missed_on(host, run, settings) for run in lost]
+        soonest = min(soonest, deadline)
+    cron = replace(cron, judged_until=min(host.judged_until for host in kept))
+    return Judgement(cron, kept, replaced, missed, soonest)
+
+
+def _succeeds(newcomer: Host, host: Host, due_from: float) -> bool:
+    return newcomer.joined_at >= max(due_from, host.started_at + SUCCESSION)
+
+
+def _missed_on(host: Host, run: Run, settings: CronSettings) -> Run:
+    reason = f"no run began on {host.name} within {say_duration(settings.grace)}"
+    return replace(run, id=f"{run.id}-{host.name}", host=host.name, per_host=True, reason=reason)
+
+
+def _by_host(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
+    """Under None are the runs that stand for the cron as a whole."""
+    grouped = defaultdict(list)
+    for run in runs:
+        grouped[run.own_host].append(run)
+    return grouped
+
+
+def verdict_over_hosts(
+    settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: BeatReception, now: float
+) -> CronStatus:
+    """The status of the host that stands worst, so that no host's success hides another's fault."""
+    whole = verdict(settings, cron, runs, hearing, now)
+    if not any(run.per_host for run in runs):
+        return whole
+    groups = _by_host(runs)
+    if None in groups:
+        groups[None] += [run for run in runs if run.per_host and run.state == "succeeded"]
+    statuses = {}
+    for host, own in sorted(groups.items(), key=lambda item: max(r.latest_at for r in item[1])):
+        newest = max(run.fence or 0 for run in own) if host else cron.fence
+        statuses[host] = verdict(settings, replace(cron, fence=newest), own, hearing, now)
+    lead = max(reversed(statuses), key=lambda h: (RANK[statuses[h].status], statuses[h].running))
+    worst = statuses[lead]
+    others = sorted(h for h, each in statuses.items() if h and h != lead and each.status != "ok")
+    summary, advice = worst.summary, worst.advice
+    if others:
+        more = f" and {len(others) - NAMED} more" if len(others) > NAMED else ""
+        summary += f" It is also in trouble on {', '.join(others[:NAMED])}{more}."
+    if lead and worst.cause == "missed":
+        advice = f"{advice} If the host is gone for good: headway cron forget {cron.name} {lead}"
+    return replace(
+        worst,
+        summary=summary,
+        advice=advice,
+        running=any(each.running for each in statuses.values()),
+        last_run_at=whole.last_run_at,
+        last_success_at=whole.last_success_at,
+        notes=tuple(dict.fromkeys((*worst.notes, *whole.notes))),
+    )
