@@ -4,11 +4,11 @@ BIN := $(VENV)/bin
 # Tests with deadlines mostly wait, so this many at once leave two cores room to spare.
 JOBS ?= 5
 SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light \
-	rabbitmq-server ruby-sidekiq $(if $(shell command -v npm),,nodejs npm)
+	rabbitmq-server pgbouncer ruby-sidekiq $(if $(shell command -v npm),,nodejs npm)
 
 # For `make newest`: packages of conda-forge, and the tests that run on them.
 NEWEST := $(CURDIR)/.venv-newest
-NEWEST_SERVERS := redis-server valkey-server rabbitmq-server mysql-server
+NEWEST_SERVERS := redis-server valkey-server rabbitmq-server mysql-server postgresql
 NEWEST_TESTS := tests/sources tests/rabbitmq
 ON_REDIS := celery or rq or dramatiq or bull or sidekiq or streams or redis
 

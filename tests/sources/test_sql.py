@@ -83,13 +83,14 @@ def test_odd_values_never_break_a_read(database):
         "postgresql": ["infinity", "-infinity", "0044-03-15 BC", "20000-01-01"],
         "mysql": ["0000-00-00 00:00:00", "2026-00-00 00:00:00", "9999-12-31 23:59:59"],
     }[database.backend]
+    insert = "INSERT IGNORE" if database.backend == "mysql" else "INSERT"  # MySQL is strict.
     watch = database.watch()
     watch.all()
     for value in odd:
         for status in ("pending", "running", "done", "dead"):
             times = ("enqueued_at", "run_at", "started_at", "finished_at")
             database.run(
-                f"INSERT INTO jobs (queue, status, {', '.join(times)}) "
+                f"{insert} INTO jobs (queue, status, {', '.join(times)}) "
                 "VALUES ('mail', :s, :t, :t, :t, :t)",
                 {"s": status, "t": value},
             )

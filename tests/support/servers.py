@@ -1,4 +1,4 @@
-"""Throw-away Redis, PostgreSQL and MariaDB servers on free loopback ports."""
+"""Throw-away Redis, PostgreSQL, PgBouncer and MariaDB servers on free loopback ports."""
 
 import os
 import pwd
@@ -14,6 +14,7 @@ import pymysql
 import pytest
 import redis
 
+from tests.support.newest import NEWEST
 from tests.support.processes import Process, free_port
 from tests.support.waiting import until
 
@@ -104,6 +105,8 @@ class Postgres(Server):
     stop_signal = signal.SIGQUIT
 
     def _program(self, name):
+        if NEWEST:
+            return str(NEWEST / "postgresql" / "bin" / name)
         return program(name, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
 
     def prepare(self):
@@ -124,19 +127,54 @@ class Postgres(Server):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
 
 
+class PgBouncer(Server):
+    """In transaction mode. Each transaction gets another of the server's sessions than the last."""
+
+    def __init__(self, postgres):
+        super().__init__()
+        self.postgres = postgres
+
+    def prepare(self):
+        (self.folder / "users").write_text('"postgres" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\npool_mode = transaction\n"
+            "server_round_robin = 1\n"
+        )
+
+    def command(self):
+        return [program("pgbouncer"), "pgbouncer.ini"]
+
+    def connect(self):
+        return psycopg.connect(host="127.0.0.1", port=self.port, user="postgres", autocommit=True)
+
+    def new_database(self):
+        return self.postgres.new_database().replace(f":{self.postgres.port}/", f":{self.port}/")
+
+
 class MariaDB(Server):
+    """Under `make newest`, MySQL takes its place."""
+
     def _options(self):
         # As it starts, a server deletes the temporary tables that it finds, whoever's they are.
         folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
-        return ["--no-defaults", *folders, "--innodb-log-file-size=8M"]
+        own = ["--mysqlx=OFF", "--skip-log-bin"] if NEWEST else ["--innodb-log-file-size=8M"]
+        return ["--no-defaults", *folders, *own]
+
+    def _program(self):
+        return str(NEWEST / "mysql-server" / "bin" / "mysqld") if NEWEST else program("mariadbd")
 
     def prepare(self):
+        if NEWEST:
+            self._run(self._program(), *self._options(), "--initialize-insecure")
+            return
         login = "--auth-root-authentication-method=normal"
         self._run(program("mariadb-install-db"), *self._options(), login, "--skip-test-db")
 
     def command(self):
         return [
-            program("mariadbd"),
+            self._program(),
             *self._options(),
             f"--port={self.port}",
             "--bind-address=127.0.0.1",

@@ -10,6 +10,7 @@ from headway.crons.ledger import Ledger
 from headway.crons.settings import OnKilled
 from headway.model.cron_runs import Run
 from headway.model.databases import MYSQL, POSTGRES, SQLITE, driver_for
+from headway.plumbing.database_urls import parse_database_url
 from headway.plumbing.shell import run_shell
 from headway.store.crons import survey
 from headway.store.database import StoreError
@@ -77,17 +78,17 @@ def _run_command(command: str, run: Run) -> str | None:
 
 def _run_sql(action: OnKilled) -> str | None:
     try:
-        url = sa.make_url(action.url or "")
+        address = parse_database_url(action.url or "")
         driver = driver_for(action.url or "")
         assert driver, "the settings have checked it"
-        engine = sa.create_engine(
-            url.set(drivername=driver.dialect), poolclass=sa.NullPool, connect_args=_LIMITS[driver]
-        )
+        engine = address.engine(_LIMITS[driver], poolclass=sa.NullPool)
         with engine.begin() as db:
+            for setting in address.local_settings():
+                db.exec_driver_sql(setting)
             if engine.dialect.name == "postgresql":
                 db.exec_driver_sql(f"SET LOCAL statement_timeout = '{TIMEOUT}s'")
             # Without parameters, "%" and ":" in the statement stay as written.
             db.exec_driver_sql(action.sql or "", execution_options={"no_parameters": True})
-    except (sa.exc.SQLAlchemyError, ImportError, ValueError) as error:
+    except (sa.exc.SQLAlchemyError, OSError, ValueError) as error:
         return "failed: " + str(getattr(error, "orig", error)).strip().partition("\n")[0]
     return None

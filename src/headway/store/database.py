@@ -11,14 +11,23 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from headway.model.databases import POSTGRES
 from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
+from headway.plumbing.database_urls import parse_database_url
 from headway.plumbing.loop import Setback
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 WAIT_S = 5
 _MIGRATION_LOCK = 0x48454144
+# Set in each transaction. Behind a pooler, the next one may be in another session.
+_SETTINGS = (
+    f"SET LOCAL statement_timeout = '{4 * WAIT_S}s'; "
+    # A server that freezes must not keep its locks.
+    f"SET LOCAL idle_in_transaction_session_timeout = '{2 * WAIT_S}s'; "
+    # PostgreSQL may be set to answer before it has written. Stricter levels stay.
+    "SELECT set_config('synchronous_commit', 'on', true) "
+    "WHERE current_setting('synchronous_commit') = 'off'"
+)
 
 metadata = sa.MetaData()
 
@@ -156,31 +165,19 @@ class Store:
 
 def _engine(text: str) -> sa.Engine:
     try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise UnusableInput("server.store is not a database URL") from None
-    if url.get_backend_name() == "sqlite":
-        if url.database in (None, "", ":memory:"):
-            raise UnusableInput("server.store needs a file, such as sqlite:///headway.db")
+        address = parse_database_url(text)
+    except ValueError as error:
+        raise UnusableInput(f"server.store: {error}") from None
+    if address.url.get_backend_name() == "sqlite":
         # With no isolation level the driver begins no transactions; `write` does.
-        engine = sa.create_engine(url, connect_args={"timeout": WAIT_S, "isolation_level": None})
+        engine = address.engine({"timeout": WAIT_S, "isolation_level": None})
         # Without it, macOS takes the drive's cache for the disk.
         sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA fullfsync = ON"))
         return engine
-    if problem := POSTGRES.problem():
-        raise UnusableInput(f"server.store: {problem}")
-    engine = sa.create_engine(
-        url.set(drivername=POSTGRES.dialect),
-        pool_timeout=WAIT_S,
-        connect_args={
-            "connect_timeout": WAIT_S,
-            "tcp_user_timeout": 4000 * WAIT_S,
-            "options": f"{url.query.get('options', '')} -c statement_timeout={4 * WAIT_S}s "
-            # A server that freezes must not keep its locks.
-            f"-c idle_in_transaction_session_timeout={2 * WAIT_S}s",
-        },
-    )
-    sa.event.listen(engine, "connect", _wait_for_commits)
+    limits = {"connect_timeout": WAIT_S, "tcp_user_timeout": 4000 * WAIT_S}
+    engine = address.engine(limits, pool_timeout=WAIT_S)
+    settings = "; ".join([*address.local_settings(), _SETTINGS])
+    sa.event.listen(engine, "begin", lambda db: db.exec_driver_sql(settings).close())
     return engine
 
 
@@ -195,12 +192,3 @@ def _keep_private(path: Path) -> None:
             # One that only a group can read was made so on purpose.
             if file.is_file() and file.stat().st_mode & stat.S_IROTH:
                 file.chmod(0o600)
-
-
-def _wait_for_commits(db: Any, _: object) -> None:
-    """A PostgreSQL server may be set to answer before it has written. Stricter levels stay."""
-    db.execute(
-        "SELECT set_config('synchronous_commit', 'on', false) "
-        "WHERE current_setting('synchronous_commit') = 'off'"
-    )
-    db.commit()

@@ -12,7 +12,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from headway.model.databases import DRIVERS, MYSQL, SQLITE, driver_for
+from headway.model.databases import DRIVERS
+from headway.plumbing.database_urls import parse_database_url
 from headway.plumbing.deadline import within
 from headway.sources.base import Hop, Unreadable
 from headway.sources.connecting import unreadable
@@ -29,32 +30,15 @@ class TooSlow(Unreadable):
 
 def parse_url(text: str) -> sa.URL:
     """The URL with our driver, whichever it names. Raises ValueError with words for the user."""
-    try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise ValueError("is not a URL such as postgresql://user@host:5432/database") from None
-    if not (driver := driver_for(text)):
-        raise ValueError("must start with sqlite://, postgresql:// or mysql://")
-    if driver is SQLITE:
-        if url.host or url.database in (None, "", ":memory:"):
-            raise ValueError("needs a file: sqlite:///jobs.db, or sqlite:////srv/app/jobs.db")
-        return url.set(drivername=driver.dialect)
-    if "@" in f"{url.host}{url.database}":
-        raise ValueError("has more than one @; in a password, write @ as %40")
-    if url.port is not None and not 0 < url.port < 65536:
-        raise ValueError("has a port that is not between 1 and 65535")
-    if driver is MYSQL and not url.database:
-        raise ValueError("needs a database, as in mysql://user@host/database")
-    if problem := driver.problem():
-        raise ValueError(problem)
-    return url.set(drivername=driver.dialect)
+    return parse_database_url(text).url
 
 
 class Database:
     _file_mode = "ro"
 
     def __init__(self, url: str, timeout: float) -> None:
-        self._url, self._timeout = parse_url(url), timeout
+        self._address, self._timeout = parse_database_url(url), timeout
+        self._url = self._address.url
         self.backend = self._url.get_backend_name()
         port = f":{self._url.port}" if self._url.port else ""
         where = self._url.database if self.backend == "sqlite" else self._url.host or "localhost"
@@ -125,7 +109,8 @@ class Database:
             plan = self._run(f"EXPLAIN (FORMAT JSON) {compiled}", compiled.params)
             return int(plan[0][0][0]["Plan"]["Plan Rows"])
         values = tuple(compiled.params[name] for name in compiled.positiontup or ())
-        step = self._run(f"EXPLAIN {compiled}", values or compiled.params)[0]
+        # MySQL 9 would answer with a tree.
+        step = self._run(f"EXPLAIN FORMAT=TRADITIONAL {compiled}", values or compiled.params)[0]
         # With no index to ask, MySQL gives the size of the whole table.
         return int(step.rows) if step.key and step.rows else None
 
@@ -175,7 +160,8 @@ class Database:
                 f"SET LOCAL statement_timeout = {millis}; SET LOCAL TimeZone = 'UTC'; "
                 f"SET LOCAL lock_timeout = {max(1, millis * 3 // 4)}; "
                 # A query keeps to one core, so that the wait for it is all that it costs.
-                "SET LOCAL max_parallel_workers_per_gather = 0"
+                "SET LOCAL max_parallel_workers_per_gather = 0",
+                *self._address.local_settings(),
             ]
         mariadb = getattr(self.connection.dialect, "is_mariadb", False)
         limit = (
@@ -231,13 +217,12 @@ class Database:
         if self.backend == "sqlite":
             options = {"creator": self._open_file}
         elif self.backend == "postgresql":
-            limits = {"connect_timeout": int(self._timeout) + 2, "prepare_threshold": None}
+            limits = {"connect_timeout": int(self._timeout) + 2}
             options = {"connect_args": {"application_name": "headway", **limits}}
         else:
             waits = ("connect_timeout", "read_timeout", "write_timeout")
             options = {"connect_args": dict.fromkeys(waits, self._timeout)}
-        engine = sa.create_engine(
-            self._url,
+        engine = self._address.engine(
             poolclass=sa.NullPool,
             pool_reset_on_return=None,
             isolation_level="AUTOCOMMIT",
