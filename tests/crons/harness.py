@@ -38,7 +38,7 @@ def alive(pid):
 
 def empty(store):
     with store.write() as db:
-        for table in (tables.runs, tables.crons, tables.hosts, tables.hearing):
+        for table in (tables.runs, tables.crons, tables.hosts, tables.schedulers, tables.hearing):
             db.execute(table.delete())
 
 

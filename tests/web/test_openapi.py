@@ -45,6 +45,7 @@ BODIES = {
     "report": {"sent_at": 1, "reports": []},
     "markDeploy": {"label": "v2"},
     "renewDrill": {"queue": "shop/mail"},
+    "reportScheduler": {"name": "nightly", "kind": "", "process": "", "sent_at": 1, "going_at": 1},
     "startRun": {"id": "1"},
     "finishRun": {"state": "succeeded"},
     "silenceOne": {"for": "1h"},
@@ -58,8 +59,11 @@ def test_real_replies_have_the_described_types(stage):
     stage.open_incident(queue)
     add_samples(stage.service.history, {queue.id: sample(time.time() - 1)})
     stage.post("/api/v1/crons/nightly/runs/0/finish", {"state": "failed"})
+    stage.post("/api/v1/crons/retired/runs/0/finish", {"state": "failed"})
+    stage.post("/api/v1/schedulers", BODIES["reportScheduler"] | {"name": "retired"})
     for each in (each for each in OPERATIONS if each.reply is not str):
-        method, path = each.route.format(name="nightly", id=1, source="shop", queue="mail").split()
+        name = "retired" if each.name in ("forgetCron", "forgetScheduler") else "nightly"
+        method, path = each.route.format(name=name, id=1, source="shop", queue="mail").split()
         query = "?queue=shop/mail" * (each.name in ("getHistory", "getBaseline"))
         body = json.dumps(BODIES.get(each.name, {})) if each.body else None
         reply = ask(stage.port, path + query, method, body)

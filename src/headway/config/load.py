@@ -17,9 +17,10 @@ from headway.config.queues import QueueSettings, TaskSettings, is_glob, limits_f
 from headway.config.server import ServerSettings
 from headway.config.tables import Checker, S, join_key, nearest
 from headway.crons.settings import CronSettings, cron_problems
+from headway.crons.tables import CronTables
 from headway.model.limits import Limits
 from headway.model.settings import UnusableInput
-from headway.model.targets import SDK_SOURCE
+from headway.model.targets import CRON_SOURCE, SCHEDULER_SOURCE, SDK_SOURCE
 from headway.sources.base import SourceSettings
 
 DEFAULT_FILE = Path("headway.toml")
@@ -28,14 +29,14 @@ MAX_BYTES = 5_000_000
 
 _SECTIONS = ("server", "sources", "queues", "tasks", "crons", "alerts", "drill")
 _FOR_CRONS = {"mode", "runbook", "labels"}
-_RESERVED = (SDK_SOURCE, "cron")
+_RESERVED = (SDK_SOURCE, CRON_SOURCE, SCHEDULER_SOURCE)
 
 
 class Config(Struct, frozen=True):
     server: ServerSettings = ServerSettings()
     sources: dict[str, SourceSettings] = {}
     queues: dict[str, QueueSettings] = {}
-    crons: dict[str, CronSettings] = {}
+    crons: Mapping[str, CronSettings] = {}
     urls: tuple[str, ...] = ()
     """Bare URLs from the command line, whose sources are yet to be discovered."""
     alerts: dict[str, Channel] = {}
@@ -90,6 +91,7 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
         elif not isinstance(raw[key], dict):
             check.fault(key, f"must be a table: write single brackets, as in [{key}]")
             del raw[key]
+    crons = _tables(raw, "crons", CronSettings, check)
     config = Config(
         server=check.table(raw.get("server", {}), ServerSettings, "server") or ServerSettings(),
         sources={
@@ -99,7 +101,7 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
         },
         queues=_tables(raw, "queues", QueueSettings, check),
         tasks=_tables(raw, "tasks", TaskSettings, check),
-        crons=_tables(raw, "crons", CronSettings, check),
+        crons=CronTables(crons, {name: set(raw["crons"][name]) for name in crons}),
         urls=urls,
         alerts={
             name: channel
@@ -113,7 +115,7 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
     for pattern in raw.get("queues", {}):
         _check_pattern(join_key("queues", pattern), pattern, source_names, check)
     for pattern, entry in config.queues.items():
-        if pattern.startswith("cron/") and entry.written().keys() - _FOR_CRONS:
+        if pattern.startswith(("cron/", "scheduler/")) and entry.written().keys() - _FOR_CRONS:
             message = "only mode applies to crons, with runbook and labels; see [crons]"
             check.fault(join_key("queues", pattern), message)
         elif entry.canary_url and not limits_for(pattern, config.queues, 1).canary:
@@ -121,7 +123,7 @@ def _config(raw: dict[str, Any], urls: tuple[str, ...], check: Checker) -> Confi
     for name, channel in config.alerts.items():
         for pattern in channel.queues:
             _check_pattern(f"{join_key('alerts', name)}.queues", pattern, source_names, check)
-    for name, key, message in cron_problems(config.crons):
+    for name, key, message in cron_problems(crons):
         check.fault(join_key("crons", name) + (f".{key}" if key else ""), message)
     return config
 

@@ -5,26 +5,27 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from headway.crons import admission, outside_text, rules, slots
+from headway.crons import admission, declared, outside_text, rules, slots
 from headway.crons.messages import Beat, Finish, Orders, Start, Terms
 from headway.crons.redis_beats import RedisBeats
+from headway.crons.scheduled import queues, steps
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import BeatReception, Cron, Host, Run, State
+from headway.crons.tables import CronTables
+from headway.model.cron_runs import BeatReception, Cron, Host, Run, State, Steps
 from headway.model.durations import say_duration
 from headway.store.crons.records import CronRecords, reading, writing
 from headway.store.database import Store
 
 MAX_REGISTERED = 20_000
-DEFAULTS = CronSettings()
 
 
 class TooManyCrons(Exception):
     pass
 
 
-def longest_gap(crons: Mapping[str, CronSettings]) -> float:
+def longest_gap(crons: CronTables) -> float:
     """The longest break in hearing that is no outage, as it cannot make a live run look dead."""
-    margin = min(settings.dead_after - settings.beat for settings in [DEFAULTS, *crons.values()])
+    margin = min(settings.dead_after - settings.beat for settings in crons.extremes())
     return min(max(0.7 * margin, 0.5), 5.0)
 
 
@@ -35,10 +36,12 @@ class Ledger:
         crons: Mapping[str, CronSettings],
         redis_url: str | None = None,
         on_killed_due: Callable[[], None] = lambda: None,
+        find_queue: queues.FindQueue = queues.unwatched,
     ) -> None:
         self.store = store
-        self.crons = crons
-        self.longest_gap = longest_gap(crons)
+        self.crons = CronTables.of(crons)
+        self.find_queue = find_queue
+        self.longest_gap = longest_gap(self.crons)
         self.pulse_s = min(self.longest_gap / 5, 1.0)
         self.redis = RedisBeats(redis_url, self.longest_gap) if redis_url else None
         self._on_killed_due = on_killed_due
@@ -48,8 +51,20 @@ class Ledger:
         twin.store = store
         return twin
 
-    def settings(self, name: str) -> CronSettings:
-        return self.crons.get(name, DEFAULTS)
+    def settings(self, name: str, cron: Cron | None = None) -> CronSettings:
+        """Without the cron's record, a schedule that its job has declared is left out."""
+        return self.crons.settings(name, cron)
+
+    def planned(self, records: CronRecords, name: str) -> CronSettings:
+        """The settings, with a declared schedule."""
+        return self.settings(name, Cron(name, declared=records.declared(name)))
+
+    def steps_in(self, name: str, system: str, source: str | None, queue: str | None) -> Steps:
+        """A run may wait in its queue as long as any job there, unless `grace` is set."""
+        view = self.find_queue(system, source, queue) if queue else queues.QueueView("")
+        limit = self.settings(name).grace if self.crons.sets(name, "grace") else view.wait_limit_s
+        found = Steps(system=system, source=source, queue=queue, wait_limit_s=limit)
+        return replace(found, queue_id=view.id or None)
 
     def pulse(self, now: float, *, interrupted: bool = False) -> None:
         """Prove that the monitor can hear. Silence counts only while this is called often."""
@@ -88,6 +103,7 @@ class Ledger:
         settings = self.settings(name)
         with writing(self.store) as records:
             newest = self.lock(records, name)
+            declared.take(records, name, request.declared)
             run = _known(records, name, request.id, began=request.started_ago_s is not None)
             run = run or self._admit(records, name, request, newest, now)
         if run and self.redis and run.fence and run.fence > newest:
@@ -104,7 +120,7 @@ class Ledger:
             max_runtime_s=settings.max_runtime,
             progress_timeout_s=settings.progress_timeout,
             overlap="allow" if request.may_overlap else settings.overlap,
-            per_host=request.per_host,
+            per_host=request.per_host or settings.per_host,
             unreachable=settings.unreachable,
             output=settings.output,
             waiting_since=None if run else request.waiting_since or now,
@@ -131,6 +147,8 @@ class Ledger:
                     # As of when it came, so that the success of the run that it met clears it.
                     run = replace(run, started_at=run.asked_at, finished_at=run.asked_at)
                     run = replace(run, state="skipped", reason=turn.reason)
+        if request.job_id:
+            run = _resumed(records, run, request.job_id)
         if run.state == "running":
             run = replace(run, fence=newest + 1, last_beat_at=now)
             records.change_cron(name, fence=run.fence)
@@ -177,14 +195,14 @@ class Ledger:
             dead_after=settings.dead_after,
             host=host,
             slot=origin.slot,
-            per_host=bool(host) and origin.per_host,
+            per_host=bool(host) and (origin.per_host or settings.per_host),
             may_overlap=origin.may_overlap,
         )
 
     def _enter(self, records: CronRecords, run: Run) -> None:
         records.add(run)
         # News of a start may come after its slot was judged.
-        first, last = slots.slots_met(self.settings(run.cron), run.asked_at)
+        first, last = slots.slots_met(self.planned(records, run.cron), run.asked_at)
         records.withdraw_missed(run.cron, first, last, run.own_host)
         if run.per_host:
             records.keep_host(_host_of(records, run))
@@ -193,7 +211,7 @@ class Ledger:
 
     def _pass_slot(self, records: CronRecords, run: Run) -> None:
         """Nothing was due. That shows that the host's scheduler works, and nothing of the job."""
-        until = run.started_at + (slots.EARLY if self.settings(run.cron).schedule else 0)
+        until = run.started_at + (slots.EARLY if self.planned(records, run.cron).schedule else 0)
         # On a standby host no success would ever come to clear them.
         cleared = records.history(run.cron, 1, "succeeded", run.own_host)
         records.withdraw_missed(
@@ -252,8 +270,9 @@ class Ledger:
             self.lock(records, name)
             known = _known(records, name, run_id, began=report.state != "skipped")
             if known is None:
+                declared.take(records, name, report.declared)
                 run = self._new_run(name, run_id, report, ended_at - report.took_s)
-                run = rules.reported(run, settings, report, now)
+                run = self._reported(run, report, now)
                 # A scheduler that stood back has skipped nothing if another took the slot.
                 if report.not_due and not run.began:
                     self._pass_slot(records, run)
@@ -266,7 +285,7 @@ class Ledger:
             else:
                 if self.redis and known.state == "running":
                     (known,), _ = self.redis.read([known], now)
-                run = rules.reported(known, settings, report, now)
+                run = self._reported(known, report, now)
                 records.replace(run)
             run = self._note_overlaps(records, run, ended_at, now)
         if self.redis:
@@ -274,6 +293,12 @@ class Ledger:
         if run.hook == "due":
             self._on_killed_due()
         return run
+
+    def _reported(self, run: Run, report: Finish, now: float) -> Run:
+        if report.retry and report.state == "failed" and run.state == "running":
+            found = self.steps_in(run.cron, "celery", None, report.retry.queue)
+            return steps.awaiting_retry(run, report, found, now - report.finished_ago_s)
+        return rules.reported(run, self.settings(run.cron), report, now)
 
     def history(
         self,
@@ -293,6 +318,18 @@ class Ledger:
             return (Cron(name), []) if name in self.crons else None
         heard = {run.id: run for run in running}
         return cron, [heard.get(run.id, run) for run in runs]
+
+
+def _resumed(records: CronRecords, run: Run, job_id: str) -> Run:
+    """A retry takes the place of the attempt before it, and keeps that one's slot."""
+    for earlier in records.awaiting_retry(run.cron):
+        assert earlier.steps
+        if earlier.steps.job_id == job_id:
+            own = replace(earlier.steps, stage="started", attempt=earlier.steps.attempt + 1)
+            run = replace(run, waiting_since=earlier.asked_at, steps=replace(own, late=False))
+        if earlier.steps.job_id == job_id or earlier.steps.late:
+            records.drop(earlier)
+    return run
 
 
 def _kept_output(settings: CronSettings, output: str | None) -> str | None:

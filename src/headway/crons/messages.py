@@ -15,6 +15,25 @@ Age = Annotated[float, Meta(ge=0, le=1e9)]
 Instant = Annotated[float, Meta(ge=0, le=1e11)]
 
 
+Text = Annotated[str, Meta(max_length=255, pattern=r"^[^\x00]*$")]
+
+
+class OwnSchedule(Struct, frozen=True):
+    """The schedule that a job states for itself. The config wins over it."""
+
+    schedule: Annotated[str, Meta(max_length=1000)] | None = None
+    every_s: Age | None = None
+    timezone: Text | None = None
+
+
+class Retry(Struct, frozen=True):
+    """The task around a run is to be tried again, and its next start goes on with this run."""
+
+    job_id: Text
+    queue: Text | None = None
+    delay_s: Age = 0.0
+
+
 class Start(Struct, frozen=True):
     id: Annotated[str, Meta(pattern=RUN_ID)]
     """Made by the client, so that a start can be repeated."""
@@ -30,6 +49,9 @@ class Start(Struct, frozen=True):
     """As the setting of that name, which it turns on for this run."""
     may_overlap: bool = False
     """The same for `overlap = "allow"`."""
+    declared: OwnSchedule | None = None
+    job_id: Text | None = None
+    """That of the task which it runs in."""
 
 
 class Terms(Struct, frozen=True):
@@ -80,6 +102,9 @@ class Finish(Struct, frozen=True):
     may_overlap: bool = False
     not_due: bool = False
     """With "skipped": the job's own condition said no. That meets the slot, and is no run."""
+    declared: OwnSchedule | None = None
+    retry: Retry | None = None
+    """With "failed"."""
 
 
 def moment(instant: float | None) -> datetime | None:

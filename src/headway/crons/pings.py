@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from headway.crons import outside_text, rules, slots
+from headway.crons import declared, outside_text, rules, slots
 from headway.crons.ledger import Ledger
 from headway.crons.messages import Finish
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import MAX_OUTPUT, Run
+from headway.model.cron_runs import MAX_OUTPUT, Cron, Run
 from headway.store.crons.records import writing
 
 REPEAT = 10.0
@@ -17,12 +17,20 @@ REPEAT = 10.0
 _UNNAMED = "ping-"
 
 
-def take(ledger: Ledger, name: str, report: Finish | None, rid: str | None, now: float) -> None:
-    """Record a finish or, with no report, a start."""
-    settings = ledger.settings(name)
-    report = report and replace(report, output=_kept(settings, report.output))
+def expect_daily(ledger: Ledger, name: str, now: float) -> None:
+    """For `?create=1`. A cron with no schedule could never go missing."""
     with writing(ledger.store) as records:
         ledger.lock(records, name)
+        if records.declared(name) is None:
+            records.change_cron(name, declared=declared.BY_PING)
+
+
+def take(ledger: Ledger, name: str, report: Finish | None, rid: str | None, now: float) -> None:
+    """Record a finish or, with no report, a start."""
+    report = report and replace(report, output=_kept(ledger.settings(name), report.output))
+    with writing(ledger.store) as records:
+        ledger.lock(records, name)
+        settings = ledger.planned(records, name)
         if rid:
             run = records.run(name, rid)
         else:
@@ -38,8 +46,9 @@ def take(ledger: Ledger, name: str, report: Finish | None, rid: str | None, now:
             records.replace(rules.reported(run, settings, report, now))
 
 
-def is_known(ledger: Ledger, name: str, now: float) -> bool:
-    return ledger.history(name, 0, now) is not None
+def record_of(ledger: Ledger, name: str, now: float) -> Cron | None:
+    found = ledger.history(name, 0, now)
+    return found[0] if found else None
 
 
 def keep_log(ledger: Ledger, name: str, text: str | None, now: float) -> None:

@@ -16,6 +16,7 @@ UNSCHEDULED = 86400.0
 """Stands in for the next slot of a cron that has none."""
 OWN_REPORT = 1.0
 """A run that beats watches its own run time, and gets this long to report it, with its output."""
+DIED = "its worker died"
 CLOCK_ERROR = 0.25
 """Times that are worked out from a client's ages are off by as long as its request took."""
 
@@ -32,6 +33,8 @@ def _silence_ends(run: Run, hearing: BeatReception) -> float:
 
 
 def _time_ends(run: Run, settings: CronSettings, hearing: BeatReception) -> float:
+    if run.steps and (run.is_waiting or (run.is_scheduled and not settings.max_runtime)):
+        return math.inf
     if settings.max_runtime:
         limit = run.started_at + settings.max_runtime + (OWN_REPORT if run.beats else 0)
     else:
@@ -50,7 +53,10 @@ def deadline(run: Run, settings: CronSettings, hearing: BeatReception) -> float:
 def given_up(run: Run, settings: CronSettings, hearing: BeatReception, now: float) -> Run:
     """The record of a run that is past its deadline."""
     if run.dead_after and _silence_ends(run, hearing) <= _time_ends(run, settings, hearing):
-        return end(run, settings, "killed", f"no heartbeat for {say_duration(run.dead_after)}", now)
+        reason = f"no heartbeat for {say_duration(run.dead_after)}"
+        if run.steps and run.is_scheduled:
+            reason = DIED if run.steps.died else f"{DIED} or is cut off, with {reason}"
+        return end(run, settings, "killed", reason, now)
     if settings.max_runtime:
         reason = f"no finish within max_runtime ({say_duration(settings.max_runtime)})"
     else:
@@ -62,6 +68,8 @@ def given_up(run: Run, settings: CronSettings, hearing: BeatReception, now: floa
 def end(run: Run, settings: CronSettings, state: State, reason: str | None, at: float) -> Run:
     # A ping client is never stopped, so it may still be using what the hook would release.
     cut_short = state in ("killed", "timed_out") and run.beats
+    if run.is_scheduled:  # Nor is a scheduler's task.
+        cut_short = state == "killed"
     hook: OnKilledState | None = "due" if cut_short and settings.on_killed else None
     return replace(run, state=state, finished_at=max(at, run.started_at), reason=reason, hook=hook)
 

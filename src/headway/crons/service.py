@@ -6,11 +6,16 @@ from collections.abc import Collection, Mapping
 from headway.crons.hosts import verdict_over_hosts
 from headway.crons.ledger import Ledger
 from headway.crons.on_killed import OnKilledRunner
+from headway.crons.scheduled import queues
+from headway.crons.scheduled import status as scheduler_status
+from headway.crons.scheduled.intake import Intake
 from headway.crons.settings import CronSettings
 from headway.model.cron_runs import Cron
 from headway.model.cron_status import CronStatus
+from headway.model.schedulers import SchedulerStatus
 from headway.plumbing.loop import Loop, join_all
 from headway.sdk.cron.protocol import is_name
+from headway.store.crons import schedulers as stored_schedulers
 from headway.store.crons import survey
 from headway.store.crons.records import CronRecords
 from headway.store.database import Store
@@ -26,9 +31,11 @@ class CronService:
         *,
         redis_url: str | None,
         ping_key: str | None,
+        find_queue: queues.FindQueue = queues.unwatched,
     ) -> None:
         self._on_killed_loop = Loop("on_killed", self._start_on_killed, patience=STUCK_S)
-        self.ledger = Ledger(store, crons, redis_url, on_killed_due=self.wake_on_killed)
+        self.ledger = Ledger(store, crons, redis_url, self.wake_on_killed, find_queue)
+        self.intake = Intake(self.ledger)
         self.ping_key = ping_key
         self._on_killed = OnKilledRunner(self.ledger)
         self.loops = [self._on_killed_loop]
@@ -58,6 +65,23 @@ class CronService:
         """None if there is no such cron. The name may be any text."""
         return next(iter(self.statuses(now, [name])), None) if is_name(name) else None
 
+    def schedulers(self, now: float) -> list[SchedulerStatus]:
+        return scheduler_status.statuses(self.ledger, now)
+
+    def forget_scheduler(self, name: str, now: float) -> bool:
+        """With its entries. False if there is no such scheduler. The name may be any text."""
+        if not is_name(name):
+            return False
+        with self.ledger.store.write() as db:
+            found = stored_schedulers.lock(db, name)
+            stored_schedulers.drop(db, name)
+        return found is not None
+
+    def forget_cron(self, name: str, now: float) -> None:
+        """One that has registered itself. Its runs stay, and its next run brings it back."""
+        with self.ledger.store.write() as db:
+            survey.unregister(db, [name])
+
     def _start_on_killed(self) -> float:
         return 0.5 if self._on_killed.start_due() else 30.0
 
@@ -76,7 +100,7 @@ def statuses(ledger: Ledger, now: float, only: Collection[str] | None = None) ->
     names = {*configured, *(name for name, cron in stored.items() if cron.registered)}
     return [
         verdict_over_hosts(
-            ledger.settings(name),
+            ledger.settings(name, stored.get(name)),
             stored.get(name) or Cron(name),
             [run for run in runs[name] if run.state != "running"] + current[name],
             hearing,

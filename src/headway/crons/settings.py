@@ -15,6 +15,11 @@ from headway.sdk.cron.protocol import NAME_RULE, is_name
 
 SHORTEST = 0.1
 """The least `beat` and `every`."""
+_OF_ONE_CRON = ("ping_id", "command", "on_killed")
+
+
+def is_glob(name: str) -> bool:
+    return any(character in name for character in "*?[")
 
 
 def canonical_uuid(text: str) -> str | None:
@@ -53,6 +58,7 @@ class CronSettings(Labelled, frozen=True, kw_only=True):
     tolerate: Annotated[int, Meta(ge=0, le=99)] = 0
     ping_id: str | None = None
     overlap: Literal["skip", "allow"] = "skip"
+    per_host: bool = False
     unreachable: Literal["run", "skip"] = "run"
     output: Literal["log", "all", "none"] = "log"
     command: str | None = None
@@ -85,7 +91,10 @@ def cron_problems(crons: Mapping[str, CronSettings]) -> Iterator[tuple[str, str,
     """Yield (name, key or "", what is wrong) for faults that no single table shows."""
     owners: dict[str, str] = {}
     for name, settings in crons.items():
-        if not is_name(name):
+        if is_glob(name):
+            for key in (key for key in _OF_ONE_CRON if getattr(settings, key)):
+                yield name, key, "belongs to one cron, and not to a glob"
+        elif not is_name(name):
             yield name, "", NAME_RULE
         if (
             settings.ping_id

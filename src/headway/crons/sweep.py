@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from headway.crons import hosts, rules, slots
-from headway.crons.ledger import DEFAULTS, Ledger
+from headway.crons.ledger import Ledger
+from headway.crons.scheduled.sweep import judge_entries
+from headway.crons.scheduled.waits import judge_waits
 from headway.crons.service import STUCK_S, CronService
 from headway.crons.settings import CronSettings
+from headway.crons.tables import DEFAULTS
 from headway.model.cron_runs import BeatReception, Cron
 from headway.plumbing.loop import Loop
 from headway.store.crons import hosts as expected
@@ -39,7 +42,7 @@ class Sweeper:
         self._interrupted = True
         self._tidied_at = 0.0
         # No run that starts between two sweeps, on whichever server, is due before the second.
-        spans = map(_shortest_life, [DEFAULTS, *self._ledger.crons.values()])
+        spans = map(_shortest_life, self._ledger.crons.extremes())
         self._longest_pause = min(every, *spans)
 
     def start(self) -> None:
@@ -68,7 +71,7 @@ class Sweeper:
 
 
 def _shortest_life(settings: CronSettings) -> float:
-    return min(settings.dead_after, settings.max_runtime or settings.grace)
+    return min(settings.dead_after, settings.grace, settings.max_runtime or math.inf)
 
 
 def sweep(ledger: Ledger, now: float) -> float:
@@ -78,7 +81,7 @@ def sweep(ledger: Ledger, now: float) -> float:
         running, hearing = ledger.listen(CronRecords(ledger.store, db), survey.running(db), now)
     ended, soonest = [], math.inf
     for run in running:
-        settings = ledger.settings(run.cron)
+        settings = ledger.settings(run.cron, crons.get(run.cron))
         if now > (deadline := rules.deadline(run, settings, hearing)):
             ended.append(rules.given_up(run, settings, hearing, now))
         else:
@@ -92,7 +95,13 @@ def sweep(ledger: Ledger, now: float) -> float:
         ledger.redis.publish_fences(
             {name: cron.fence for name, cron in crons.items() if cron.fence}
         )
-    return min(soonest, _judge_slots(ledger, crons, hearing, now))
+    return min(
+        soonest,
+        # Before the slots, so that those of a silent scheduler are known to be its own.
+        judge_entries(ledger, crons, hearing.reports_since, now),
+        judge_waits(ledger, crons, running, hearing.reports_since, now),
+        _judge_slots(ledger, crons, hearing, now),
+    )
 
 
 def _judge_slots(
@@ -100,7 +109,8 @@ def _judge_slots(
 ) -> float:
     waiting, soonest = [], math.inf
     for name in {*ledger.crons, *crons}:
-        settings, cron = ledger.settings(name), crons.get(name)
+        cron = crons.get(name)
+        settings = _planned(ledger, cron or Cron(name))
         if cron is None or _adopted(ledger, cron, now) != cron:
             deadline = -math.inf
         else:
@@ -120,7 +130,7 @@ def _judge_slots(
         hosts_of = expected.of_crons(db, waiting)
         judged = [
             hosts.judge(
-                ledger.settings(cron.name),
+                _planned(ledger, cron),
                 _adopted(ledger, cron, now),
                 hosts_of[cron.name],
                 runs[cron.name],
@@ -136,17 +146,35 @@ def _judge_slots(
     return min([soonest, *(each.deadline for each in judged)])
 
 
+def _planned(ledger: Ledger, cron: Cron) -> CronSettings:
+    """A glob's schedule does not apply to a cron that has been forgotten."""
+    if not (cron.registered or cron.name in ledger.crons):
+        return DEFAULTS
+    return ledger.settings(cron.name, cron if cron.declared else None)
+
+
 def _adopted(ledger: Ledger, cron: Cron, now: float) -> Cron:
     """The cron in line with the config. A new schedule is not held against the past."""
-    plan = slots.plan(ledger.settings(cron.name))
+    plan = slots.plan(_planned(ledger, cron))
     if cron.plan != plan:
         cron = replace(cron, plan=plan, judged_until=now, excused_slot=None)
-    return replace(cron, registered=False) if cron.name in ledger.crons else cron
+    is_listed = cron.name in ledger.crons and not cron.entry
+    return replace(cron, registered=False) if is_listed else cron
+
+
+def _first_missed(settings: CronSettings, last_at: float) -> float:
+    return slots.following_slot(settings, last_at) if slots.plan(settings) else last_at
 
 
 def tidy(ledger: Ledger, now: float) -> None:
     with ledger.store.write() as db:
         expected.forget(db, expected.long_gone(db, now - FORGET_AFTER))
+        abandoned = [
+            cron.name
+            for cron, last_at in survey.declaring(db)
+            if now - FORGET_AFTER > _first_missed(_planned(ledger, cron), last_at)
+        ]
+        survey.unregister(db, abandoned)
         survey.prune(db, list(ledger.crons), now - FORGET_AFTER)
     output_space.trim(ledger.store)
     if ledger.redis:

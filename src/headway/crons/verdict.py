@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 from headway.crons import slots
 from headway.crons.messages import moment
 from headway.crons.schedule import in_words
+from headway.crons.scheduled import verdict as scheduled
+from headway.crons.scheduled.verdict import Finding
 from headway.crons.settings import CronSettings
 from headway.crons.zones import zone_hint
 from headway.model.cron_runs import BeatReception, Cron, Run
@@ -39,12 +41,6 @@ _OUTLIVED_ADVICE = (
 )
 
 
-class _Finding(NamedTuple):
-    status: Status
-    cause: CronCause | None
-    summary: str
-
-
 def verdict(
     settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: BeatReception, now: float
 ) -> CronStatus:
@@ -54,14 +50,26 @@ def verdict(
     ended = [run for run in runs if run.state != "running"]
     successes = [run for run in runs if run.state == "succeeded"]
     standing = [run for run in ended if not any(_clears(success, run) for success in successes)]
-    last_start = max((run.started_at for run in runs if run.began), default=None)
+    told = [run for run in standing if scheduled.is_told_elsewhere(cron, run)]
+    own = [run for run in standing if run not in told] if told else standing
+    last_start = max((run.started_at for run in runs if run.has_started), default=None)
+    trouble = _trouble(settings, own, now)
     finding = (
-        _trouble(settings, standing, now)
+        scheduled.silence(cron, now)
+        or scheduled.unsent(cron, own, now)
+        or scheduled.long_wait(runs, now)
+        or trouble
         or _unheard(running, hearing, now)
-        or _Finding("ok", None, _all_well(settings, running, successes, standing, now))
+        or scheduled.aftermath(cron, told, now)
+        or Finding("ok", None, _all_well(settings, running, successes, own, now))
     )
     last = standing or ended
-    advice = _ADVICE[finding.cause].format(name=cron.name) if finding.cause else None
+    advice = finding.advice or (scheduled.advice_for(finding.run) if finding.run else None)
+    if finding.cause and not advice:
+        advice = _ADVICE[finding.cause].format(name=cron.name)
+    dated = _trouble(settings, own, None) if finding is trouble else None
+    steps = about.steps if (about := finding.run or next(reversed(running), None)) else None
+    running = [run for run in running if not run.is_waiting]
     revived = [run for run in ended if _holds_again(run, cron, now)]
     if revived and finding.cause == "killed":
         finding = finding._replace(summary=f"{finding.summary} It is beating again.")
@@ -70,6 +78,7 @@ def verdict(
         finding = finding._replace(summary=f"{finding.summary} It later reported that it {late}.")
         advice = _OUTLIVED_ADVICE
     running += revived
+    entry = cron.entry if cron.registered else None
     latest = [*successes[-1:], *standing, *running]
     return CronStatus(
         name=cron.name,
@@ -77,15 +86,20 @@ def verdict(
         cause=finding.cause,
         summary=finding.summary,
         advice=advice,
-        dated_summary=dated.summary if (dated := _trouble(settings, standing, None)) else None,
+        dated_summary=dated.summary if dated else None,
         host=_host(standing, runs),
-        schedule=_schedule(settings),
+        schedule=_schedule(settings) or (entry.listing.words or None if entry else None),
         running=bool(running),
         progress=running[-1].progress if running else None,
         last_state=last[-1].state if last else None,
         last_run_at=moment(last_start),
         last_success_at=moment(successes[-1].finished_at) if successes else None,
         next_at=moment(_next_at(settings, cron, runs, now)),
+        scheduler=cron.scheduler if entry else None,
+        task=entry.listing.task or None if entry else None,
+        queue=(steps and steps.queue_id) or (entry.queue_id if entry else None),
+        stage=steps.stage if steps else None,
+        told_under=finding.told_under,
         notes=_notes(settings, cron, standing, latest, last_start, now),
     )
 
@@ -116,31 +130,31 @@ def _failures(standing: Sequence[Run]) -> list[Run]:
     return [run for run in standing if run.state != "skipped" and not run.doubtful]
 
 
-def _trouble(settings: CronSettings, standing: Sequence[Run], now: float | None) -> _Finding | None:
+def _trouble(settings: CronSettings, standing: Sequence[Run], now: float | None) -> Finding | None:
     failures = _failures(standing)
-    skips = [run for run in standing if run.state == "skipped"]
+    skips = scheduled.lasting_skips([run for run in standing if run.state == "skipped"])
     if len(failures) > settings.tolerate:
         streak = f" That makes {len(failures)} without a success." if len(failures) > 1 else ""
         cause = cast(CronCause, failures[-1].state)
-        return _Finding("critical", cause, _told(failures[-1], now) + streak)
+        return Finding("critical", cause, _told(failures[-1], now) + streak, run=failures[-1])
     if skips:
         streak = f" That makes {len(skips)} without a success." if len(skips) > 1 else ""
         status: Status = "critical" if len(skips) >= CRITICAL_SKIPS else "warning"
-        return _Finding(status, "skipped", _told(skips[-1], now) + streak)
+        return Finding(status, "skipped", _told(skips[-1], now) + streak, run=skips[-1])
     if doubtful := [run for run in standing if run.doubtful]:
         doubt = " Headway was down for part of that time, so the ping may have been lost."
-        return _Finding("warning", "timed_out", _told(doubtful[-1], now) + doubt)
+        return Finding("warning", "timed_out", _told(doubtful[-1], now) + doubt)
     return None
 
 
-def _unheard(running: Sequence[Run], hearing: BeatReception, now: float) -> _Finding | None:
+def _unheard(running: Sequence[Run], hearing: BeatReception, now: float) -> Finding | None:
     for run in running:
         silence = now - (run.last_beat_at or run.started_at)
         if run.dead_after and silence > run.dead_after and hearing.beats_since >= now:
             summary = (
                 f"Heartbeats cannot be read, and a run was last heard {_ago(now - silence, now)}."
             )
-            return _Finding("unknown", "unreadable", summary)
+            return Finding("unknown", "unreadable", summary)
     return None
 
 
@@ -151,8 +165,10 @@ def _all_well(
     standing: Sequence[Run],
     now: float,
 ) -> str:
-    if running:
+    if running := [run for run in running if not run.is_waiting] or running[:1]:
         run = running[-1]
+        if run.is_waiting:
+            return scheduled.waiting(run, now)
         where = f" on {run.host}" if run.host else ""
         progress = f": {run.progress}" if run.progress else ""
         return f"Running{where} for {say_duration(max(0, now - run.started_at))}{progress}."
@@ -191,6 +207,8 @@ def _schedule(settings: CronSettings) -> str | None:
 
 
 def _next_at(settings: CronSettings, cron: Cron, runs: Sequence[Run], now: float) -> float | None:
+    if cron.entry and not slots.plan(settings):
+        return cron.entry.listing.due_at
     seen = slots.marks(settings, runs)
     if settings.every and not settings.command:
         return max([cron.judged_until or now, *seen]) + settings.every
@@ -224,7 +242,14 @@ def _notes(
         notes.append(
             zone_hint(settings.schedule, settings.timezone, last_start, settings.grace) or ""
         )
-    if cron.registered:
+    if cron.declared and cron.declared.fault:
+        notes.append(f"The schedule that its job declares is not used: {cron.declared.fault}.")
+    if cron.entry and cron.entry.listing.opaque and not slots.plan(settings):
+        notes.append(
+            "Headway cannot ask when it is due, so a run that is left out is not noticed. "
+            f"To have that, set schedule or every in [crons.{cron.name}]."
+        )
+    elif cron.registered and not cron.entry and not slots.plan(settings):
         notes.append(
             f"It has no [crons.{cron.name}] table, so a run that never starts is not noticed."
         )

@@ -12,6 +12,7 @@ from headway.model.durations import say_duration
 from headway.model.incidents import Level, OpenIncident, Problem
 from headway.model.levels import Status
 from headway.model.limits import Limits
+from headway.model.schedulers import SchedulerStatus
 from headway.model.status import Finding, QueueStatus, SourceStatus
 from headway.model.targets import CRON_SOURCE, Target
 from headway.model.wording import counted
@@ -96,7 +97,7 @@ def of_cron(cron: CronStatus) -> Assessment:
     target = str(Target.cron(cron.name))
     if cron.cause is None:
         return Assessment(target, ending=cron.summary)
-    if cron.status == "unknown":
+    if cron.status == "unknown" or cron.told_under:
         return Assessment(target, known=False)
     problem = Problem(
         status=cron.status,
@@ -110,10 +111,30 @@ def of_cron(cron: CronStatus) -> Assessment:
     return Assessment(target, problem)
 
 
+def of_scheduler(scheduler: SchedulerStatus) -> Assessment:
+    """Its status has waited out a restart already, so nothing more is held."""
+    target = str(Target.scheduler(scheduler.name))
+    if scheduler.status == "unknown":
+        return Assessment(target, known=False)
+    if scheduler.cause is None:
+        return Assessment(target, ending=scheduler.summary)
+    problem = Problem(
+        status=scheduler.status,
+        level=_level(scheduler.status),
+        cause=scheduler.cause,
+        summary=scheduler.summary,
+        advice=scheduler.advice or "",
+        evidence={"crons": list(scheduler.missed[:20])} if scheduler.missed else {},
+        quiet=scheduler.quiet,
+        shares=sharing.of_scheduler(scheduler),
+    )
+    return Assessment(target, problem)
+
+
 def of_heartbeats(crons: Sequence[CronStatus], limits: Limits) -> Assessment:
     """One assessment for all the crons whose heartbeats cannot be read."""
     holds = _holds(limits, 0, False)
-    unheard = [cron for cron in crons if cron.status == "unknown"]
+    unheard = [cron for cron in crons if cron.cause == "unreadable"]
     if not unheard:
         return Assessment(ALL_CRONS, None, holds, ending="No run is waiting to be heard any more.")
     problem = Problem(

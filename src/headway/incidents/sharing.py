@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from headway.model.causes import row_of
 from headway.model.cron_status import CronStatus
 from headway.model.error_text import error_kind
+from headway.model.schedulers import SchedulerStatus
 from headway.model.shared import Shared
 from headway.model.status import Finding, QueueStatus
 from headway.model.targets import CRON_SOURCE, Target
@@ -21,7 +22,27 @@ def of_queue(queue: QueueStatus, finding: Finding) -> tuple[Shared, ...]:
     return (*_known(queue, finding), *_suspected(queue, finding))
 
 
+def of_scheduler(scheduler: SchedulerStatus) -> tuple[Shared, ...]:
+    shares = [Shared("scheduler", scheduler.name)]
+    if scheduler.cause == "scheduler_silent":
+        # Work stops coming to its queues. And one that runs inside the workers stops with them.
+        shares += [Shared("queue", queue, symptom="silent") for queue in scheduler.queues]
+        shares += [Shared("queue", queue) for queue in scheduler.queues if scheduler.source]
+        shares += [Shared("host", host, "likely", "gone") for host in scheduler.hosts]
+    return tuple(shares)
+
+
 def of_cron(cron: CronStatus) -> tuple[Shared, ...]:
+    if cron.scheduler and cron.stage == "due":
+        return (Shared("scheduler", cron.scheduler),)
+    if cron.queue and cron.stage and cron.cause in ("missed", "skipped"):
+        return (Shared("queue", cron.queue),)
+    task = [Shared("task", cron.task)] if cron.task else []
+    queue = [Shared("queue", cron.queue)] if cron.queue and cron.cause in _GONE else []
+    return (*task, *queue, *_of_host(cron))
+
+
+def _of_host(cron: CronStatus) -> tuple[Shared, ...]:
     if cron.cause not in _GONE:
         return (Shared("host", cron.host, "possible", cron.cause or ""),) if cron.host else ()
     if not cron.host:
@@ -44,6 +65,8 @@ def _known(queue: QueueStatus, finding: Finding) -> Iterator[Shared]:
         yield Shared("release", basis.release)
     if basis.task and (not is_held_up or finding.cause == "dependency"):
         yield Shared("task", basis.task)
+    if finding.cause == "silent":
+        yield Shared("queue", queue.id, symptom="silent")
     if is_held_up:
         yield Shared("queue", queue.id)
 

@@ -4,11 +4,53 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headway.model.schedulers import Entry
+
 State = Literal["running", "succeeded", "failed", "killed", "timed_out", "missed", "skipped"]
+Stage = Literal["due", "waiting", "started", "retrying", "ended"]
 OnKilledState = Literal["due", "started", "done", "failed"]
 
 MAX_OUTPUT = 10_000
 """How much of a run's output, or of a ping's body, is kept."""
+
+
+class Steps(Struct, frozen=True, omit_defaults=True):
+    """How far a run has come that passes through a scheduler or a queue."""
+
+    stage: Stage = "waiting"
+    scheduler: str | None = None
+    """None for a `headway.cron` block in a task."""
+    is_read: bool = False
+    """A source tells of it, and no worker does."""
+    due_at: float | None = None
+    ready_at: float = 0.0
+    """From when its latest attempt could have started."""
+    changed_at: float = 0.0
+    attempt: int = 0
+    job_id: str | None = None
+    system: str = ""
+    source: str | None = None
+    queue: str | None = None
+    queue_id: str | None = None
+    wait_limit_s: float = 0.0
+    late: bool = False
+    """Its latest attempt has waited for longer than that."""
+    died: bool = False
+    """The process that ran it is known to have ended."""
+    error: str | None = None
+    """Why it is tried again."""
+
+
+class Declared(Struct, frozen=True, omit_defaults=True):
+    """A schedule that does not come from the config."""
+
+    schedule: str | None = None
+    every: float | None = None
+    timezone: str | None = None
+    grace: float | None = None
+    by_ping: bool = False
+    fault: str | None = None
+    """What is wrong with the one that the job gave, which is therefore not used."""
 
 
 class Run(Struct, frozen=True):
@@ -47,7 +89,22 @@ class Run(Struct, frozen=True):
     """Its start asked to run beside other runs, whatever the settings say."""
     ended_itself: bool = False
     """Its final state is its own report, and not Headway's conclusion from a clock."""
+    steps: Steps | None = None
     output: str | None = None
+
+    @property
+    def is_scheduled(self) -> bool:
+        """A scheduler sent it. Headway only watches it, so it never holds its cron."""
+        return self.steps is not None and self.steps.scheduler is not None
+
+    @property
+    def is_waiting(self) -> bool:
+        """It is in a queue, for its first attempt or a later one."""
+        return self.state == "running" and self.steps is not None and self.steps.stage != "started"
+
+    @property
+    def has_started(self) -> bool:
+        return self.began and (self.steps is None or self.steps.stage != "waiting")
 
     @property
     def beats(self) -> bool:
@@ -106,6 +163,10 @@ class Cron(Struct, frozen=True):
     """The last slot for which a ping may have been lost in an outage."""
     waiting_at: float | None = None
     """When a start was last told to wait."""
+    declared: Declared | None = None
+    scheduler: str | None = None
+    entry_key: str | None = None
+    entry: Entry | None = None
     log_at: float | None = None
     log: str | None = None
     """The body of the last ping to /log."""

@@ -5,9 +5,21 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headway.model.cron_runs import Stage
 from headway.model.levels import Status
 
-CronCause = Literal["failed", "killed", "timed_out", "missed", "skipped", "unreadable"]
+CronCause = Literal[
+    "failed",
+    "killed",
+    "timed_out",
+    "missed",
+    "skipped",
+    "unreadable",
+    "unreported",
+    "scheduler_silent",
+    "scheduler_doubled",
+]
+"""The last is a scheduler's only."""
 
 
 class CronStatus(Struct, frozen=True, kw_only=True):
@@ -30,4 +42,13 @@ class CronStatus(Struct, frozen=True, kw_only=True):
     """When a run last began."""
     last_success_at: datetime | None = None
     next_at: datetime | None = None
+    scheduler: str | None = None
+    """The name of the scheduler whose entry it is."""
+    task: str | None = None
+    queue: str | None = None
+    """The id of the queue that its runs are sent to."""
+    stage: Stage | None = None
+    """How far the run that went wrong came, or else the one under way."""
+    told_under: str | None = None
+    """The target whose incident tells of this trouble, if that is not its own."""
     notes: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from headway.model.figures import TOP_BUCKET
 from headway.model.losses import DropReason
 from headway.model.redaction import redact, redact_fields
+from headway.model.scheduler_news import RunNews
 
 MAX_BODY = 1_000_000
 MAX_NAME = 255
@@ -191,6 +192,8 @@ class Report(Struct, omit_defaults=True):
     running: Annotated[list[RunningJob], Meta(max_length=1000)] = []
     canaries: Annotated[dict[Name, tuple[Name, Progress]], Meta(max_length=1000)] = {}
     """By queue, the id and progress of a canary that `headway.job` has run."""
+    scheduled: Annotated[list[RunNews], Meta(max_length=2000)] = []
+    """The jobs that a scheduler sent, and that are running or have just ended."""
 
 
 class Envelope(Struct):

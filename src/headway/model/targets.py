@@ -1,10 +1,11 @@
-"""What a verdict or an incident is about: a queue, a whole source, or a cron."""
+"""What a verdict or an incident is about: a queue, a whole source, a cron or a scheduler."""
 
 from typing import Literal, NamedTuple
 
 SDK_SOURCE = "sdk"
 """The source of the queues that only reports tell of."""
 CRON_SOURCE = "cron"
+SCHEDULER_SOURCE = "scheduler"
 WHOLE = "*"
 
 
@@ -23,10 +24,16 @@ class Target(NamedTuple):
     def cron(cls, name: str) -> "Target":
         return cls(CRON_SOURCE, name)
 
+    @classmethod
+    def scheduler(cls, name: str) -> "Target":
+        return cls(SCHEDULER_SOURCE, name)
+
     @property
-    def kind(self) -> Literal["queue", "source", "cron"]:
+    def kind(self) -> Literal["queue", "source", "cron", "scheduler"]:
         if self.name == WHOLE:
             return "source"
+        if self.source == SCHEDULER_SOURCE:
+            return "scheduler"
         return "cron" if self.source == CRON_SOURCE else "queue"
 
     def __str__(self) -> str:

@@ -20,7 +20,7 @@ from headway.incidents.rules import Assessment, TargetState
 from headway.model.cron_runs import Run
 from headway.model.limits import Limits
 from headway.model.status import Verdicts
-from headway.model.targets import CRON_SOURCE, SDK_SOURCE, Target
+from headway.model.targets import CRON_SOURCE, SCHEDULER_SOURCE, SDK_SOURCE, Target
 from headway.monitor.labeller import Labeller
 from headway.store.database import Store
 from headway.store.incidents import cron_runs as incident_runs
@@ -140,7 +140,8 @@ class Alerting:
         crons = self._crons.statuses(now, names if self._crons_at else None)
         past = [assessments.of_cron(cron) for cron in lapses(self._crons.ledger, bad, crons, now)]
         heartbeats = assessments.of_heartbeats(crons, self._limits_of(assessments.ALL_CRONS))
-        present = [*map(assessments.of_cron, crons), heartbeats]
+        schedulers = map(assessments.of_scheduler, self._crons.schedulers(now))
+        present = [*schedulers, *map(assessments.of_cron, crons), heartbeats]
         self._crons_at, self._cron_targets = now, {assessment.target for assessment in present}
         return bad, past, present
 
@@ -155,7 +156,9 @@ class Alerting:
             source = Target.parse(target).source
             # These sources have a name only once something has been found.
             is_found = source == SDK_SOURCE or bool(self._config.urls)
-            if source == CRON_SOURCE or not (is_found or source in self._config.sources):
+            if source in (CRON_SOURCE, SCHEDULER_SOURCE) or not (
+                is_found or source in self._config.sources
+            ):
                 found.append(assessments.of_unwatched(target, None))
                 continue
             is_named = source in self._config.sources or source in readable - {SDK_SOURCE}

@@ -11,6 +11,7 @@ from headway.config.queues import limits_for
 from headway.crons.service import CronService
 from headway.incidents.actions import IncidentActions
 from headway.model.status import QueueStatus, StatusDocument
+from headway.monitor.cron_queues import CronQueues
 from headway.monitor.document import current, status_document
 from headway.monitor.election import RENEW_S, SKEW_S, TERM_S, Election
 from headway.monitor.leader import Leader
@@ -31,7 +32,11 @@ class Service:
         self.history = History(self.store)
         self.incidents = IncidentActions(self.store)
         self.crons = CronService(
-            self.store, config.crons, redis_url=server.redis, ping_key=server.ping_key
+            self.store,
+            config.crons,
+            redis_url=server.redis,
+            ping_key=server.ping_key,
+            find_queue=CronQueues(config, self.store).find,
         )
         self._election = Election(self.store, f"{socket.gethostname()}, {server.listen}")
         self._leader: Leader | None = None

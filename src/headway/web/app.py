@@ -27,6 +27,7 @@ from headway.web.api import (
     metrics,
     openapi,
     queues,
+    schedulers,
 )
 from headway.web.guard import Guard
 from headway.web.protocol import LimitedProtocol
@@ -39,6 +40,7 @@ def all_routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
     return [
         *crons.routes(service.crons),
         *queues.routes(service),
+        *schedulers.routes(service.crons),
         *history.routes(service),
         *baselines.routes(service),
         *incidents.routes(service),

@@ -23,7 +23,7 @@ COOKIE = "headway_session"
 
 _PORT = re.compile(r":[0-9]*$")
 _ADDRESS = re.compile(r"[0-9.]+|\[[0-9a-f:.]+\]")
-_REPORT = re.compile(r"/api/v1/(reports|crons/[^/]+/runs(/[^/]+/(beat|finish))?)")
+_REPORT = re.compile(r"/api/v1/(reports|schedulers|crons/[^/]+/runs(/[^/]+/(beat|finish))?)")
 _FORWARDING = re.compile(rb"via|(x-)?(original-)?forwarded.*|.*-(real|client|connecting)-ip")
 _READS = ("GET", "HEAD")
 _FOREIGN = (

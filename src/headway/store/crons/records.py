@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
-from headway.model.cron_runs import Cron, Host, Run, State
+from headway.model.cron_runs import Cron, Declared, Host, Run, State
 from headway.store.crons import hosts as expected
 from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, hearing, hosts, runs
 from headway.store.database import Store
@@ -27,6 +27,7 @@ def _newest(state: str) -> sa.Select[Any]:
 # Every ping or beat makes these, and they cost more to build than to run.
 _THE_CRON = crons.c.name == given("of")
 _LOCK = sa.select(crons.c.fence, crons.c.registered).where(_THE_CRON).with_for_update()
+_DECLARED = sa.select(crons.c.declared).where(_THE_CRON)
 _RUN = sa.select(runs).where(THE_RUN).with_for_update()
 _NEWEST = sa.union_all(*map(_newest, ("running", "succeeded", "failed", "timed_out")))
 _RUN_AND_FENCE = BRIEF_RUNS.add_columns(
@@ -69,6 +70,16 @@ class CronRecords:
         row = self._connection.execute(sa.select(crons).where(crons.c.name == name)).first()
         return Cron(*row) if row else None
 
+    def declared(self, name: str) -> Declared | None:
+        found: Declared | None = self._connection.scalar(_DECLARED, {"of": name})
+        return found
+
+    def awaiting_retry(self, name: str) -> list[Run]:
+        """The runs of `headway.cron` blocks whose tasks are to be tried again."""
+        query = BRIEF_RUNS.where(runs.c.cron == name, runs.c.state == "running")
+        found = self._runs(query.where(runs.c.steps.is_not(None)))
+        return [run for run in found if run.is_waiting and not run.is_scheduled]
+
     def add_crons(self, names: Sequence[str]) -> None:
         insert = self._store.insert(crons).on_conflict_do_nothing()
         self._connection.execute(insert, [asdict(Cron(name)) for name in names])
@@ -93,6 +104,7 @@ class CronRecords:
         query = sa.select(runs).where(
             runs.c.cron == name,
             runs.c.dead_after.is_not(None),
+            runs.c.fence.is_not(None),  # A scheduler's run has none.
             _MAY_BE_ALIVE,
             _on(host),
             (runs.c.state == "running") | (runs.c.fence == newest),
@@ -109,7 +121,8 @@ class CronRecords:
         later = sa.or_(runs.c.state == "running", *(at > instant for at in times))
         query = BRIEF_RUNS.where(runs.c.cron == name, runs.c.dead_after.is_not(None), later)
         query = query.where(runs.c.state != "skipped", _on(host))
-        return self._runs(query.order_by(runs.c.started_at))
+        found = self._runs(query.order_by(runs.c.started_at))
+        return [run for run in found if not run.is_scheduled]
 
     def note_overlap(self, run: Run, other: Run) -> None:
         update = runs.update().where(THE_RUN).values(overlapped=other.id)

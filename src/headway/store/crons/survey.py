@@ -10,13 +10,12 @@ from msgspec.structs import asdict
 from sqlalchemy import bindparam as given
 
 from headway.model.cron_runs import Cron, Run, State
-from headway.store.crons.tables import BRIEF_RUNS, THE_RUN, crons, hosts, runs
+from headway.store.crons.tables import BRIEF_CRONS, BRIEF_RUNS, THE_RUN, crons, hosts, runs
 
 KEPT = 100
 """How many runs of each state a cron keeps, so that successes never push a failure out."""
 
 _LATEST_AT = sa.func.coalesce(runs.c.finished_at, runs.c.started_at)
-_CRONS = sa.select(*(column for column in crons.columns if column.name != "log"))
 _NAMES: sa.BindParameter[Any] = given("names", expanding=True)
 
 
@@ -32,7 +31,7 @@ def _by_cron(rows: Iterable[Any]) -> dict[str, list[Run]]:
 
 
 def all_crons(db: sa.Connection, names: Collection[str] | None = None) -> dict[str, Cron]:
-    query = _CRONS if names is None else _CRONS.where(crons.c.name.in_(names))
+    query = BRIEF_CRONS if names is None else BRIEF_CRONS.where(crons.c.name.in_(names))
     return {row.name: Cron(*row) for row in db.execute(query)}
 
 
@@ -172,9 +171,31 @@ def prune(db: sa.Connection, configured: Collection[str], forget_before: float) 
     _drop_old(db, has_hosts, (runs.c.cron, runs.c.id), own_host)
 
     # The cron's row stays, so that its tokens go on rising if it comes back.
-    recent = (runs.c.started_at >= forget_before) | (runs.c.state == "running")
+    is_real = runs.c.state != "missed"  # Or a schedule would keep its own cron for ever.
+    recent = (is_real & (runs.c.started_at >= forget_before)) | (runs.c.state == "running")
     in_use = sa.exists().where(runs.c.cron == crons.c.name, recent)
-    unused = crons.c.name.not_in(configured) & ~in_use
+    is_expected = crons.c.registered & (crons.c.declared.is_not(None) | crons.c.entry.is_not(None))
+    unused = crons.c.name.not_in(configured) & ~in_use & ~is_expected
     db.execute(crons.update().where(crons.c.registered, unused).values(registered=False))
     if names := db.scalars(sa.select(crons.c.name).where(unused)).all():
         db.execute(runs.delete().where(runs.c.cron.in_(names), runs.c.started_at < forget_before))
+    # A scheduler may go through any number of entries, whose runs take no tokens.
+    has_runs = sa.exists().where(runs.c.cron == crons.c.name)
+    is_spent = crons.c.entry.is_not(None) & ~crons.c.registered & (crons.c.fence == 0)
+    db.execute(crons.delete().where(is_spent, crons.c.name.not_in(configured), ~has_runs))
+
+
+def declaring(db: sa.Connection) -> list[tuple[Cron, float]]:
+    """The crons with a declared schedule, and when each last began a run, or else was due."""
+    its = sa.select(runs.c.started_at).where(runs.c.cron == crons.c.name)
+    began = its.where(runs.c.state != "missed").order_by(runs.c.started_at.desc())
+    first = its.order_by(runs.c.started_at)
+    at = sa.func.coalesce(*(each.limit(1).scalar_subquery() for each in (began, first)))
+    rows = db.execute(BRIEF_CRONS.add_columns(at).where(crons.c.declared.is_not(None)))
+    return [(Cron(*row[:-1]), row[-1]) for row in rows if row[-1] is not None]
+
+
+def unregister(db: sa.Connection, names: Collection[str]) -> None:
+    if names:
+        update = crons.update().where(crons.c.name.in_(names))
+        db.execute(update.values(registered=False, declared=None))

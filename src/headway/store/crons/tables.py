@@ -2,6 +2,9 @@
 
 import sqlalchemy as sa
 
+from headway.model.cron_runs import Declared, Steps
+from headway.model.schedulers import Entry, Scheduler
+from headway.store.crons.packed import Packed
 from headway.store.database import metadata
 
 crons = sa.Table(
@@ -14,8 +17,21 @@ crons = sa.Table(
     sa.Column("judged_until", sa.Double, nullable=False),
     sa.Column("excused_slot", sa.Double),
     sa.Column("waiting_at", sa.Double),
+    sa.Column("declared", Packed(Declared)),
+    sa.Column("scheduler", sa.Text),
+    sa.Column("entry_key", sa.Text),
+    sa.Column("entry", Packed(Entry)),
     sa.Column("log_at", sa.Double),
     sa.Column("log", sa.Text),
+    sa.Index("crons_by_entry", "scheduler", "entry_key"),
+)
+BRIEF_CRONS = sa.select(*(column for column in crons.columns if column.name != "log"))
+
+schedulers = sa.Table(
+    "schedulers",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("body", Packed(Scheduler), nullable=False),
 )
 
 runs = sa.Table(
@@ -45,6 +61,7 @@ runs = sa.Table(
     sa.Column("per_host", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("may_overlap", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("ended_itself", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("steps", Packed(Steps)),
     # Last, so that BRIEF_RUNS can leave it out.
     sa.Column("output", sa.Text),
     sa.Index("cron_runs_by_state", "state", "cron", "started_at"),

@@ -15,7 +15,10 @@ _UNWEIGHED = BRIEF_RUNS.where(
     ~sa.exists().where(weighed_runs.c.cron == runs.c.cron, weighed_runs.c.id == runs.c.id),
 )
 _DEAD_AT = sa.func.coalesce(runs.c.last_beat_at, runs.c.started_at) + runs.c.dead_after
-_SILENT = sa.select(runs.c.cron).where(runs.c.state == "running", sa.bindparam("now") > _DEAD_AT)
+# A run that has not ended has a reason only if it has waited too long in its queue.
+_SILENT = sa.select(runs.c.cron).where(
+    runs.c.state == "running", (sa.bindparam("now") > _DEAD_AT) | runs.c.reason.is_not(None)
+)
 _OPEN_TARGETS = sa.select(incidents.c.target).where(IS_OPEN)
 
 
@@ -24,7 +27,7 @@ def unweighed(db: sa.Connection) -> list[Run]:
 
 
 def crons_in_question(db: sa.Connection, now: float) -> set[str]:
-    """Those with an open incident or a silent run. Any other needs a bad run to be in trouble."""
+    """Those with an open incident or a run that is silent or late. Others need a bad run."""
     silent, targets = db.scalars(_SILENT, {"now": now}), db.scalars(_OPEN_TARGETS)
     return {*silent, *(each[5:] for each in targets if each.startswith("cron/"))}
 

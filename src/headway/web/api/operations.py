@@ -20,6 +20,8 @@ from headway.model.incidents import (
 )
 from headway.model.learned import Learned
 from headway.model.reports import Envelope
+from headway.model.scheduler_news import SchedulerReply, SchedulerReport
+from headway.model.schedulers import SchedulerStatus
 from headway.model.status import QueueStatus, StatusDocument
 from headway.store.incidents.views import IncidentQuery
 from headway.web.api.baselines import BaselineQuery
@@ -28,6 +30,7 @@ from headway.web.api.crons import RunList, RunQuery, ShownRun
 from headway.web.api.deploys import DeployQuery
 from headway.web.api.history import HistoryQuery, QueueHistory
 from headway.web.api.queues import OwnHealth, Stored
+from headway.web.api.schedulers import Forgotten
 
 
 class Operation(Struct, frozen=True):
@@ -68,6 +71,20 @@ OPERATIONS = [
     Operation("markDeploy", "POST /api/v1/deploys", "Mark a deploy", DeployMark, DeployRequest),
     Operation("report", "POST /api/v1/reports", "Take the SDK's reports", Stored, Envelope),
     Operation("listRuns", f"GET {_RUNS}", "A cron's runs, newest first", RunList, query=RunQuery),
+    Operation("forgetCron", "DELETE /api/v1/crons/{name}", "Forget a retired cron", Forgotten),
+    Operation(
+        "reportScheduler",
+        "POST /api/v1/schedulers",
+        "Take a scheduler's entries and news",
+        SchedulerReply,
+        SchedulerReport,
+    ),
+    Operation(
+        "forgetScheduler",
+        "DELETE /api/v1/schedulers/{name}",
+        "Forget a retired scheduler",
+        Forgotten,
+    ),
     Operation("startRun", f"POST {_RUNS}", "Start a run", Terms, Start),
     Operation("beatRun", f"POST {_RUNS}/{{id}}/beat", "Take a heartbeat", Orders, Beat),
     Operation("finishRun", f"POST {_RUNS}/{{id}}/finish", "End a run", ShownRun, Finish),
@@ -108,6 +125,13 @@ OPERATIONS = [
     ),
     Operation(
         "checkCron", "GET /health/crons/{name}", "One cron's verdict", CronStatus, is_check=True
+    ),
+    Operation(
+        "checkScheduler",
+        "GET /health/schedulers/{name}",
+        "One scheduler's verdict",
+        SchedulerStatus,
+        is_check=True,
     ),
     Operation("checkHeadway", "GET /healthz", "Headway's own health", OwnHealth, is_check=True),
     Operation("getMetrics", "GET /metrics", "Metrics for Prometheus", str),

@@ -48,11 +48,15 @@ def route(supervisor: CronService) -> Route:
         if rid is not None and not (rid := canonical_uuid(rid)):
             raise Refusal(400, "invalid uuid format")
         report = None if ending in ("start", "log") else _report(ending, body)
-        new = name not in ledger.crons and not await in_thread(pings.is_known, ledger, name)
+        is_listed = name in ledger.crons
+        cron = None if is_listed else await in_thread(pings.record_of, ledger, name)
+        new = not (is_listed or cron)
         if new and name != name.lower():
             raise Refusal(400, "invalid url format")
         if new and query.get("create") != "1":
             raise Refusal(404, "not found")
+        if query.get("create") == "1" and not is_listed and not (cron and cron.declared):
+            await in_thread(pings.expect_daily, ledger, name)
         if ending == "log":
             await in_thread(pings.keep_log, ledger, name, body)
         else:

@@ -54,5 +54,7 @@ class ReportBatches:
 
     def _store(self, batch: list[_Waiting]) -> list[list[Order]]:
         service = self._service
-        service.inbox.put([(envelope, at) for envelope, at, _ in batch])
+        received = [(envelope, at) for envelope, at, _ in batch]
+        service.inbox.put(received)
+        service.crons.intake.take_from_workers(received, time.time())
         return [service.orders.for_senders(envelope.reports, time.time()) for envelope, *_ in batch]

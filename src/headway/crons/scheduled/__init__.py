@@ -1,0 +1,1 @@
+"""The crons that a scheduler such as Celery beat registers, and the schedulers themselves."""
