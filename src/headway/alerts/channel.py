@@ -1,18 +1,26 @@
 """What every kind of channel has in common."""
 
+import difflib
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 from urllib.parse import unquote, urlsplit
 
+from headway.alerts.pace import Rate
 from headway.model.alerts import Message
+from headway.model.causes import CAUSES
+from headway.model.cron_status import CronCause
 from headway.model.durations import Duration, say_duration
-from headway.model.incidents import Level, OpenIncident
+from headway.model.incidents import Level, Misfit, OpenIncident, Problem
+from headway.model.labels import label_problems
 from headway.model.redaction import redact
 from headway.model.settings import Settings
 from headway.plumbing.deadline import within
+
+_WELL = {"draining", "flowing", "idle"}
+_CAUSES = sorted({*CAUSES, *get_args(CronCause)} - _WELL)
 
 
 class Undelivered(Exception):
@@ -49,12 +57,22 @@ class Channel(Settings, frozen=True, kw_only=True):
     kind: str
     level: Level = "warning"
     queues: tuple[str, ...] = ("*",)
+    labels: dict[str, str] | None = None
+    causes: tuple[str, ...] | None = None
+    rate: Rate = Rate()
     remind: Duration | None = None
     timeout: Duration = 10.0
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if not self.queues:
             yield "queues", "is empty, so nothing would be sent; leave it out to be told of all"
+        yield from label_problems(self.labels or {})
+        if self.causes == ():
+            yield "causes", "is empty, so nothing would be sent; leave it out to be told of all"
+        for cause in (each for each in self.causes or () if each not in _CAUSES):
+            close = difflib.get_close_matches(cause.lower(), _CAUSES, 1)
+            hint = f'did you mean "{close[0]}"?' if close else f"choose from {', '.join(_CAUSES)}"
+            yield "causes", f'"{cause[:40]}" is not a cause of an incident; {hint}'
         if self.timeout > 300:
             yield "timeout", "must be at most 5m"
 
@@ -76,9 +94,20 @@ class Channel(Settings, frozen=True, kw_only=True):
         return 3 * self.timeout
 
     def wants(self, incident: OpenIncident) -> bool:
-        if incident.withheld or (self.level, incident.problem.level) == ("critical", "warning"):
-            return False
-        target = incident.target
+        return not incident.withheld and self.misfit(incident.target, incident.problem) is None
+
+    def misfit(self, target: str, problem: Problem) -> Misfit | None:
+        """The first of its keys that keeps this problem from the channel."""
+        if not self._covers(target):
+            return "queues"
+        all_labels = (problem.labels, *problem.labels_under)
+        if self.labels and not any(self.labels.items() <= each.items() for each in all_labels):
+            return "labels"
+        if self.causes is not None and problem.cause not in self.causes:
+            return "causes"
+        return "level" if (self.level, problem.level) == ("critical", "warning") else None
+
+    def _covers(self, target: str) -> bool:
         if any(glob == target or fnmatchcase(target, glob) for glob in self.queues):
             return True
         # Whoever cares for one queue must know that its source cannot be read.

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from headway.alerts.channel import Channel
+from headway.alerts.pace import Pace
 from headway.alerts.threads import turns
 from headway.model.incidents import OpenIncident
 from headway.store.database import Store
@@ -16,7 +17,7 @@ from headway.store.incidents import outbox
 
 class OutboxWriter:
     def __init__(self, store: Store, channels: Mapping[str, Channel], poll: float) -> None:
-        self._poll = poll
+        self._pace = Pace(poll)
         self._store = store
         self._channels = channels
         self._checksums = {
@@ -44,7 +45,12 @@ class OutboxWriter:
         """Returns the names of the channels that have something new to send."""
         threads, written = outbox.open_threads(db), set()
         for name, channel in self._channels.items():
-            for thread, is_news in turns(channel, threads[name], incidents, endings, now):
+            if not (incidents or threads[name]):
+                continue
+            sent = outbox.written_since(db, name, now - self._pace.span_of(channel.rate))
+            for thread, is_news in turns(
+                channel, threads[name], incidents, endings, now, self._pace, sent
+            ):
                 message = thread.last
                 if message.event == "resolved":
                     outbox.drop_thread(db, name, thread.id)

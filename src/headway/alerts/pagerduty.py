@@ -59,15 +59,17 @@ class PagerDuty(Channel, frozen=True, kw_only=True):
 
 def _details(outgoing: Outgoing) -> dict[str, object]:
     message = outgoing.message
+    runbook = [{"href": message.runbook, "text": "Runbook"}] if message.runbook else []
+    labels = {"labels": message.labels} if message.labels else {}
     return {
         "client": "Headway",
-        "links": [{"href": outgoing.link, "text": message.link_text}],
+        "links": [{"href": outgoing.link, "text": message.link_text}, *runbook],
         "payload": {
             "summary": text.cut(text.headline(message), MAX_SUMMARY),
             "source": text.cut(text.one_line(message.target), MAX_SOURCE),
             "severity": "error" if message.status == "unknown" else message.status,
             "timestamp": datetime.fromtimestamp(round(message.at, 3), UTC),
             "class": message.cause,
-            "custom_details": {"details": text.body(message)},
+            "custom_details": {"details": text.body(message), **labels},
         },
     }

@@ -3,13 +3,14 @@
 import logging
 import time
 
+import sqlalchemy as sa
 from msgspec.structs import replace
 
 from headway.alerts.channel import Channel, Outgoing, Undelivered
 from headway.model.incidents import DeliveryState
 from headway.plumbing.loop import Loop
 from headway.store.database import Store
-from headway.store.incidents import outbox
+from headway.store.incidents import outbox, silences
 from headway.store.incidents.outbox import Pending
 
 log = logging.getLogger("headway")
@@ -17,6 +18,7 @@ log = logging.getLogger("headway")
 IDLE_S = 5.0
 LONGEST_BACKOFF_S = 60.0
 GIVE_UP_S = 3 * 86400
+SILENCED = "it was silenced before it could be sent"
 BEHIND = "an earlier message has yet to arrive"
 
 
@@ -53,6 +55,8 @@ class Sender:
             if pending.recipient and pending.recipient not in self._channel.recipients:
                 outbox.finish(db, pending, "dropped", "its recipient left the config", now)
                 return None
+            if message.event != "resolved" and self._keeps_back(db, pending, now):
+                return None
             # If its opening was refused, the channel has heard nothing of the incident.
             if not outbox.has(db, self._name, message.incident_id, ["delivered"]):
                 if message.event == "resolved":
@@ -61,6 +65,23 @@ class Sender:
                 pending = pending._replace(message=replace(message, event="opened", reminder=False))
             until = now + self._channel.longest_attempt + IDLE_S
             return pending if outbox.claim(db, pending, until) else None
+
+    def _keeps_back(self, db: sa.Connection, pending: Pending, now: float) -> bool:
+        """A silence also covers what was written before it and has not arrived."""
+        if not (standing := silences.standing(db, now)):
+            return False
+        thread = outbox.thread_of(db, self._name, pending.message.incident_id)
+        still_open = [thread.members[each] for each in thread.seen] if thread else []
+        over = [each.target for each in pending.message.incidents if each.resolved]
+        targets = [*still_open, *over] or pending.message.targets or [pending.message.target]
+        if not all(silences.covering(standing, target, now) for target in targets):
+            return False
+        if still_open and thread and not thread.muted:
+            # Only a thread that has noticed the silence is told again after it.
+            outbox.hold(db, pending, now + 1)
+        else:
+            outbox.finish(db, pending, "dropped", SILENCED, now)
+        return True
 
     def _attempt(self, pending: Pending, now: float) -> None:
         message, began = pending.message, time.monotonic()

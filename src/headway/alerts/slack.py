@@ -26,8 +26,9 @@ class Slack(Channel, frozen=True, kw_only=True):
 
     def transmit(self, outgoing: Outgoing) -> None:
         message = outgoing.message
-        link = f"<{_escaped(outgoing.link, 2000)}|{message.link_text}>"
-        summary, _, *details = text.body(message).split("\n")
+        links = [_link(outgoing.link, message.link_text)]
+        links += [_link(message.runbook, "Runbook")] if message.runbook else []
+        summary, details = text.cut(text.one_line(message.summary), 1000), text.details(message)
         # An equal share each, as escaping can make a line five times as long.
         share = MAX_SECTION // len(details) - 1
         payload = {
@@ -38,10 +39,14 @@ class Slack(Channel, frozen=True, kw_only=True):
                 {"type": "header", "text": _plain([text.title(message)], MAX_HEADER)},
                 {"type": "section", "text": _plain([summary], MAX_SECTION)},
                 {"type": "section", "text": _plain(details, share)},
-                {"type": "context", "elements": [{"type": "mrkdwn", "text": link}]},
+                {"type": "context", "elements": links},
             ],
         }
         post_json(self.url, msgspec.json.encode(payload), self.timeout)
+
+
+def _link(url: str, words: str) -> dict[str, str]:
+    return {"type": "mrkdwn", "text": f"<{_escaped(url.replace('|', '%7C'), 2000)}|{words}>"}
 
 
 def _plain(lines: Iterable[str], limit: int) -> dict[str, object]:

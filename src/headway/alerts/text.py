@@ -3,13 +3,16 @@
 from headway.model.alerts import Message
 from headway.model.durations import say_duration
 
+LISTED = 10
+
 
 def title(message: Message) -> str:
     """Such as "shop/mail and 2 more: critical"."""
-    more = f" and {len(message.targets) - 1} more" if len(message.targets) > 1 else ""
+    more = f" and {len(message.targets) - 1:,} more" if len(message.targets) > 1 else ""
+    about = "Summary of alerts" if message.is_summary else message.target + more
     state = "resolved" if message.event == "resolved" else message.status
     still = "still " if message.reminder else ""
-    return one_line(f"{'[drill] ' * message.drill}{message.target}{more}: {still}{state}")
+    return one_line(f"{'[drill] ' * message.drill}{about}: {still}{state}")
 
 
 def headline(message: Message) -> str:
@@ -17,17 +20,40 @@ def headline(message: Message) -> str:
 
 
 def body(message: Message) -> str:
+    runbook = [f"Runbook: {message.runbook}"] if message.runbook else []
+    return "\n".join([cut(one_line(message.summary), 1000), "", *details(message), *runbook])
+
+
+def details(message: Message) -> list[str]:
+    """The lines under the summary. There is at least one."""
+    if message.incidents:
+        return _briefs(message)
     subject = f" ({message.subject})" if message.subject else ""
     figures = (_figure(key, value) for key, value in message.evidence.items())
+    cause = "" if message.is_summary else message.cause + subject
+    is_listed = message.is_summary or len(message.targets) > 1
     parts = {
-        "Cause was" if message.event == "resolved" else "Cause": message.cause + subject,
-        "Queues": ", ".join(message.targets) if len(message.targets) > 1 else "",
+        "Cause was" if message.event == "resolved" else "Cause": cause,
+        "Affected": ", ".join(message.targets) if is_listed else "",
         "Evidence": "; ".join(figures),
         "Advice": message.advice,
+        "Labels": ", ".join(f"{name}={value}" for name, value in message.labels.items()),
     }
     # Each part is cut by itself, so that a long error cannot push out the advice.
-    lines = [f"{name}: {cut(one_line(text), 600)}" for name, text in parts.items() if text]
-    return "\n".join([cut(one_line(message.summary), 1000), "", *lines])
+    return [f"{name}: {cut(one_line(text), 600)}" for name, text in parts.items() if text]
+
+
+def _briefs(message: Message) -> list[str]:
+    shown = message.incidents[:LISTED]
+    lines = [
+        one_line(
+            f"{each.target}, {'over already' if each.resolved else each.status}: {each.summary}"
+        )
+        for each in shown
+    ]
+    if more := len(message.targets) - len(shown):
+        lines.append(f"The incident's page lists these and {more:,} more.")
+    return lines
 
 
 def one_line(text: str) -> str:

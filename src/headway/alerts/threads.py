@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from headway.alerts import composing
 from headway.alerts.channel import Channel
-from headway.model.alerts import Message, Thread
-from headway.model.incidents import Event, OpenIncident
+from headway.alerts.grouping import Group, grouped
+from headway.alerts.pace import CROWD, LONGEST_UNTOLD_S, TOGETHER_S, Pace, Room
+from headway.model.alerts import Brief, Message, Thread
+from headway.model.incidents import OpenIncident
 from headway.model.levels import RANK
-from headway.model.wording import counted
+from headway.model.shared import Shared
 
-NAMED = 5
+_DEFAULT_PACE = Pace()
 
 
 class Turn(NamedTuple):
@@ -26,106 +29,183 @@ def turns(
     incidents: Sequence[OpenIncident],
     endings: Mapping[int, str],
     now: float,
+    pace: Pace = _DEFAULT_PACE,
+    sent: Sequence[Message] = (),
 ) -> Iterator[Turn]:
-    """The threads that begin, change or end. `endings` has the words for what just resolved."""
-    by_id = {incident.id: incident for incident in incidents}
-    groups: list[tuple[Thread | None, list[OpenIncident]]] = [
-        (thread, [by_id[each] for each in thread.members if each in by_id]) for thread in threads
-    ]
-    covered = {each for thread in threads for each in thread.members}
-    for incident in incidents:
-        if incident.id not in covered and channel.wants(incident) and not incident.recovering:
-            group = next((group for _, group in groups if _shares(incident, group)), None)
-            if group is None:
-                groups.append((None, [incident]))
-            else:
-                group.append(incident)
-    for thread, group in groups:
-        if thread is None:
-            yield Turn(_told(None, group, "opened", now), True)
-        elif not group:
-            yield Turn(_ended(thread, endings, now), True)
-        elif (turn := _next(channel, thread, group, now)).thread != thread:
+    """The threads that begin, change or end.
+
+    `endings` has the words for what just resolved, and `sent` the channel's recent messages.
+    """
+    room = Room(channel.rate, pace.span_of(channel.rate), sent, now)
+    # Where there is not room for all, the one that has waited longest goes first.
+    threads = sorted(threads, key=lambda thread: thread.last.at)
+    for group in grouped(channel, threads, incidents, room, now):
+        if group.thread is None:
+            yield Turn(_begun(group, now), True)
+            continue
+        thread = _followed(channel, group.thread, group, now)
+        turn = _Teller(channel, pace, room, now).turn(thread, group.incidents, endings)
+        if turn.is_news or turn.thread != group.thread:
             yield turn
 
 
-def _shares(incident: OpenIncident, group: Sequence[OpenIncident]) -> bool:
-    dependency = incident.problem.dependency
-    return dependency is not None and any(
-        each.problem.dependency == dependency and each.drill == incident.drill for each in group
+def _begun(group: Group, now: float) -> Thread:
+    incidents = group.incidents
+    if group.is_summary:
+        message = composing.summary(None, incidents, list(map(composing.brief, incidents)), now)
+    else:
+        message = composing.alert(None, incidents, group.bond, now)
+    return Thread(
+        last=message,
+        members={each.id: each.target for each in incidents},
+        topics=frozenset(each.problem.topic for each in incidents),
+        bond=group.bond,
+        seen={each.id: (each.problem.topic, each.problem.status) for each in incidents},
+        grew_at=now,
     )
 
 
-def _next(channel: Channel, thread: Thread, group: Sequence[OpenIncident], now: float) -> Turn:
-    thread = replace(thread, members=thread.members | {each.id: each.target for each in group})
-    wanted = [incident for incident in group if channel.wants(incident)]
-    if not wanted:
-        return Turn(replace(thread, muted=True), False)
-    if all(incident.recovering for incident in wanted):
-        return Turn(thread, False)
-    rise = max(RANK[incident.problem.status] for incident in wanted) - RANK[thread.last.status]
-    is_new = any(incident.problem.topic not in thread.topics for incident in wanted)
-    is_new |= thread.last.drill and not any(incident.drill for incident in wanted)
-    # Queues that share a dependency recover one by one, and that is not worth a message each.
-    if is_new or rise > 0 or (rise < 0 and len(thread.members) == 1):
-        told = _told(thread, wanted, "changed", now)
-        escalations = told.last.escalations + (rise >= 0)
-        return Turn(replace(told, last=replace(told.last, escalations=escalations)), True)
-    if any(incident.acknowledged for incident in wanted):
-        return Turn(replace(thread, muted=True), False)
-    if thread.muted or (channel.remind is not None and now - thread.last.at >= channel.remind):
-        told = _told(thread, wanted, "changed", now)
-        return Turn(replace(told, last=replace(told.last, reminder=True)), True)
-    return Turn(thread, False)
-
-
-def _told(thread: Thread | None, group: Sequence[OpenIncident], event: Event, now: float) -> Thread:
-    """Every message of a thread bears the id and the target of its first incident."""
-    known = thread.topics if thread else frozenset()
-    worst = max(group, key=lambda each: RANK[each.problem.status])
-    lead = next((each for each in group if known and each.problem.topic not in known), worst)
-    problem, first = lead.problem, thread.last if thread else None
-    target = first.target if first else lead.target
-    summary = problem.summary if lead.target == target else f"{lead.target}: {problem.summary}"
-    if others := [each.target for each in group if each is not lead]:
-        more = f" and {len(others) - NAMED} more" if len(others) > NAMED else ""
-        summary += f" Also affected: {', '.join(others[:NAMED])}{more}."
-    message = Message(
-        event=event,
-        incident_id=first.incident_id if first else lead.id,
-        target=target,
-        status=worst.problem.status,
-        cause=problem.cause,
-        summary=summary,
-        subject=problem.subject,
-        evidence=problem.evidence,
-        advice=problem.advice,
-        targets=tuple(each.target for each in group),
-        opened_at=first.opened_at if first else lead.opened_at,
-        at=now,
-        drill=lead.drill,
-        escalations=first.escalations if first else 0,
+def _followed(channel: Channel, thread: Thread, group: Group, now: float) -> Thread:
+    """The thread with its members as they are now, and with what it owes for them."""
+    targets = {each.target for each in group.incidents if each.id in group.joined}
+    # A target that fails again and again is one member.
+    members = {id: target for id, target in thread.members.items() if target not in targets}
+    members |= {each.id: each.target for each in group.incidents}
+    thread = replace(thread, members=members, bond=group.bond, within=group.within)
+    topics, seen, owed, has_grown = set(thread.topics), {}, {}, bool(group.joined)
+    for incident in group.incidents:
+        topic, status = state = incident.problem.topic, incident.problem.status
+        before = thread.seen.get(incident.id, state)
+        seen[incident.id] = state if channel.wants(incident) else before
+        if incident.id in group.joined:
+            is_owed = not _says_nothing_new(group.joined[incident.id], topic in topics)
+            topics.add(topic)
+        elif seen[incident.id] == before:
+            continue
+        elif _is_one_of_a_storm(thread, incident):
+            is_owed = False
+            topics.add(topic)
+        else:
+            has_grown |= topic != before[0]
+            is_worse = RANK[status] > RANK[before[1]] and thread.bond not in incident.problem.shares
+            is_owed = len(members) > 1 and (topic != before[0] or is_worse)
+        if is_owed:
+            owed[incident.id] = composing.brief(incident)
+    is_after_a_lull = bool(owed) and now - thread.last.at > 2 * LONGEST_UNTOLD_S
+    return replace(
+        thread,
+        topics=frozenset(topics),
+        seen=seen,
+        grew_at=now if has_grown else thread.grew_at,
+        shrank_at=now if thread.seen.keys() - seen.keys() else thread.shrank_at,
+        untold={id: brief for id, brief in (thread.untold | owed).items() if id in members},
+        untold_since=now if owed and not thread.untold else thread.untold_since,
+        updates=0 if is_after_a_lull else thread.updates,
     )
-    topics = frozenset(each.problem.topic for each in group)
-    if thread:
-        return replace(thread, last=message, topics=topics, muted=False)
-    return Thread(last=message, members={each.id: each.target for each in group}, topics=topics)
 
 
-def _ended(thread: Thread, endings: Mapping[int, str], now: float) -> Thread:
-    targets = tuple(dict.fromkeys(thread.members.values()))
-    summary = next((endings[each] for each in thread.members if each in endings), "Resolved.")
-    if len(targets) > 1:
-        summary = f"Resolved for all {counted(len(targets), 'queue')}."
-    message = replace(
-        thread.last,
-        event="resolved",
-        status="ok",
-        summary=summary,
-        evidence={},
-        advice="",
-        targets=targets,
-        at=now,
-        reminder=False,
-    )
-    return replace(thread, last=message)
+def _says_nothing_new(shared: Shared | None, is_known_topic: bool) -> bool:
+    """The channel knows what is at fault. But one release can have several bugs."""
+    return bool(shared and shared.tie == "certain" and (is_known_topic or shared.kind != "release"))
+
+
+def _is_one_of_a_storm(thread: Thread, incident: OpenIncident) -> bool:
+    """A dead host's cron is first killed and then missed, and that is still the dead host."""
+    bond = thread.bond
+    is_storm = bond is not None and bond.tie != "certain" and len(thread.members) >= CROWD
+    return is_storm and bond in incident.problem.shares
+
+
+class _Teller(NamedTuple):
+    """Decides whether a thread that has begun has a message to send."""
+
+    channel: Channel
+    pace: Pace
+    room: Room
+    now: float
+
+    def turn(self, thread: Thread, live: Sequence[OpenIncident], ends: Mapping[int, str]) -> Turn:
+        wanted = list(filter(self.channel.wants, live))
+        owed = _owed(thread, live, wanted)
+        if thread.last.is_summary and owed and self.pace.is_update_due(thread, self.now):
+            return self._tell(thread, wanted, owed, escalates=True)
+        if not live:
+            # A summary stays for a while, or crons that flap would begin one after another.
+            if thread.last.is_summary and self.now - thread.last.at < self.pace.gather:
+                return Turn(thread, False)
+            return Turn(replace(thread, last=composing.ending(thread, ends, self.now)), True)
+        if not wanted:
+            return Turn(replace(thread, muted=True), False)
+        if thread.within or all(incident.recovering for incident in wanted):
+            return Turn(thread, False)
+        return self._news(thread, wanted, owed) or self._reminder(thread, wanted, owed)
+
+    def _news(self, thread: Thread, wanted: list[OpenIncident], owed: list[Brief]) -> Turn | None:
+        rise = max(RANK[each.problem.status] for each in wanted) - RANK[thread.last.status]
+        if rise > 0:
+            self.room.take()  # It counts, but never waits.
+            return self._tell(thread, wanted, owed, escalates=True)
+        is_new = thread.last.drill and not any(each.drill for each in wanted)
+        if not thread.last.is_summary:
+            is_new |= any(each.problem.topic not in thread.topics for each in wanted)
+        # A group's members recover one by one, and that is not worth a message each.
+        if is_new or (rise < 0 and len(thread.members) == 1):
+            escalates = rise == 0
+        elif owed and self.pace.is_update_due(thread, self.now):
+            thread, escalates = replace(thread, updates=thread.updates + 1), False
+        elif self._has_stragglers(thread):
+            escalates = False
+        else:
+            return None
+        return self._tell(thread, wanted, owed, escalates=escalates) if self.room.take() else None
+
+    def _has_stragglers(self, thread: Thread) -> bool:
+        """Most of those that were told of have recovered, and the rest are not following."""
+        told = len(thread.last.targets)
+        is_mostly_over = told >= CROWD and 2 * len(thread.seen) <= told
+        return is_mostly_over and self.now - thread.shrank_at >= TOGETHER_S
+
+    def _reminder(self, thread: Thread, wanted: list[OpenIncident], owed: list[Brief]) -> Turn:
+        # The incidents of a summary are unrelated, so an acknowledgement covers only its own.
+        some = all if thread.last.is_summary else any
+        if some(incident.acknowledged for incident in wanted):
+            return Turn(replace(thread, muted=True), False)
+        remind = self.channel.remind
+        is_due = thread.muted or (remind is not None and self.now - thread.last.at >= remind)
+        if not (is_due and self.room.take(reminder=True)):
+            return Turn(thread, False)
+        told = self._tell(thread, wanted, owed, escalates=False).thread
+        is_repeat = not owed and told.topics <= thread.topics
+        return Turn(replace(told, last=replace(told.last, reminder=is_repeat)), True)
+
+    def _tell(
+        self, thread: Thread, wanted: list[OpenIncident], owed: list[Brief], *, escalates: bool
+    ) -> Turn:
+        if thread.last.is_summary:
+            message = composing.summary(thread.last, wanted, owed, self.now)
+        else:
+            message = composing.alert(thread, wanted, thread.bond, self.now)
+            message = composing.with_those_over(message, owed)
+        paid = {each.incident_id for each in owed}
+        told = replace(
+            thread,
+            last=replace(message, escalations=thread.last.escalations + escalates),
+            topics=frozenset(each.problem.topic for each in wanted),
+            muted=False,
+            untold={id: brief for id, brief in thread.untold.items() if id not in paid},
+        )
+        return Turn(told, True)
+
+
+def _owed(
+    thread: Thread, live: Sequence[OpenIncident], wanted: Sequence[OpenIncident]
+) -> list[Brief]:
+    """Those that the channel has yet to hear of, and may. Some may be over already."""
+    if not thread.untold:
+        return []
+    open_ids, wanted_ids = {each.id for each in live}, {each.id for each in wanted}
+    return [
+        brief if id in open_ids else replace(brief, resolved=True)
+        for id, brief in thread.untold.items()
+        if id in wanted_ids or id not in open_ids
+    ]

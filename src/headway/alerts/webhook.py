@@ -10,6 +10,8 @@ import msgspec
 from headway.alerts.channel import Channel, Outgoing, url_problems, url_secrets
 from headway.alerts.http import post_json
 
+_WHERE_THEY_APPLY = ("runbook", "labels", "grouped_by", "shared", "incidents")
+
 
 class Webhook(Channel, frozen=True, kw_only=True):
     url: str
@@ -26,7 +28,8 @@ class Webhook(Channel, frozen=True, kw_only=True):
 
     def transmit(self, outgoing: Outgoing) -> None:
         fields = msgspec.structs.asdict(outgoing.message)
-        del fields["escalations"]
+        for key in ("escalations", *(key for key in _WHERE_THEY_APPLY if not fields[key])):
+            del fields[key]
         times = {key: datetime.fromtimestamp(fields[key], UTC) for key in ("opened_at", "at")}
         body = msgspec.json.encode(
             fields | times | {"delivery_id": outgoing.id, "link": outgoing.link}

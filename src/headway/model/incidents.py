@@ -26,6 +26,8 @@ EntryKind = Literal[
     "quarantine",
     "note",
 ]
+Misfit = Literal["queues", "labels", "causes", "level"]
+"""The key of a channel that keeps an incident from it."""
 DeliveryState = Literal["pending", "delivered", "failed", "dropped"]
 
 

@@ -16,6 +16,7 @@ from headway.store.incidents.tables import members, outbox, threads
 
 _decode_thread = msgpack.Decoder(Thread).decode
 _decode_message = msgpack.Decoder(Message).decode
+_RECENT_ROWS = 5000
 _PENDING = outbox.c.state == "pending"
 
 
@@ -86,6 +87,25 @@ def has(db: sa.Connection, channel: str, thread: int, states: Iterable[DeliveryS
     return bool(db.scalar(sa.select(found)))
 
 
+def written_since(db: sa.Connection, channel: str, since: float) -> list[Message]:
+    """The messages that count towards the channel's rate."""
+    query = sa.select(outbox.c.body).where(
+        # So that the database reads the newest rows only, and not those of 90 days.
+        outbox.c.seq > sa.select(sa.func.max(outbox.c.seq) - _RECENT_ROWS).scalar_subquery(),
+        outbox.c.channel == channel,
+        outbox.c.created_at > since,
+        outbox.c.recipient.is_(None),
+    )
+    return [_decode_message(body) for body in db.scalars(query)]
+
+
+def thread_of(db: sa.Connection, channel: str, thread: int) -> Thread | None:
+    """None once it has ended."""
+    query = sa.select(threads.c.body).where(threads.c.channel == channel, threads.c.id == thread)
+    body = db.scalar(query)
+    return _decode_thread(body) if body else None
+
+
 def behind(db: sa.Connection, channel: str, target: str) -> set[str]:
     """The recipients who are still owed a message about the target that the others have."""
     query = sa.select(outbox.c.recipient).where(
@@ -136,6 +156,10 @@ def finish(
 def postpone(db: sa.Connection, pending: Pending, error: str, due_at: float) -> None:
     update = outbox.update().where(outbox.c.seq == pending.seq, _PENDING)
     db.execute(update.values(error=storable(error), due_at=due_at))
+
+
+def hold(db: sa.Connection, pending: Pending, due_at: float) -> None:
+    db.execute(outbox.update().where(outbox.c.seq == pending.seq, _PENDING).values(due_at=due_at))
 
 
 def resume(db: sa.Connection, channels: Collection[str], now: float) -> None:
