@@ -11,6 +11,7 @@ from headway.sources.rabbitmq.settings import RabbitSettings
 from tests.sources.drivers import Watch
 from tests.support.processes import run_headway
 from tests.support.rabbitmq import ON_RABBITMQ, PASSWORD, Vhost
+from tests.support.waiting import until
 
 pytestmark = ON_RABBITMQ
 
@@ -83,4 +84,7 @@ def test_a_server_that_is_gone_is_unreadable_and_reading_resumes(rabbit):
     done = run_headway("check", rabbit.url, "--json")
     assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "unknown")
     rabbit.server.start()
-    assert (watch().arrivals, watch().arrivals, watch().pending.count) == (None, 0, 1)
+    # For a moment after its start, the broker has no counts for a queue.
+    first = until(lambda: (queue := watch()).error is None and queue)
+    assert (first.arrivals, first.pending.count) == (None, 1)
+    assert until(lambda: (queue := watch()).arrivals is not None and queue).arrivals == 0
