@@ -23,7 +23,7 @@ class Story:
     def __init__(self, limits=CHOSEN):
         self.limits, self.t = limits, 0.0
         self.queue, self.registry = QueueEngine("shop/mail", limits), ProcessRegistry((), T0)
-        self.verdicts = []
+        self.verdicts, self.deploys = [], []
         self._seq = 0
 
     def play(self, seconds, scene):
@@ -78,8 +78,10 @@ class Story:
         self.registry.take(reports, now)
         reports = self.registry.by_queue(self.registry.addresses())["mail"]
         known = dict.fromkeys(("pending", "running", "retrying", "scheduled", "dead"), EMPTY)
-        sample = self.queue.observe(QueueReading("mail", **(known | fields)), reports, now)
-        self.verdicts.append(self.queue.judge(sample))
+        troubles = fields.pop("troubles", ())
+        reading = QueueReading("mail", **(known | fields))
+        sample = self.queue.observe(reading, reports, now, troubles)
+        self.verdicts.append(self.queue.judge(sample, deploys=self.deploys))
 
 
 def waiting(count, oldest_s):
@@ -117,6 +119,8 @@ def worker(name="w1", *, passed=0, failed=(), running=(), slots=4, calls=None, *
         task_runs=report.pop("task_runs", {}),
         dependencies=calls or {},
         recovered=report.pop("recovered", []),
+        dropped=report.pop("dropped", []),
+        repeatable=report.pop("repeatable", []),
     )
     said = {"process": name, "worker": name, "serves": ["mail"], "slots": slots}
     return {**said, "queues": {"mail": tally}, "running": list(running), **report}

@@ -13,7 +13,7 @@ from headway.model.figures import EMPTY, figure
 from headway.model.limits import Limits
 from headway.model.processes import Received
 from headway.model.readings import Job, QueueReading, Reading
-from headway.model.reports import Report, RunningJob, Tally
+from headway.model.reports import Failure, Report, RunningJob, Tally
 from headway.monitor.watch import engine_for
 from headway.sources import kind_of
 
@@ -121,3 +121,52 @@ def test_a_death_that_is_heard_after_the_read_began_counts_once():
         out = engine.step(Inputs([read], [Received(died, at, at)] * (poll % 2)), at + 0.1)
     [finding, *_] = out.verdicts[0].queues[0].findings
     assert (finding.cause, finding.basis.kills) == ("poison", 6)
+
+
+def work_of_one_poll(reading, *tallies, after_break=False):
+    engine = engine_for(Config(), ProcessRegistry((), T0))
+    engine.add_source("shop", kind_of("celery"))
+    if not after_break:
+        engine.step(Inputs([SourceRead("shop", T0, Reading((QueueReading("mail"),)))]), T0)
+    now, said = T0 + 5, {"worker": "w", "serves": ["mail"], "release": "v2"}
+    reports = [
+        Received(Report("p", seq, now, now, "celery", queues={"mail": tally}, **said), now, now)
+        for seq, tally in enumerate(tallies)
+    ]
+    out = engine.step(Inputs([SourceRead("shop", now, Reading((reading,)))], reports), now)
+    return out.work.get("shop/mail")
+
+
+@pytest.mark.parametrize("after_break", [False, True])
+def test_work_by_task_equals_what_the_workers_counted(after_break):
+    died = Failure("7", "KeyError", task="bill", final=True, ref="order-123", where="a.py:4")
+    work = work_of_one_poll(
+        QueueReading("mail", EMPTY),
+        Tally(succeeded=3, runs={40: 3}, waits={8: 3}, tasks={"send": (3, 0)}),
+        Tally(
+            succeeded=3, failed=1, dead=1, tasks={"send": (2, 0), "bill": (0, 1)}, failures=[died]
+        ),
+        after_break=after_break,
+    )
+    counts = {name: (each.succeeded, each.failed, each.died) for name, each in work.tasks.items()}
+    assert counts == {"send": (5, 0, 0), "bill": (0, 1, 1), "": (1, 0, 0)}
+    assert (work.tasks["send"].runs, work.tasks["send"].waits) == ({40: 3}, {8: 3})
+    [failed] = work.failures
+    assert (failed.ref, failed.release, failed.where, failed.final) == (
+        "order-123",
+        "v2",
+        "a.py:4",
+        True,
+    )
+    assert not work.is_estimate
+
+
+def test_a_backlog_by_task_is_scaled_up_from_the_messages_read():
+    held = (Job("1", "pending", T0, task="bill"),)
+    sampled = {"send": 90, "bill": 10}
+    work = work_of_one_poll(QueueReading("mail", figure(1000, 3), held=held, pending_tasks=sampled))
+    assert (work.pending, work.pending_is_estimate) == ({"send": 900, "bill": 101}, True)
+
+
+def test_an_idle_queue_has_no_work():
+    assert work_of_one_poll(QueueReading("mail", EMPTY)) is None

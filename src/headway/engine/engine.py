@@ -172,8 +172,14 @@ class Engine:
                 queue.accept(accepted_at)
             if moved := inputs.moved.get(queue.id):
                 each = with_moved(each, moved)
-            sample = out.samples[queue.id] = queue.observe(each, reports[each.name], now)
-            statuses.append(queue.judge(sample, inputs.reviews.get(queue.id, 0.0)))
+            sample = out.samples[queue.id] = queue.observe(
+                each, reports[each.name], now, reading.troubles
+            )
+            verdict = queue.judge(sample, inputs.reviews.get(queue.id, 0.0), inputs.deploys)
+            names, all_notes = queue.observer.worker_names, (*verdict.notes, *each.notes)
+            statuses.append(replace(verdict, workers=names, notes=all_notes))
+            if work := queue.observer.work:
+                out.work[queue.id] = work
             if baseline := queue.baseline_to_save():
                 out.baselines[queue.id] = baseline
         kind = self._kinds[source].name if source in self._kinds else source

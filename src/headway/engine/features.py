@@ -15,6 +15,7 @@ from headway.model.levels import RANK, Status
 from headway.model.limits import Limit, Limits
 from headway.model.readings import Job
 from headway.model.samples import Sample, add_counts
+from headway.model.work import Deploy
 
 
 class LongJob(NamedTuple):
@@ -28,16 +29,31 @@ class LongJob(NamedTuple):
     is_quiet: bool
 
 
+class Surroundings(NamedTuple):
+    """What is known of a queue besides its samples."""
+
+    source: str = ""
+    reviewed_at: float = 0.0
+    """The jobs that died before this instant have been acknowledged."""
+    deploys: Sequence[Deploy] = ()
+
+
+ALONE = Surroundings()
+
+
 class Features:
     def __init__(
-        self, window: Sequence[Sample], limits: Limits, baseline: Baseline, reviewed_at: float = 0.0
+        self,
+        window: Sequence[Sample],
+        limits: Limits,
+        baseline: Baseline,
+        around: Surroundings = ALONE,
     ) -> None:
         self.window = window
         self.limits = limits
         self.baseline = baseline
         self.spans = policy.spans_of(limits)
-        self.reviewed_at = reviewed_at
-        """The jobs that died before this instant have been acknowledged."""
+        self.around = around
         self.latest = window[-1]
         self.now = self.latest.at
         self.facts = self.latest.facts
@@ -61,6 +77,11 @@ class Features:
     def was_sent(self) -> bool:
         """The present backlog has been a reason to tell somebody."""
         return self.baseline.backlog is not None and self.baseline.backlog.sent
+
+    @property
+    def waiting_since(self) -> float:
+        """When the present backlog began."""
+        return self.baseline.backlog.since if self.baseline.backlog else self.now - self.wait_s
 
     def is_quiet_at(self, level: Status) -> bool:
         """On default limits a delay is sent only once it is critical."""

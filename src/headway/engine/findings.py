@@ -43,5 +43,9 @@ class TypedFinding(_Quietness, frozen=True):
     def basis(self) -> Basis:
         return Basis(limit=self.limit)
 
+    def began(self, f: Features) -> float | None:
+        """When its first sign was seen, if a deploy may have brought it about."""
+        return None
+
     def set_aside(self, aside: SetAside, f: Features) -> None:
         """Note what would make it usual, beyond waits, runs and shares, which always are."""

@@ -35,6 +35,8 @@ LEAST_SILENCE_S, MOST_SILENCE_S = 3.5, 60.0
 """A worker is not gone after three missed reports, and surely is after sixty."""
 REMEMBERED_S = 600.0
 """Twice as long as the SDK keeps trying to send a report, so that a repeat is always known."""
+UNUSED_KEPT_S = 30.0
+"""Counts wait about a poll for their source. Only while it is down do they wait longer."""
 CLOCK_STEP_S = 1.0
 """What was heard further in the future than this was heard before the clock stepped back."""
 PLACING_POLLS = 4
@@ -174,6 +176,16 @@ ATTEMPTS_SLACK = 2
 MOST_USUAL_ATTEMPTS = 30
 """No system gives a job more attempts by default."""
 
+# Dropped jobs.
+
+USUAL_LOST_SHARE = 0.1
+"""Where jobs expire or are rejected on any day, up to this share of them is no fault."""
+
+# Deploys.
+
+AFTER_DEPLOY_S, DEPLOY_TAKES_S = 30 * MINUTE_S, 2 * MINUTE_S
+"""A deploy is named for a fault that began this soon after its mark, or just before it."""
+
 # Running jobs.
 
 KNOWN_RUNS = 5
@@ -231,6 +243,8 @@ GROWTH_LOOKBACKS = (0.25, 0.5, 1, 1.5, 2)
 """Growth that ended so many sustained spans ago still counts, which keeps it from flapping."""
 NEEDED_SLACK = 0.98
 """A load of 4.05 slots is 4 measured roughly, and must not be rounded up to 5."""
+BUSY_SHARE = 0.75
+"""Slots that are busy for more of the time let random arrivals queue up."""
 PERCENTILE_JOBS = 20
 """With fewer recent starts, the percentiles of the wait are taken from the whole window."""
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from headway.engine import policy
 from headway.engine.baselines import accepting, learner
-from headway.engine.features import Features
+from headway.engine.features import Features, Surroundings
 from headway.engine.findings import TypedFinding
 from headway.engine.observe.observer import QueueObserver
 from headway.engine.observe.registry import QueueReports
-from headway.engine.rules.failures import Outage, WorkerFails
+from headway.engine.rules.failures import Outage, ReleaseFails, WorkerFails
 from headway.engine.rules.shares import ManyFail
 from headway.engine.rules.silence import Silent
 from headway.engine.verdict import findings_of, verdict_of
@@ -16,9 +16,12 @@ from headway.engine.window import slide
 from headway.model.baselines import Baseline
 from headway.model.causes import row_of
 from headway.model.limits import Limits
+from headway.model.losses import BrokerTrouble
 from headway.model.readings import QueueReading
 from headway.model.samples import Sample
 from headway.model.status import QueueStatus
+from headway.model.targets import Target
+from headway.model.work import Deploy
 
 
 class QueueEngine:
@@ -30,6 +33,7 @@ class QueueEngine:
         baseline: Baseline | None = None,
     ) -> None:
         self.id, self.limits, self.baseline = queue_id, limits, baseline or Baseline()
+        self._source = Target.parse(queue_id).source
         self.observer = QueueObserver()
         self.window: list[Sample] = []
         for sample in stored:
@@ -41,18 +45,29 @@ class QueueEngine:
             learner.resume(baseline, self.window[-1])
             self._note(findings_of(Features(self.window, limits, baseline)))
 
-    def observe(self, reading: QueueReading, reports: QueueReports, now: float) -> Sample:
+    def observe(
+        self,
+        reading: QueueReading,
+        reports: QueueReports,
+        now: float,
+        troubles: tuple[BrokerTrouble, ...] = (),
+    ) -> Sample:
         previous = self.window[-1] if self.window else None
-        return self.observer.observe(reading, reports, self.limits, previous, now)
+        return self.observer.observe(reading, reports, self.limits, previous, now, troubles)
 
-    def judge(self, sample: Sample, reviewed_at: float = 0.0) -> QueueStatus:
+    def judge(
+        self, sample: Sample, reviewed_at: float = 0.0, deploys: Sequence[Deploy] = ()
+    ) -> QueueStatus:
         """Take the next sample, which may be fresh or from the store."""
-        return verdict_of(self.id, *self.take(sample, reviewed_at))
+        return verdict_of(self.id, *self.take(sample, reviewed_at, deploys))
 
-    def take(self, sample: Sample, reviewed_at: float = 0.0) -> tuple[Features, list[TypedFinding]]:
+    def take(
+        self, sample: Sample, reviewed_at: float = 0.0, deploys: Sequence[Deploy] = ()
+    ) -> tuple[Features, list[TypedFinding]]:
         """The same without the wording, for when only the baseline is wanted."""
         slide(self.window, sample, policy.spans_of(self.limits).horizon)
-        features = Features(self.window, self.limits, self.baseline, reviewed_at)
+        around = Surroundings(self._source, reviewed_at, deploys)
+        features = Features(self.window, self.limits, self.baseline, around)
         learner.learn(features, self._trouble)
         found = findings_of(features)
         if found:
@@ -88,7 +103,7 @@ class QueueEngine:
         trouble = learner.LastFindings(
             is_sent=any(not each.quiet and _is_delay(each) for each in found),
             has_outage=any(isinstance(each, ManyFail | Outage) for each in found),
-            blames_worker=any(isinstance(each, WorkerFails) for each in found),
+            blames_worker=any(isinstance(each, WorkerFails | ReleaseFails) for each in found),
             is_silent=any(isinstance(each, Silent) and not each.tasks for each in found),
         )
         self._has_news |= trouble != self._trouble or self._is_well == bool(found)

@@ -3,21 +3,24 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
 from headway.engine import policy
 from headway.engine.arbitrate import arbitrate
+from headway.engine.demand import slots_needed
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
 from headway.engine.rules import RULES
 from headway.engine.rules.jobs import poisonous
 from headway.engine.trend import rate
 from headway.engine.wording import word
-from headway.engine.wording.phrases import say_throttled, say_wait
+from headway.engine.wording.phrases import say_tasks, say_throttled, say_wait
 from headway.model.canary import Canary, CanaryStatus
 from headway.model.causes import Cause
 from headway.model.durations import MINUTE_S, say_duration
 from headway.model.figures import Quality, percentile
 from headway.model.readings import Job
-from headway.model.samples import add_counts
+from headway.model.samples import add_counts, add_drops
 from headway.model.status import Finding, Percentiles, QueueStatus, SourceStatus, Verdicts
 from headway.model.targets import Target
 from headway.model.wording import WORDS, counted, say_rate
@@ -64,6 +67,8 @@ def verdict_of(queue_id: str, f: Features, found: Sequence[TypedFinding]) -> Que
         drain_s=None if clear_s is None else round(clear_s, 1),
         max_attempts=latest.max_attempts,
         consumers=latest.consumers,
+        slots=0 if latest.consumers == 0 else latest.slots,
+        slots_needed=slots_needed(f),
         unacked=latest.unacked,
         wait_s=_waits(f),
         dependency_errors=errors if errors or f.sees.reports else None,
@@ -107,7 +112,7 @@ def _healthy(f: Features, completions_of: str | None) -> tuple[Cause, str]:
             clear = f"should clear in {say_duration(trend.clear_s)}" if trend.clear_s else "is new"
             if latest.throttled:
                 return "throttled", f"{say_wait(f)} {say_throttled(f)} The backlog {clear}."
-            return "draining", f"{say_wait(f)} The backlog {clear}."
+            return "draining", f"{say_wait(f)} The backlog {clear}. {say_tasks(f)}".strip()
         if latest.pending.oldest_s is None:
             waiting = counted(latest.pending.count, "job")
             return "flowing", f"{WORDS[latest.pending.count_is]}{waiting} waiting, of unknown age."
@@ -234,6 +239,8 @@ def _notes(f: Features, completions_of: str | None) -> Iterator[str]:
         yield "`expect` needs the SDK in the workers, as this source cannot see successes."
     if f.limits.failures and latest.span and f.sees.successes != "counted":
         yield "`failures` needs the SDK in the workers, as this source cannot count successes."
+    if f.baseline.losses:
+        yield from _drop_notes(f)
     if latest.malformed:
         yield f"{counted(latest.malformed, 'malformed message')} could not be understood."
     ahead_s = max(sample.ahead_s for sample in f.trend.recent)
@@ -248,3 +255,13 @@ def _notes(f: Features, completions_of: str | None) -> Iterator[str]:
         yield f"The broker's figures may be up to {say_duration(latest.lag_s)} old."
     if f.limits.completion == "explicit" and not (f.sees.reports or f.facts.unfollowed):
         yield 'completion = "explicit" needs the SDK in the workers, and none is reporting.'
+
+
+def _drop_notes(f: Features) -> Iterator[str]:
+    """So that those which are usual, and no finding, are still named."""
+    for drop in add_drops(
+        replace(each, task=None) for sample in f.window for each in sample.flow.drops
+    ):
+        span = say_duration(max(f.now - f.window[0].at, f.limits.poll))
+        reason = drop.reason.replace("_", " ")
+        yield f"Dropped in the last {span}: {counted(drop.count, 'job')} ({reason})."

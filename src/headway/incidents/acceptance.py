@@ -17,6 +17,8 @@ _LESSONS = {
     "bad_worker": "the way that this one worker behaves",
     "dead_jobs": "this kind of error",
     "dependency": "the errors, share of failures, run times and waits of this trouble",
+    "dropped": "that this share of jobs, or those of this task, are dropped for this reason",
+    "duplicated": "that jobs of this task run more than once",
     "failing": "this kind of error, and this share of failures",
     "hung": _RUNS,
     "no_consumer": f"{_WAITS}, or that workers come and go",
@@ -26,6 +28,7 @@ _LESSONS = {
 }
 _NEVER_USUAL = {
     "unreadable": "Headway cannot read it, so there is nothing to learn. Restore its access",
+    "broker_full": "a broker must have room for new jobs. Give it more, or set a silence",
     "canary_failing": "a canary must always get through. Mend it, or turn `canary` off",
     "scheduler_stalled": "jobs that are due must always be moved on. Start the scheduler",
     "paused": "work never gets done in a paused queue. Resume it, or set a silence",
@@ -128,5 +131,7 @@ def _key(problem: Problem) -> str | None:
         "silent": "expect",
         "bad_worker": None,
         "orphaned": None,
+        "dropped": None,
+        "duplicated": None,
     }
     return keys.get(problem.cause, "wait")

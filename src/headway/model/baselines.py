@@ -5,6 +5,7 @@ Counts are floats, because they fade with age.
 
 from msgspec import Struct
 
+from headway.model.losses import Drop, Duplicate
 from headway.model.readings import Job
 
 WHOLE_QUEUE = ""
@@ -86,6 +87,27 @@ class KnownError(Struct, omit_defaults=True):
     novelty: Novelty | None = None
 
 
+class KnownLoss(Struct, omit_defaults=True):
+    """One way in which the queue's jobs have been dropped or done twice."""
+
+    is_surprise: bool = False
+    """This is its first spell, and there was history enough to expect none."""
+    jobs: int = 0
+    """In the present spell; 0 between spells."""
+    since: float = 0.0
+    seen_at: float = 0.0
+    calm_passes: float = 0.0
+    """The jobs that succeeded between the previous spell and this one."""
+    passed_at_first: float = 0.0
+    passed_at_last: float = 0.0
+    """`Baseline.passed` at the first and the latest loss of the spell."""
+    drop: Drop | None = None
+    duplicate: Duplicate | None = None
+    spells: list[int] = []
+    """How many jobs the largest earlier spells took."""
+    accepted_share: float = 0.0
+
+
 class Backlog(Struct, omit_defaults=True):
     """One stretch of time in which work waited."""
 
@@ -155,6 +177,7 @@ class SetAside(Struct, omit_defaults=True):
     gap: tuple[float, float] | None = None
     silent_tasks: set[str] = set()
     keys: set[str] = set()
+    lost_shares: dict[str, float] = {}
 
 
 class Baseline(Struct, omit_defaults=True):
@@ -174,6 +197,7 @@ class Baseline(Struct, omit_defaults=True):
     new_error_at: float = 0.0
     """When a kind of error last killed its first job unsurprisingly, on the watched clock."""
     surprises: list[float] = []
+    losses: dict[str, KnownLoss] = {}
     pile: FailurePile | None = None
     spells: dict[str, list[float]] = {}
     """By type of error, how long earlier spells of retries lasted, in which no job was lost."""

@@ -18,6 +18,9 @@ DropReason = Literal[
 ]
 """`deleted` is for a job that went without a trace, where the source cannot tell why."""
 
+DUPLICATED = "duplicated"
+"""Beside those reasons, the kind of loss in which a job is done twice."""
+
 
 class Drop(Struct, frozen=True, omit_defaults=True):
     """Jobs that left their queue for one reason, without having succeeded or failed."""

@@ -20,6 +20,7 @@ class Counted(Struct, frozen=True):
     worker: str
     at: float
     offset: float
+    release: str | None = None
 
 
 Unused = tuple[Address, Counted]

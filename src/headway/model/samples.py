@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from headway.model.canary import Canary
 from headway.model.error_text import error_kind
 from headway.model.figures import UNKNOWN, Figure, Histogram
+from headway.model.losses import BrokerTrouble, Drop, Duplicate, Hazard
 from headway.model.readings import Job, TaskFlow
 
 K = TypeVar("K")
@@ -19,7 +20,7 @@ NO_RESULT = "no result"
 UNKNOWN_ERROR = "an unknown error"
 
 
-MAX_TASKS_IN_FLOW, MAX_ERRORS_IN_FLOW = 100, 30
+MAX_TASKS_IN_FLOW, MAX_ERRORS_IN_FLOW, MAX_LOSSES_IN_FLOW = 100, 30, 20
 
 
 class ErrorFlow(Struct, frozen=True, omit_defaults=True):
@@ -58,6 +59,10 @@ class Flow(Struct, frozen=True, omit_defaults=True):
     """Arrivals were worked out from starts and the change in backlog, not counted."""
     acks_only: bool = False
     """The completions are acknowledgements, not results."""
+    drops: tuple[Drop, ...] = ()
+    duplicates: tuple[Duplicate, ...] = ()
+    releases: dict[str, tuple[int, int]] = {}
+    """While workers of several releases live, the passes and failures of each."""
 
 
 class Streak(Struct, frozen=True, omit_defaults=True):
@@ -79,6 +84,8 @@ class Streak(Struct, frozen=True, omit_defaults=True):
     where: str | None = None
     others_passed: int = 0
     others_failed: int = 0
+    peers_passed: int = 0
+    """For a worker, those of the others' passes that were on its own release."""
 
 
 class Suspect(Struct, frozen=True, omit_defaults=True):
@@ -177,6 +184,10 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     """The last worker, if it went without a goodbye, and when."""
     busy_with: str | None = None
     """Another queue that this one's workers are working on."""
+    flood: tuple[str, float] | None = None
+    """The task that makes up most of a backlog, and its share."""
+    hazards: tuple[Hazard, ...] = ()
+    broker: tuple[BrokerTrouble, ...] = ()
 
 
 NO_FACTS = Facts()
@@ -258,6 +269,32 @@ def add_errors(flows: Iterable[ErrorFlow]) -> tuple[ErrorFlow, ...]:
     return tuple(sorted(total.values(), key=lambda each: -each.died)[:MAX_ERRORS_IN_FLOW])
 
 
+def add_drops(drops: Iterable[Drop]) -> tuple[Drop, ...]:
+    """Past so many, further tasks go unnamed."""
+    total: dict[tuple[str, str | None], Drop] = {}
+    for new in drops:
+        if (new.reason, new.task) not in total and len(total) >= MAX_LOSSES_IN_FLOW:
+            new = structs.replace(new, task=None)
+        old = total.pop((new.reason, new.task), None)
+        count = new.count + (old.count if old else 0)
+        total[new.reason, new.task] = structs.replace(new, count=count)
+    return tuple(total.values())
+
+
+def add_duplicates(duplicates: Iterable[Duplicate]) -> tuple[Duplicate, ...]:
+    """Each is one repeat. Of too many, the latest are kept."""
+    return tuple(duplicates)[-MAX_LOSSES_IN_FLOW:]
+
+
+def add_outcomes(parts: Iterable[dict[str, tuple[int, int]]]) -> dict[str, tuple[int, int]]:
+    total: dict[str, tuple[int, int]] = {}
+    for part in filter(None, parts):
+        for name, (passed, failed) in part.items():
+            before = total.get(name, (0, 0))
+            total[name] = before[0] + passed, before[1] + failed
+    return total
+
+
 def merge(samples: Sequence[Sample]) -> Sample:
     """Consecutive samples as one: the state of the last, the peaks, and the flow of all."""
     flows = [sample.flow for sample in samples]
@@ -279,6 +316,9 @@ def merge(samples: Sequence[Sample]) -> Sample:
             errors=add_errors(each for flow in flows for each in flow.errors),
             derived=any(flow.derived for flow in flows),
             acks_only=any(flow.acks_only for flow in flows),
+            drops=add_drops(each for flow in flows for each in flow.drops),
+            duplicates=add_duplicates(each for flow in flows for each in flow.duplicates),
+            releases=add_outcomes(flow.releases for flow in flows),
         ),
         peak_wait_s=_highest(sample.highest_wait_s for sample in samples),
         peak_run_s=_highest(sample.highest_run_s for sample in samples),

@@ -77,6 +77,8 @@ class QueueStatus(Struct, frozen=True, kw_only=True):
     drain_s: float | None = None
     max_attempts: int | None = None
     consumers: int | None = None
+    workers: tuple[str, ...] = ()
+    """The names of some live workers or, when none is left, of the last ones."""
     slots: int | None = None
     """How many jobs its workers can run at once."""
     slots_needed: int | None = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 
 from headway.engine import policy
-from headway.engine.baselines import errors, gaps, shares
+from headway.engine.baselines import errors, gaps, losses, shares
 from headway.engine.baselines.learner import task_of
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
@@ -53,6 +53,8 @@ def accept(baseline: Baseline, at: float) -> None:
         task = task_of(baseline, name)
         task.troubled = Share()
         shares.accept(task.troubled, rise)
+    for reason, share in aside.lost_shares.items():
+        losses.accept(baseline.losses[reason], share)
     if baseline.pile:
         baseline.pile.usual = max(baseline.pile.usual, aside.pile)
     if aside.gap:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from headway.engine import policy
-from headway.engine.baselines import errors, gaps, runs, shares, waits
+from headway.engine.baselines import errors, gaps, losses, runs, shares, waits
 from headway.engine.features import Features
 from headway.model.baselines import (
     OTHER_TASKS,
@@ -38,6 +38,8 @@ def learn(f: Features, trouble: LastFindings) -> None:
             errors.note(baseline, flow, trouble.has_outage, sample)
     if baseline.errors:
         errors.age_novelties(baseline, f.spans.horizon, f.now)
+    if baseline.losses or sample.flow.drops or sample.flow.duplicates:
+        losses.note(baseline, sample, f.spans.horizon)
     if f.sees.successes == "unseen":
         # Nor can deaths be seen, so this time says nothing of their kinds.
         baseline.new_error_at = baseline.watched_s
@@ -144,7 +146,7 @@ def _learn_gaps(f: Features, trouble: LastFindings) -> None:
         baseline.idle_s = 0.0
         return
     baseline.idle_s += sample.span
-    events = max(flow.arrivals or 0, flow.starts or 0, flow.completions or 0)
+    events = max(flow.arrivals or 0, flow.starts or 0, flow.completions or 0, len(flow.drops))
     if events or sample.pending.count:
         gaps.end(baseline, f.now, events, trouble.is_silent)
 

@@ -40,6 +40,8 @@ class Coverage:
     def _compare(self, reading: QueueReading, counted: list[Counted]) -> tuple[float, float]:
         """The work that others say was taken since the last poll, and what workers say of it."""
         tallies = [each.tally for each in counted]
+        # A worker that discards a job has taken it too.
+        dropped = sum(each.count for tally in tallies for each in tally.dropped)
         waiting = (reading.pending.count or 0) + len(reading.held) + (reading.scheduled.count or 0)
         before, self._waiting = self._waiting, waiting
         if before is None:
@@ -47,10 +49,12 @@ class Coverage:
         if reading.completions is not None and not reading.acks_only:
             return reading.completions, sum(tally.succeeded for tally in tallies)
         if reading.starts is not None and not reading.lag_s:
-            return reading.starts, sum(tally.started for tally in tallies)
+            return reading.starts, dropped + sum(tally.started for tally in tallies)
         if reading.acks_only and reading.completions is not None:
-            return reading.completions, sum(tally.succeeded + tally.failed for tally in tallies)
+            return reading.completions, dropped + sum(
+                tally.succeeded + tally.failed for tally in tallies
+            )
         enqueued = sum(tally.enqueued for tally in tallies)
         if not (enqueued or self._taken or self._latest):
             return 0, 0
-        return enqueued - (waiting - before), sum(tally.started for tally in tallies)
+        return enqueued - (waiting - before), dropped + sum(tally.started for tally in tallies)

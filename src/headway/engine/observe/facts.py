@@ -4,6 +4,7 @@ from msgspec import structs
 
 from headway.engine import policy
 from headway.engine.observe.view import PollView
+from headway.engine.observe.work import pending_by_task
 from headway.model.canary import Canary
 from headway.model.figures import Figure
 from headway.model.samples import HeldWait, Sample, Streak
@@ -73,6 +74,15 @@ def held_wait(view: PollView, pending: Figure) -> HeldWait | None:
     worker = oldest.worker or view.workers.holder_of(oldest.id)
     behind = next((job for job in view.workers.running if job.worker == worker), None)
     return HeldWait(worker, behind, (view.reading.pending.oldest_s or 0) < policy.FRESH_S)
+
+
+def flood(view: PollView) -> tuple[str, float] | None:
+    pending, _ = pending_by_task(view)
+    if (jobs := sum(pending.values())) < policy.REAL_BACKLOG_JOBS:
+        return None
+    task = max(pending, key=pending.__getitem__)
+    share = pending[task] / jobs
+    return (task, round(share, 2)) if task and share > policy.MAJORITY else None
 
 
 def throttling(view: PollView) -> tuple[tuple[str, ...], tuple[str, float] | None]:

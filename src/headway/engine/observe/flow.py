@@ -3,16 +3,18 @@
 from msgspec.structs import replace
 
 from headway.engine import policy
+from headway.engine.observe.losses import Repeats, drops_of
 from headway.engine.observe.outcomes import error_flows
 from headway.engine.observe.view import PollView
-from headway.model.figures import Figure
+from headway.model.figures import Figure, Histogram
 from headway.model.readings import TaskFlow
 from headway.model.reports import Tally
-from headway.model.samples import Flow, Sample, add_counts, add_tasks
+from headway.model.samples import Flow, Sample, add_counts, add_outcomes, add_tasks
 
 
 class FlowCounter:
     def __init__(self) -> None:
+        self._repeats = Repeats()
         self._early = 0
         self._early_at = 0.0
 
@@ -26,6 +28,9 @@ class FlowCounter:
             redeliveries=reading.redeliveries,
             dependency_errors=dict(outcomes.dependency_errors),
             errors=error_flows(outcomes, view.by_source if source_knows_deaths else outcomes),
+            drops=drops_of(view),
+            duplicates=self._repeats.duplicates(view),
+            releases=_releases(view),
         )
         if view.last is None:
             return flow
@@ -47,6 +52,8 @@ class FlowCounter:
         uncounted = arrivals is None or not view.sees.running
         if uncounted and pending.count is not None and before is not None:
             balance = pending.count - before + sum(tally.first_starts for tally in tallies)
+            balance += sum(drop.count for drop in flow.drops)
+            balance -= _retries_that_joined(tallies, view.last.retrying, reading.retrying)
             arrivals, derived = self._arrivals(balance, view.now, reading.lag_s), True
         return replace(
             flow,
@@ -70,13 +77,33 @@ class FlowCounter:
         return max(0, balance)
 
 
+def _retries_that_joined(tallies: list[Tally], before: Figure, after: Figure) -> int:
+    """By how many the retries in the backlog have grown, which are no new jobs."""
+    if not before.count_is == after.count_is == "exact":
+        return 0
+    failed = sum(tally.failed - tally.dead for tally in tallies)
+    restarted = sum(tally.started - tally.first_starts for tally in tallies)
+    return failed - restarted - ((after.count or 0) - (before.count or 0))
+
+
 def _tasks(tally: Tally) -> dict[str, TaskFlow]:
+    runs = task_runs(tally)
+    return {name: TaskFlow(n, runs.get(name, {})) for name, (n, _) in tally.tasks.items() if n}
+
+
+def task_runs(tally: Tally) -> dict[str, Histogram]:
     """A reporter that gives no run times by task has still told them if only one task ran."""
-    return {
-        name: TaskFlow(n, tally.task_runs.get(name) or (tally.runs if n == tally.succeeded else {}))
-        for name, (n, _) in tally.tasks.items()
-        if n
-    }
+    if tally.task_runs or not tally.succeeded:
+        return tally.task_runs
+    return {name: tally.runs for name, (n, _) in tally.tasks.items() if n == tally.succeeded}
+
+
+def _releases(view: PollView) -> dict[str, tuple[int, int]]:
+    labels = {each.release for each in view.reports.counted if each.worker}
+    if len(labels.union(main.report.release for main in view.workers.live)) <= 1:
+        return {}
+    tallies = ((each.release or "", each.tally) for each in view.reports.counted)
+    return add_outcomes({label: (t.succeeded, t.failed)} for label, t in tallies)
 
 
 def backlog_of(pending: Figure, flow: Flow, previous: Sample | None) -> int | None:

@@ -8,17 +8,21 @@ from headway.engine.observe.coverage import Coverage
 from headway.engine.observe.deaf import StartShares
 from headway.engine.observe.deaths import follow_deaths
 from headway.engine.observe.flow import FlowCounter, backlog_of
+from headway.engine.observe.losses import hazards_of
 from headway.engine.observe.orphans import departures_until, follow_orphans
 from headway.engine.observe.registry import QueueReports
 from headway.engine.observe.reported_deaths import ReportedDeaths
 from headway.engine.observe.streaks import follow_streaks
 from headway.engine.observe.suspects import follow_suspects
 from headway.engine.observe.view import PollView
+from headway.engine.observe.work import work_of
 from headway.model.limits import Limits
+from headway.model.losses import BrokerTrouble
 from headway.model.readings import Job, QueueReading
 from headway.model.samples import Facts, Sample
+from headway.model.work import Work
 
-MAX_UNFOLLOWED = 3
+MAX_UNFOLLOWED, MAX_WORKER_NAMES = 3, 10
 
 
 class QueueObserver:
@@ -27,6 +31,9 @@ class QueueObserver:
         self._listed: dict[str, Job] | None = None
         self._deaths = ReportedDeaths()
         self._flow, self._coverage, self._starts = FlowCounter(), Coverage(), StartShares()
+        self.work: Work | None = None
+        self.worker_names: tuple[str, ...] = ()
+        """These two are of the latest poll, and are in no sample."""
 
     def interrupt(self) -> None:
         """The source could not be read, so the next sample begins a new series."""
@@ -39,6 +46,7 @@ class QueueObserver:
         limits: Limits,
         previous: Sample | None,
         now: float,
+        troubles: tuple[BrokerTrouble, ...] = (),
     ) -> Sample:
         if previous and not 0 < now - previous.at < policy.spans_of(limits).unbroken:
             self._unbroken = False
@@ -54,9 +62,10 @@ class QueueObserver:
             now,
         )
         self._unbroken, self._listed = True, view.listed
-        return self._sample(view)
+        self.worker_names = _worker_names(view) or self.worker_names
+        return self._sample(view, troubles)
 
-    def _sample(self, view: PollView) -> Sample:
+    def _sample(self, view: PollView, troubles: tuple[BrokerTrouble, ...]) -> Sample:
         reading, workers, now = view.reading, view.workers, view.now
         orphans, killers = follow_orphans(view)
         orphaned = {orphan.job.id for orphan in orphans}
@@ -96,6 +105,9 @@ class QueueObserver:
             starved=starved,
             vanished=facts.vanished(view, consumers),
             busy_with=workers.busy_with() if waits else None,
+            flood=facts.flood(view) if waits else None,
+            hazards=hazards_of(view),
+            broker=troubles,
         )
         sample = Sample(
             at=now,
@@ -121,11 +133,18 @@ class QueueObserver:
             ahead_s=reading.ahead_s,
             facts=carried,
         )
+        self.work = work_of(view, sample, running)
         return (
             _with_earlier_ages(view, sample, view.previous)
             if view.gap_s and view.previous
             else sample
         )
+
+
+def _worker_names(view: PollView) -> tuple[str, ...]:
+    workers = view.workers
+    names = view.reading.workers or {p.report.worker for p in workers.live or workers.left}
+    return tuple(sorted(names)[:MAX_WORKER_NAMES])
 
 
 def _with_earlier_ages(view: PollView, sample: Sample, old: Sample) -> Sample:

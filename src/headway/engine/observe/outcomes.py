@@ -23,6 +23,7 @@ class Failed(Struct, frozen=True):
     """How many different jobs it stands for, where only a sample is listed."""
     where: str | None = None
     expected: bool = False
+    release: str | None = None
 
 
 @dataclass
@@ -84,9 +85,12 @@ def _reported_failures(counted: Counted) -> list[Failed]:
             error=failure.error,
             failed_at=at,
             dependency=failure.dependency,
+            ref=failure.ref,
         )
         jobs = max(1.0, counted.tally.failed / max(1, listed))
-        found.append(Failed(job, at, failure.count, jobs, failure.where, failure.expected))
+        found.append(
+            Failed(job, at, failure.count, jobs, failure.where, failure.expected, counted.release)
+        )
     return found
 
 

@@ -53,12 +53,15 @@ class ProcessRegistry:
         return report.seq > known.report.seq if known else report.process not in self._signed_off
 
     def unused_failures(self) -> list[Unused]:
-        """What the next leader must not miss. Plain counts are of no use after a break."""
+        """What the next leader must not miss: all failures, and the counts that are not old."""
         return [
             (address, counted)
             for address, unused in self._unused.items()
             for counted in unused
-            if counted.tally.failures or counted.tally.recovered
+            if counted.tally.failures
+            or counted.tally.recovered
+            or counted.tally.dropped
+            or unused[-1].at - unused[0].at < policy.UNUSED_KEPT_S
         ]
 
     def hear_from(self, now: float) -> None:
@@ -78,11 +81,12 @@ class ProcessRegistry:
                 continue
             at = min(report.at + received.offset, now)
             for queue, tally in report.queues.items():
-                self._keep(
-                    _address(report, queue), Counted(tally, report.worker, at, received.offset)
-                )
+                counted = Counted(tally, report.worker, at, received.offset, report.release)
+                self._keep(_address(report, queue), counted)
             ran = {
-                name for name, t in report.queues.items() if t.started or t.succeeded or t.failed
+                name
+                for name, t in report.queues.items()
+                if t.started or t.succeeded or t.failed or t.dropped
             }
             has_work = known and _has_work(known.report) and _has_work(report)
             queues = {*ran, *(job.queue for job in report.running), *(report.serves or ())}

@@ -43,5 +43,8 @@ class ReportedDeaths:
             task=said.job.task or death.job.task,
             error=death.job.error or said.job.error,
             dependency=said.job.dependency or death.job.dependency,
+            ref=said.job.ref,
         )
-        return replace(death, job=job, where=said.where, expected=said.expected)
+        return replace(
+            death, job=job, where=said.where, expected=said.expected, release=said.release
+        )

@@ -60,6 +60,7 @@ def follow_streaks(view: PollView) -> tuple[Streak, ...]:
                     passed_at=succeeded_at if passes else streak.passed_at,
                     others_passed=streak.others_passed + others_passed,
                     others_failed=streak.others_failed + round(all_jobs - _jobs(failures)),
+                    peers_passed=streak.peers_passed + (key in old and _peers_passed(key, view)),
                 )
             )
     streaks.sort(key=lambda streak: (streak.scope != "queue", -streak.jobs))
@@ -98,6 +99,15 @@ def passes_like(key: Key, task: str | None, facts: Facts, outcomes: Outcomes) ->
     if scope == "dependency" or (seen and name):
         return outcomes.passes[key]
     return outcomes.passed
+
+
+def _peers_passed(key: Key, view: PollView) -> int:
+    scope, name = key
+    if scope != "worker":
+        return 0
+    release = next((p.report.release for p in view.workers.live if p.report.worker == name), None)
+    peers = (each for each in view.reports.counted if each.worker != name)
+    return sum(each.tally.succeeded for each in peers if release and each.release == release)
 
 
 def _worker_has_gone(streak: Streak, view: PollView) -> bool:

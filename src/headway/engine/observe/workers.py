@@ -156,6 +156,7 @@ class Workers:
                 dependency=running.dependency,
                 stack=tuple(running.stack),
                 at_least=unheard_s > 0,
+                ref=running.ref,
             )
             if self._is_fresh(process) or report.end:
                 yield job

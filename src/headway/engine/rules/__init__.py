@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
-from headway.engine.rules import canary, failures, jobs, pace, shares, silence, standstill
+from headway.engine.rules import canary, failures, jobs, losses, pace, shares, silence, standstill
 
 RULES: tuple[Callable[[Features], Iterator[TypedFinding]], ...] = (
+    losses.broker_full,
     failures.failing_workers,
     failures.outages,
     shares.over_set_share,
@@ -37,6 +38,9 @@ RULES: tuple[Callable[[Features], Iterator[TypedFinding]], ...] = (
     jobs.going_round,
     jobs.orphaned,
     jobs.dead_jobs,
+    losses.dropped,
+    losses.ran_twice,
+    losses.will_run_twice,
     canary.no_canary,
     silence.missed_expectation,
     silence.unexplained_gap,

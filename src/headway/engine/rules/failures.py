@@ -8,6 +8,7 @@ from headway.engine.baselines import errors, shares
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
 from headway.engine.observe.streaks import covers, dependency_of, error_of, is_wide
+from headway.engine.releases import bad_release
 from headway.engine.rules.standstill import WorkerFinding, is_accepted_worker
 from headway.model.baselines import WHOLE_QUEUE, SetAside, TaskBaseline
 from headway.model.levels import Status, worst
@@ -18,9 +19,29 @@ class WorkerFails(WorkerFinding, frozen=True):
     streak: Streak
 
 
-def failing_workers(f: Features) -> Iterator[WorkerFails]:
-    for streak in blamed_workers(f):
-        if f.now - streak.since >= f.limits.wait.warn and not is_accepted_worker(f, streak.name):
+class ReleaseFails(TypedFinding, frozen=True):
+    cause = "failing"
+    role = "cause"
+    streak: Streak
+
+    @property
+    def subject(self) -> str:
+        return error_of(self.streak)
+
+    def began(self, f: Features) -> float:
+        return self.streak.since
+
+
+def failing_workers(f: Features) -> Iterator[WorkerFails | ReleaseFails]:
+    blamed = blamed_workers(f)
+    for streak in blamed:
+        if f.now - streak.since < f.limits.wait.warn or is_accepted_worker(f, streak.name):
+            continue
+        # A restart does not mend a worker that has the wrong code.
+        is_alone = len(blamed) == 1 and streak.peers_passed >= policy.CONVINCING_PASSES
+        if not is_alone and bad_release(f, streak.since):
+            yield ReleaseFails("warning", streak)
+        else:
             yield WorkerFails("warning", streak.name, streak)
 
 
@@ -57,6 +78,9 @@ class Outage(TypedFinding, frozen=True):
     def subject(self) -> str | None:
         error = error_of(self.streak)
         return dependency_of(self.streak) or (None if error == NO_RESULT else error)
+
+    def began(self, f: Features) -> float:
+        return self.streak.since
 
     def set_aside(self, aside: SetAside, f: Features) -> None:
         aside.keys.add(errors.accept_key(error_of(self.streak)))

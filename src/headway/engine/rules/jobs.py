@@ -188,6 +188,9 @@ class DeadJobs(TypedFinding, frozen=True):
     def basis(self) -> Basis:
         return Basis(task=self.latest.task)
 
+    def began(self, f: Features) -> float | None:
+        return self.latest.since if self.is_new_error else None
+
     def set_aside(self, aside: SetAside, f: Features) -> None:
         aside.keys.add(errors.accept_key(self.latest.error))
 
@@ -195,7 +198,7 @@ class DeadJobs(TypedFinding, frozen=True):
 def dead_jobs(f: Features) -> Iterator[DeadJobs]:
     """Deaths of the usual kinds are left to the rule on shares, unless each one matters."""
     told = [job for job in f.facts.dead if errors.each_death_matters(f.limits, job)]
-    if told and (told[0].since or f.now) > f.reviewed_at:
+    if told and (told[0].since or f.now) > f.around.reviewed_at:
         flows = (each for sample in f.window for each in sample.flow.errors if not each.expected)
         died = sum(each.died for each in flows if errors.each_death_matters(f.limits, each))
         yield DeadJobs("warning", told[0], max(len(told), died))
@@ -204,7 +207,7 @@ def dead_jobs(f: Features) -> Iterator[DeadJobs]:
         if (
             not new
             or errors.each_death_matters(f.limits, new.latest)
-            or (new.latest.since or 0) <= f.reviewed_at
+            or (new.latest.since or 0) <= f.around.reviewed_at
         ):
             continue
         if f.limits.failures or f.limits.of_task(new.latest.task).failures:

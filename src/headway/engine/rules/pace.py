@@ -15,6 +15,9 @@ class SlowWait(TypedFinding, frozen=True):
     answers = "why jobs wait"
     limit = "wait"
 
+    def began(self, f: Features) -> float:
+        return f.waiting_since
+
 
 class Throttled(SlowWait, frozen=True):
     cause = "throttled"

@@ -43,12 +43,16 @@ class ShareRose(ManyFail, frozen=True):
     jobs: int
     for_good: bool
     is_only_error: bool
+    since: float
     usual: float | None = None
     limit_share: float | None = None
 
     @property
     def basis(self) -> Basis:
         return Basis(task=self.task, is_over_failures=self.limit_share is not None)
+
+    def began(self, f: Features) -> float:
+        return self.since
 
 
 def rises(f: Features) -> Iterator[ShareRose]:
@@ -83,6 +87,7 @@ def _rise(f: Features, name: str, share: Share, rise: Rise, for_good: bool) -> S
         share=part,
         jobs=round(rise.failed),
         for_good=for_good,
+        since=rise.since,
         is_only_error=rise.errors[kind] >= policy.NAMED_ERROR_SHARE * sum(rise.errors.values()),
         usual=share.failed / share.jobs if share.jobs >= policy.SET_SHARE_JOBS else None,
         quiet=is_quiet and status == "warning",
@@ -137,6 +142,7 @@ def _over(
             share=total / jobs,
             jobs=total,
             for_good=True,
+            since=min(each.died_at or f.now for each in died if errors.kind_of(each) == kind),
             is_only_error=most >= policy.NAMED_ERROR_SHARE * total,
             limit_share=limit.critical if status == "critical" else limit.warn,
         )
@@ -153,6 +159,9 @@ class NewError(ManyFail, frozen=True):
     task: str | None
     jobs: int
     since: float
+
+    def began(self, f: Features) -> float:
+        return self.since
 
 
 def new_errors(f: Features) -> Iterator[NewError]:
@@ -173,6 +182,9 @@ class FailuresPileUp(ManyFail, frozen=True):
     jobs: int
     usual: float
     lasted_s: float
+
+    def began(self, f: Features) -> float:
+        return f.now - self.lasted_s
 
 
 def pile_up(f: Features) -> Iterator[FailuresPileUp]:

@@ -18,6 +18,9 @@ class Standstill(TypedFinding, frozen=True):
     role = "cause"
     answers = "why nothing moves"
 
+    def began(self, f: Features) -> float:
+        return min([f.waiting_since, *(f.now - long.age_s for long in f.long_jobs)])
+
 
 class Paused(Standstill, frozen=True):
     """Its status is ok at first, when it only keeps the other answers from being given."""

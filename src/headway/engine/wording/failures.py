@@ -15,19 +15,21 @@ from headway.model.wording import PERCENT, counted, say_share
 def _outage(found: failures.Outage, f: Features) -> Words:
     streak, without_s, error = found.streak, found.without_success_s, error_of(found.streak)
     what = f"{streak.name} job" if streak.scope == "task" else "job"
+    task = streak.name if streak.scope == "task" else streak.task
     if streak.passed_at and without_s < f.limits.wait.warn:
         delay = f"Most {what}s have been failing for {say_duration(f.now - streak.since)}."
     elif streak.scope == "dependency":
         delay = f"No job that needs {streak.name} has succeeded for {say_duration(without_s)}."
     else:
         delay = f"No {what} has succeeded for {say_duration(without_s)}."
-    delay, failed = after_wait(f, delay), f"{counted(streak.jobs, 'different job')} failed"
+    delay, failed = after_wait(f, delay), counted(streak.jobs, "different job")
+    failed += f" of {task} failed" if task and streak.scope != "task" else " failed"
     figures: Evidence = {
         "failed_jobs": streak.jobs,
         "without_success_s": without_s,
         "retrying": f.latest.retrying.count,
         "error": error,
-        "task": streak.name if streak.scope == "task" else None,
+        "task": task,
         "where": streak.where,
     }
     if name := dependency_of(streak):
@@ -60,6 +62,15 @@ def _worker_fails(found: failures.WorkerFails, f: Features) -> Words:
             "others_failed": streak.others_failed,
         },
     )
+
+
+@words_of.register
+def _release_fails(found: failures.ReleaseFails, f: Features) -> Words:
+    streak, error = found.streak, error_of(found.streak)
+    which = counted(streak.jobs, "different job") + (f" of {streak.task}" if streak.task else "")
+    where = f" at {streak.where}" if streak.where else ""
+    figures: Evidence = {"failed_jobs": streak.jobs, "error": error, "task": streak.task}
+    return Words(f"{which} failed on {streak.name} with {error}{where}.", LAST_DEPLOY, figures)
 
 
 def _how_they_fail(found: shares.ManyFail, is_only: bool = True) -> tuple[str, str]:
@@ -98,8 +109,9 @@ def _share_rose(found: shares.ShareRose, f: Features) -> Words:
 def _new_error(found: shares.NewError, f: Features) -> Words:
     how, advice = _how_they_fail(found)
     summary = (
-        f"{found.jobs:,} jobs have failed for good{how} in {say_duration(f.now - found.since)}. "
-        "No job of this queue had died of that before."
+        f"{found.jobs:,} jobs have failed for good{how} in {say_duration(f.now - found.since)}"
+        f"{f', the latest a job of {found.task}' if found.task else ''}. No job of this queue had "
+        "died of that before."
     )
     figures: Evidence = {
         "failed_jobs": found.jobs,

@@ -11,6 +11,7 @@ from headway.engine.wording.phrases import (
     Words,
     check_advice,
     named,
+    say_tasks,
     say_throttled,
     say_wait,
     words_of,
@@ -46,7 +47,7 @@ def _overloaded(found: pace.Overloaded, f: Features) -> Words:
         "workers": have,
         "workers_needed": needed,
     }
-    return Words(f"{say_wait(f)} {rates}.", advice, figures)
+    return Words(f"{say_wait(f)} {rates}. {say_tasks(f)}".strip(), advice, figures)
 
 
 @words_of.register
@@ -93,7 +94,11 @@ def _long_wait(found: pace.LongWait, f: Features) -> Words:
     if limit.warn != f.limits.wait.warn and f.wait_level == "warning":
         summary = f"{say_wait(f)} That is longer than is usual here."
     why, advice = _why_late(found, f)
-    return Words(f"{summary} {why}".strip(), advice, {"limit_s": limit.warn, "drain_s": clear_s})
+    return Words(
+        " ".join(filter(None, (summary, say_tasks(f), why))),
+        advice,
+        {"limit_s": limit.warn, "drain_s": clear_s},
+    )
 
 
 def _why_late(found: pace.LongWait, f: Features) -> tuple[str, str]:

@@ -1,14 +1,17 @@
 """What the wordings of several findings share."""
 
+from collections import Counter
 from functools import singledispatch
 from typing import NamedTuple
 
+from headway.engine import policy
 from headway.engine.features import Features
 from headway.engine.findings import TypedFinding
+from headway.engine.observe.states import MAX_RUNNING
 from headway.model.durations import say_duration
 from headway.model.readings import Job
 from headway.model.status import Evidence
-from headway.model.wording import WORDS
+from headway.model.wording import WORDS, say_share
 
 
 class Words(NamedTuple):
@@ -24,6 +27,22 @@ def say_wait(f: Features) -> str:
     if pending.count == 1:
         return f"One job has waited {waited}."
     return f"The oldest of {WORDS[pending.count_is]}{pending.count:,} jobs has waited {waited}."
+
+
+def say_tasks(f: Features) -> str:
+    """The task that floods the queue, and another that holds its workers. It may be empty."""
+    said, (flood, share) = "", f.facts.flood or (None, 0.0)
+    if flood and share < 1:
+        said += f" About {say_share(share)} of the waiting jobs are of {flood}."
+    elif flood:
+        said += f" The waiting jobs are of {flood}."
+    running = f.latest.running.count or 0
+    for task, jobs in Counter(job.task for job in f.facts.running).most_common(1):
+        # Only the oldest running jobs are listed.
+        is_most = jobs > policy.MAJORITY * min(running, MAX_RUNNING)
+        if task and task != flood and is_most:
+            said += f" Long jobs of {task} hold most of the slots."
+    return said.strip()
 
 
 def say_throttled(f: Features) -> str:
