@@ -4,19 +4,20 @@ import sys
 
 _SDK_ONLY = """headway: only headway-sdk is installed, which can do this:
   headway probe [--stuck-after 5m]
-  headway run NAME -- COMMAND...
+  headway run NAME [OPTIONS] -- COMMAND...
 Install headway in its place for the rest."""
 
 
 def main() -> None:
     # Cron jobs and healthchecks pay for every import each time, and these forms need no parser.
     match sys.argv[1:]:
-        case ["run", name, "--", *command] if command:
-            from headway.sdk.cron.protocol import is_name
+        case ["run", *words]:
+            from headway.sdk.cron.options import read_words
             from headway.sdk.cron.wrapper import run_command
 
-            if is_name(name):
-                sys.exit(run_command(name, command))
+            if plain := read_words(words):
+                name, command, options = plain
+                sys.exit(run_command(name, command, **options))
         case ["probe"]:
             from headway.sdk.probe import probe
 

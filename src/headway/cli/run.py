@@ -1,5 +1,7 @@
 """`headway run`. Its plain form does not come here: see `main`."""
 
+from typing import Any
+
 import click
 
 from headway.model.settings import UnusableInput
@@ -9,14 +11,35 @@ from headway.sdk.cron.wrapper import run_command
 
 @click.command("run")
 @click.argument("name")
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.argument("words", metavar="-- COMMAND...", nargs=-1)
 @click.option(
     "--unreachable",
     type=click.Choice(["run", "skip"]),
     help="What to do if Headway cannot be reached.  [default: the cron's setting, or run]",
 )
+@click.option("--per-host", is_flag=True, help="Give this host its own runs, lock and slots.")
+@click.option(
+    "--overlap", type=click.Choice(["allow"]), help="Run even while another run is going."
+)
+@click.option(
+    "--ok-status",
+    type=click.IntRange(1, 255),
+    multiple=True,
+    metavar="N",
+    help="Count this exit status as a success. May be repeated.",
+)
+@click.option(
+    "--failure-file",
+    is_flag=True,
+    help="Also fail the run if the command writes a status to the file $HEADWAY_FAILURE.",
+)
+@click.option(
+    "--not-due",
+    is_flag=True,
+    help="In place of a command: there is nothing to do, so this slot is not missed.",
+)
 @click.option("--slot", type=float, hidden=True)  # For `headway scheduler`.
-def command(name: str, words: tuple[str, ...], unreachable: str | None, slot: float | None) -> int:
+def command(name: str, words: tuple[str, ...], **options: Any) -> int:
     """Run a cron job under heartbeat, and exit with its status.
 
     The job is skipped, with status 0, while another run of NAME is going on any host. The status
@@ -24,4 +47,6 @@ def command(name: str, words: tuple[str, ...], unreachable: str | None, slot: fl
     """
     if not is_name(name):
         raise UnusableInput(f'"{name[:100]}" will not do: {NAME_RULE}')
-    return run_command(name, words, unreachable=unreachable, slot=slot)
+    if bool(words) == options["not_due"]:
+        raise UnusableInput("give either a command after --, or --not-due")
+    return run_command(name, words, **options)

@@ -14,8 +14,10 @@ from typing import Any, Literal, TypeVar, cast
 
 from headway.sdk import guard, native
 from headway.sdk.cron import interrupts, local, stand_in
+from headway.sdk.cron.block_output import BlockOutput
 from headway.sdk.cron.protocol import NAME_RULE, TAIL, is_name
 from headway.sdk.cron.run import Run
+from headway.sdk.cron.tail import Tail, as_text, spare_pipe
 from headway.sdk.descriptors import Descriptor
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,15 +38,17 @@ class _StandIn:
 
     def __init__(self, run: Run) -> None:
         ends: list[int] = []
+        copy: list[int] = []
         self._pid = 0
         self._write = native.unpatched("os", "write")
         try:
             # The reading end stays open here too, so that a write can never raise SIGPIPE.
             ends = [*os.pipe()]
             os.set_blocking(ends[1], False)
+            copy = spare_pipe()
             script = Path(stand_in.__file__)
             folders = [script.parents[3], *(Path(each).absolute() for each in sys.path if each)]
-            facts = [run.name, run.id, os.getpid(), run.beat_s, *folders]
+            facts = [run.describe(), os.getpid(), run.beat_s, copy[0], *folders]
             started = subprocess.run(
                 [local.python(), "-S", "-P", script, *map(str, facts)],
                 cwd="/",
@@ -52,18 +56,21 @@ class _StandIn:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
+                pass_fds=copy[:1],
             )
             self._pid = int(started.stdout)
         except (OSError, TypeError, ValueError) as error:  # gevent has no subprocess in a thread.
             guard.log.info("%s: heartbeats stop while the GIL is held (%s)", run.name, error)
         # Not sooner: gevent starts a process by `os.fork`, after which a Descriptor closes.
         self._ends = [Descriptor(end) for end in ends]
+        self.tail = Tail(copy)
 
     def reassure(self) -> None:
         self._send(stand_in.BEATING)
 
     def dismiss(self) -> None:
         self._send(stand_in.OVER)
+        self.tail.close()
         for end in self._ends:
             end.close()
         # A container's first process has inherited it, and would collect zombies.
@@ -86,9 +93,10 @@ class RunningCron:
         self._inside = True
         self._outer = _current.get()
         self._stand_in = _StandIn(run)
+        self._output = BlockOutput(run.output_setting, self._stand_in.tail)
         self._interrupter = interrupts.arm()
         _current.set(self)
-        run.watch(self._interrupter.fire, on_beat=self._stand_in.reassure)
+        run.watch(self._interrupter.fire, on_beat=self._stand_in.reassure, output=self._written)
 
     @property
     def id(self) -> str:
@@ -105,12 +113,16 @@ class RunningCron:
             raise interrupts.Interrupt
         self._run.progress(str(text))
 
+    def _written(self) -> str:
+        return as_text([self._output.tail.read()])
+
     def _leave(self) -> None:
         self._inside = False
         try:
             self._interrupter.disarm()
         except interrupts.Interrupt:
             self._interrupter.disarm()
+        self._output.close()
         _current.set(self._outer)
 
     def _report(self, error: BaseException | None) -> None:
@@ -119,14 +131,14 @@ class RunningCron:
         self._stand_in.dismiss()
         guard.tell_untold()
         if error is None or (isinstance(error, SystemExit) and not error.code):
-            self._run.finish("succeeded")
+            self._run.finish("succeeded", output=self._written())
         else:
             code = error.code if isinstance(error, SystemExit) else None
             self._run.finish(
                 "failed",
                 exit_code=code % 256 if isinstance(code, int) else None,
                 reason=type(error).__name__,
-                output="".join(traceback.format_exception(error))[-TAIL:],
+                output="".join([self._written(), *traceback.format_exception(error)])[-TAIL:],
             )
         if self._run.stop and not isinstance(error, KeyboardInterrupt):
             raise Stopped(f"{self._run.name}: {self._run.stop.reason}") from error

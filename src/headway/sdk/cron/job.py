@@ -1,6 +1,7 @@
 """The wrapped command's process: it starts, and gets signals, as it would have in our place."""
 
 import errno
+import json
 import os
 import re
 import select
@@ -10,8 +11,11 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from headway.sdk.cron import family, inheritance, progress
+from headway.sdk.cron.run import Run
+from headway.sdk.cron.tail import as_text, read_left
 
 _NAMES = "HUP INT QUIT ABRT USR1 USR2 ALRM TERM VTALRM PROF IO PWR"
 _FATAL = {
@@ -22,19 +26,32 @@ _SETTLE = 0.02
 """For a sender that signals processes one by one."""
 
 # It echoes empty lines, and exits with the number of a signal that it gets. If it has been given
-# the job's id and its input just ends, we have been killed, and it sees to it that the job is too.
+# the job's id and its input just ends, we have been killed, and it sees to it that the job is too,
+# and reports that. systemd answers the death of a service's main process with SIGTERM to the rest.
 # "headway" is not in this text, or `pkill -f headway` would seem to have signalled the job as well.
 _WITNESS = f"""
 for n in {" ".join(map(str, _FATAL))}; do trap "exit $n" $n; done
 trap : PIPE
 while read line; do case $line in "") echo;; *) job=$line;; esac; done
+trap "" TERM
 [ "$job" ] && exec "$PYTHON" -P -c "$CLEAR_UP" $job
 """
 
 
+class Remains(NamedTuple):
+    """What is to be dealt with if the wrapper is killed."""
+
+    run_id: str
+    description: str
+    """From `Run.describe`."""
+    files: list[str]
+    """To remove."""
+    output: list[tuple[int, int | None]]
+
+
 class Job:
-    def __init__(self, run_id: str, progress_path: str, signals: inheritance.SignalState) -> None:
-        self._run_id, self._progress_path, self._signals = run_id, progress_path, signals
+    def __init__(self, remains: Remains, signals: inheritance.SignalState) -> None:
+        self._remains, self._signals = remains, signals
         self._woken, self._wake = os.pipe()
         for end in (self._woken, self._wake):
             os.set_blocking(end, False)
@@ -78,7 +95,7 @@ class Job:
                 raise
             # A script without "#!", which a shell or `env` would run.
             self._process = spawn(["/bin/sh", "-c", 'exec "$0" "$@"', *command])
-        self._family = family.Family(self._process.pid, os.getpgrp(), self._run_id)
+        self._family = family.Family(self._process.pid, os.getpgrp(), self._remains.run_id)
         for number in early:
             self._process.send_signal(number)
 
@@ -152,15 +169,23 @@ class Job:
             self._guard.tell(str(self._process.pid))
 
     def _new_guard(self) -> "_Witness":
-        facts = f"{os.getpgrp()}, {self._run_id!r}, {self._progress_path!a}"
+        facts = f"{os.getpgrp()}, {json.dumps(self._remains)!a}"
         code = f"import sys, {__name__} as job; job.clear_up(int(sys.argv[1]), {facts})"
-        return _Witness({"PYTHON": sys.executable, "CLEAR_UP": code}, apart=True)
+        kept = [descriptor for descriptor, _ in self._remains.output]
+        return _Witness({"PYTHON": sys.executable, "CLEAR_UP": code}, apart=True, kept=kept)
 
 
-def clear_up(job: int, shared_group: int, run_id: str, progress_path: str) -> None:
-    """After the wrapper was killed. The cron will soon be free, so nothing of the run may go on."""
-    family.Family(job, shared_group, run_id).end(0)
-    progress.remove(progress_path)
+def clear_up(job: int, shared_group: int, facts: str) -> None:
+    """After the wrapper was killed. The report frees the cron, so the job is ended before it."""
+    remains = Remains(*json.loads(facts))
+    family.Family(job, shared_group, remains.run_id).end(0)
+    for path in remains.files:
+        progress.remove(path)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # A courier would inherit SIG_IGN.
+    output = as_text([read_left(*source) for source in remains.output])
+    # The wrapper catches every other signal that anybody sends to end a process.
+    reason = "headway run itself was killed, as by kill -9 (SIGKILL) or the out-of-memory killer"
+    Run.described(remains.description).finish("killed", reason=reason, output=output)
 
 
 def _should_lead(command: Sequence[str]) -> bool:
@@ -185,7 +210,7 @@ class _Witness:
     every process, as systemd does on a stop.
     """
 
-    def __init__(self, env: dict[str, str], *, apart: bool) -> None:
+    def __init__(self, env: dict[str, str], *, apart: bool, kept: Sequence[int] = ()) -> None:
         self.process: subprocess.Popen[bytes] | None = None
         with suppress(OSError):  # An image may have no shell.
             self.process = subprocess.Popen(
@@ -196,6 +221,7 @@ class _Witness:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 start_new_session=apart,
+                pass_fds=kept,
             )
 
     def tell(self, line: str) -> None:

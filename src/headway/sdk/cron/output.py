@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from headway.sdk import native
-from headway.sdk.cron.protocol import TAIL
+from headway.sdk.cron.tail import Tail, as_text, read_left, spare_pipe
 
 _CHUNK = 1 << 20
 """No pipe holds more."""
@@ -48,12 +48,19 @@ class Output:
         for relay in self._relays:
             os.close(relay.inlet)
 
+    def sources(self) -> list[tuple[int, int | None]]:
+        """For `read_left`, in a process that outlives this one."""
+        return [kept.source for kept in self._kept]
+
+    def so_far(self) -> str:
+        return as_text([kept.tail() for kept in self._kept])
+
     def tail(self) -> str:
         """The command has ended: take what is left, but wait for nothing that it left running."""
         for relay in self._relays:
             relay.release()
         self.wait(0.5)
-        return b"".join(kept.tail() for kept in self._kept)[-TAIL:].decode(errors="replace")
+        return self.so_far()
 
     def wait(self, seconds: float | None = None) -> None:
         """After `tail`, until all is passed on."""
@@ -80,24 +87,22 @@ class _FileTail:
     """The job writes to the file itself, and so meets a full disk just as it would without us."""
 
     def __init__(self, target: int) -> None:
-        self._file = os.open(f"/dev/fd/{target}", os.O_RDONLY)
+        file = os.open(f"/dev/fd/{target}", os.O_RDONLY)
         appends = fcntl.fcntl(target, fcntl.F_GETFL) & os.O_APPEND
-        self._start = os.fstat(target).st_size if appends else os.lseek(target, 0, os.SEEK_CUR)
+        start = os.fstat(target).st_size if appends else os.lseek(target, 0, os.SEEK_CUR)
+        self.source: tuple[int, int | None] = file, start
 
     def tail(self) -> bytes:
-        try:
-            size = os.fstat(self._file).st_size
-            start = self._start if self._start <= size else 0  # It may have been rotated.
-            return os.pread(self._file, TAIL, max(start, size - TAIL))
-        except OSError:
-            return b""
+        return read_left(*self.source)
 
 
 class _Relay:
     """Passes on to the target what is written to `inlet`."""
 
     def __init__(self, target: int) -> None:
-        self._target, self._tail = target, b""
+        copy = spare_pipe()
+        self._target, self._tail = target, Tail(copy)
+        self.source: tuple[int, int | None] = copy[0], None
         self._released, self._release = os.pipe()
         self._outlet, self.inlet = _terminal_like(target) if os.isatty(target) else os.pipe()
         with suppress(OSError):  # For a job that changes user, and then opens /dev/stderr.
@@ -108,7 +113,7 @@ class _Relay:
         self.thread.start()
 
     def tail(self) -> bytes:
-        return self._tail
+        return self._tail.read()
 
     def release(self) -> None:
         os.close(self._release)
@@ -141,7 +146,7 @@ class _Relay:
     def _pass(self) -> int:
         """Return how much there was, which is 0 at the end of the file."""
         data = os.read(self._outlet, _CHUNK)
-        self._tail = (self._tail + data[-TAIL:])[-TAIL:]
+        self._tail.add(data)
         left = memoryview(data)
         while left:
             try:

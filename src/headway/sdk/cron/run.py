@@ -1,5 +1,6 @@
 """One run as its client sees it: leave to start, heartbeats, its own clocks, and the result."""
 
+import json
 import os
 import socket
 import time
@@ -20,6 +21,8 @@ FINISH_WAIT = 3.0
 LAST_TRY = 0.2
 """For the result, if the server has not been answering."""
 TICK = 0.2
+FIRST_LOOK = 1.0
+"""New output is sent after this, twice this and so on, until the first regular beat."""
 SUPERSEDED = "it had been given up for dead, and a newer run has started"
 
 _DEFAULT_TERMS: dict[str, Any] = {
@@ -28,6 +31,7 @@ _DEFAULT_TERMS: dict[str, Any] = {
     "max_runtime_s": None,
     "progress_timeout_s": None,
     "overlap": "skip",
+    "per_host": False,
     "unreachable": "run",
     "output": "log",
 }
@@ -55,6 +59,8 @@ class Run(native.Locked):
         *,
         unreachable: str | None = None,
         slot: float | None = None,
+        per_host: bool = False,
+        may_overlap: bool = False,
     ) -> None:
         super().__init__()
         self.name = name
@@ -66,7 +72,12 @@ class Run(native.Locked):
         """Why the last request got nowhere."""
         self._warn = warn
         self._unreachable = unreachable
-        self._origin = {"host": _host(), "slot": slot}
+        self._origin = {
+            "host": _host(),
+            "slot": slot,
+            "per_host": per_host,
+            "may_overlap": may_overlap,
+        }
         self._terms = _DEFAULT_TERMS
         self._host_lock = local.HostLock(name)
         self._over = False
@@ -75,6 +86,21 @@ class Run(native.Locked):
         self._written_off = False
         self._progress: str | None = None
         self._began_at = self._progress_at = self._heard_at = clock()
+
+    def describe(self) -> str:
+        """All that another process on this host needs to speak for the run."""
+        return json.dumps([self.name, self.id, self._origin, self._began_at])
+
+    @classmethod
+    def described(cls, description: str) -> "Run":
+        name, *facts = json.loads(description)
+        run = cls(name, lambda _: None)
+        run.id, run._origin, run._began_at = facts
+        return run
+
+    @property
+    def _is_exclusive(self) -> bool:
+        return self._terms["overlap"] == "skip" and not self._origin["may_overlap"]
 
     @property
     def beat_s(self) -> float:
@@ -144,7 +170,7 @@ class Run(native.Locked):
         if (self._unreachable or self._terms["unreachable"]) == "skip":
             self._skip(f'{why}, and unreachable is "skip"')
         try:
-            if not self._host_lock.take(alone=self._terms["overlap"] == "skip"):
+            if not self._host_lock.take(alone=self._is_exclusive):
                 self._skip(f"{why}, and another run is going on this host")
         except OSError as error:
             why += f", and there is no local lock ({error})"
@@ -154,6 +180,11 @@ class Run(native.Locked):
         self._began_at = clock()
         self.finish("skipped", reason=reason)
         raise Skipped(reason)
+
+    def pass_slot(self) -> None:
+        """In place of a run: the job's own condition says that nothing is due."""
+        self._origin["not_due"] = True
+        self.finish("skipped", reason="nothing was due")
 
     def _accept(self, reply: dict[str, Any]) -> None:
         self._known, self.fence = True, reply.get("fence") or 0
@@ -168,9 +199,10 @@ class Run(native.Locked):
         on_stop: Callable[[], None],
         on_tick: Callable[[], None] = lambda: None,
         on_beat: Callable[[], None] = lambda: None,
+        output: Callable[[], str] = lambda: "",
     ) -> None:
         """Beat until `finish`. The calls come from another thread; `on_stop` is to end the job."""
-        self._on_stop = on_stop
+        self._on_stop, self._output = on_stop, output
         try:
             client = Client()
             native.Thread(lambda: self._watch(client, on_tick, on_beat)).start()
@@ -187,16 +219,24 @@ class Run(native.Locked):
     ) -> None:
         # The start was the first beat.
         due = self._began_at + (self.beat_s if self._known else _retry_after(self.beat_s))
-        told = None
+        told, sent, look_after = None, "", FIRST_LOOK
         with closing(client):
             while not self._ended.wait(min(TICK, due - clock())) and not self._over:
                 on_tick()
                 self._check_clocks()
-                if (now := clock()) >= due:
+                now = clock()
+                if look_after < min(now - self._began_at, self.beat_s):
+                    look_after *= 2
+                    due = due if self._output() == sent else now
+                if now >= due:
                     on_beat()
-                    progress = self._progress
-                    if self._beat(client, None if progress == told else progress):
-                        told, due = progress, now + self.beat_s
+                    progress, output = self._progress, self._output()
+                    news = (
+                        None if progress == told else progress,
+                        None if output == sent else output,
+                    )
+                    if self._beat(client, *news):
+                        told, sent, due = progress, output, now + self.beat_s
                     else:
                         due = now + _retry_after(self.beat_s)
 
@@ -210,12 +250,14 @@ class Run(native.Locked):
         elif idle and clock() - self._progress_at > idle:
             self._order(Stop("timed_out", f"no progress within progress_timeout ({idle:g} s)"))
 
-    def _beat(self, client: Client, progress: str | None) -> bool:
+    def _beat(self, client: Client, progress: str | None, output: str | None) -> bool:
         try:
             if not self._known:
                 start = {"id": self.id, "started_ago_s": clock() - self._began_at, **self._origin}
                 self._accept(self._post(client, "", start, self._timeout()))
-            beat = {"progress": progress, "idle_s": max(0.0, clock() - self._progress_at)}
+            idle = max(0.0, clock() - self._progress_at)
+            output = None if self.output_setting == "none" else output
+            beat = {"progress": progress, "idle_s": idle, "output": output}
             orders = self._post(client, f"/{self.id}/beat", beat, self._timeout())
         except (Unreachable, Refused) as fault:
             if isinstance(fault, Refused) and fault.status == 404:
@@ -242,7 +284,8 @@ class Run(native.Locked):
                 if newest is None:
                     continue
                 self._heard_at = clock()
-                exclusive = self._terms["overlap"] == "skip"
+                # Redis has the newest token of all hosts.
+                exclusive = self._is_exclusive and not self._terms["per_host"]
                 if self._written_off and exclusive and newest > self.fence > 0:
                     self._order(Stop("killed", SUPERSEDED))
 
@@ -299,9 +342,9 @@ class Run(native.Locked):
                 undelivered.call_courier()
 
 
-def beat_for(name: str, run_id: str, age: float) -> bool:
+def beat_for(run: Run) -> bool:
     """Beat once for a run in another process, and return whether that was heard."""
-    heard = False
+    name, run_id, heard = run.name, run.id, False
     if direct := _direct_beats(name, run_id, START_WAIT, lambda _: None):
         with closing(direct):
             heard = direct.beat() is not None
@@ -309,7 +352,7 @@ def beat_for(name: str, run_id: str, age: float) -> bool:
         try:
             client.request("POST", f"{runs_path(name)}/{run_id}/beat", {})
         except Refused:  # It may have begun while Headway could not be reached.
-            start = {"id": run_id, "host": _host(), "started_ago_s": age}
+            start = {"id": run_id, "started_ago_s": clock() - run._began_at, **run._origin}
             client.request("POST", runs_path(name), start)
         heard = True
     return heard

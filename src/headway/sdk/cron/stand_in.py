@@ -2,6 +2,7 @@
 
 C code that holds the GIL stops every thread, and the process is alive all the same. This file is
 also that process's script: it imports little until a beat is really missing, which is rare.
+If the block's process is killed, this one reports it at once.
 """
 
 import os
@@ -11,30 +12,55 @@ import time
 
 PATIENCE = 1.2
 """Times `beat`. A run is not killed before twice `beat`."""
+ENDING = 0.5
+"""The longest time from the closing of a dying process's descriptors to its end."""
 BEATING, OVER = b".", b"!"
 
 
 def main() -> None:
     """Standard input brings BEATING with each of the block's own beats, and OVER at its end."""
-    name, run_id, block, beat_s, *sys.path[:] = sys.argv[1:]
+    description, block, beat_s, output, *sys.path[:] = sys.argv[1:]
     # Not the job's child, which a job that waits for all its children would wait for.
     if pid := os.fork():
         os.write(1, b"%d" % pid)
         os._exit(0)
     os.dup2(2, 1)
-    began_at, pause = time.monotonic(), PATIENCE * float(beat_s)
+    if _dies(int(block), description, float(beat_s)):
+        from headway.sdk.cron.run import Run
+        from headway.sdk.cron.tail import as_text, read_left
+
+        reason = "its process ended inside the block, as by a signal or the out-of-memory killer"
+        left = as_text([read_left(int(output), None)])
+        Run.described(description).finish("killed", reason=reason, output=left)
+
+
+def _dies(block: int, description: str, beat_s: float) -> bool:
+    """Stand in until the block is over, and return whether its process ended first."""
+    pause = PATIENCE * beat_s
     while True:
         if select.select([0], [], [], pause)[0]:
-            if (news := os.read(0, 4096)) == b"" or OVER in news:
-                return
-            pause = PATIENCE * float(beat_s)
-        elif (state := _state(int(block))) == b"Z":
-            return
+            if OVER in (news := os.read(0, 4096)):
+                return False
+            if not news:
+                return _is_ending(block)
+            pause = PATIENCE * beat_s
+        elif (state := _state(block)) == b"Z":
+            if not select.select([0], [], [], 0)[0]:  # A child of C code still has the pipe.
+                return True
         elif state != b"T":  # A frozen process is to be killed, as it may never wake.
-            from headway.sdk.cron.run import beat_for
+            from headway.sdk.cron.run import Run, beat_for
 
-            heard = beat_for(name, run_id, time.monotonic() - began_at)
-            pause = float(beat_s) if heard else min(float(beat_s) / 4, 1.0)
+            pause = beat_s if beat_for(Run.described(description)) else min(beat_s / 4, 1.0)
+
+
+def _is_ending(process: int) -> bool:
+    """It has closed the pipe, which a live program also does if it closes all its descriptors."""
+    deadline = time.monotonic() + ENDING
+    while _state(process) != b"Z":
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
 
 
 def _state(process: int) -> bytes:

@@ -4,12 +4,14 @@ import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from headway.sdk.client import Refused
 from headway.sdk.cron import inheritance, progress
-from headway.sdk.cron.job import Job
+from headway.sdk.cron.job import Job, Remains
 from headway.sdk.cron.output import Output
 from headway.sdk.cron.run import Run, Skipped
+from headway.sdk.cron.statuses import say_signal
 
 TERM_WAIT = 5.0
 """What a command that has timed out gets between SIGTERM and SIGKILL."""
@@ -24,13 +26,33 @@ def warn(message: str) -> None:
 
 
 def run_command(
-    name: str, command: Sequence[str], *, unreachable: str | None = None, slot: float | None = None
+    name: str,
+    command: Sequence[str],
+    *,
+    unreachable: str | None = None,
+    slot: float | None = None,
+    per_host: bool = False,
+    overlap: str | None = None,
+    ok_status: Sequence[int] = (),
+    failure_file: bool = False,
+    not_due: bool = False,
 ) -> int:
     """Return the status to exit with."""
     descriptors, signals = inheritance.Descriptors(), inheritance.SignalState()
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    run = Run(name, warn, unreachable=unreachable, slot=slot)
+    # Cron would mail a warning, on a day when the job itself has nothing to say.
+    run = Run(
+        name,
+        (lambda _: None) if not_due else warn,
+        per_host=per_host,
+        may_overlap=overlap == "allow",
+        unreachable=unreachable,
+        slot=slot,
+    )
+    if not_due:
+        run.pass_slot()
+        return 0
     try:
         # Cron would mail any word of a wait, even if the job then ran as usual.
         run.begin(announce_wait=os.isatty(2))
@@ -44,12 +66,16 @@ def run_command(
         b"HEADWAY_FENCE": b"%d" % run.fence,
         b"HEADWAY_PROGRESS": os.fsencode(progress_file.path),
     }
-    job = Job(run.id, progress_file.path, signals)
+    files = [progress_file.path]
+    if failure_file:
+        files.append(progress.ProgressFile(lambda _: None).path)
+        about[b"HEADWAY_FAILURE"] = os.fsencode(files[1])
+    job = Job(Remains(run.id, run.describe(), files, output.sources()), signals)
     try:
         job.start(command, inheritance.environment() | about, output.streams)
     except OSError as error:
         job.release()
-        progress.remove(progress_file.path)
+        _remove(files)
         status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
         reason = f"cannot run {command[0]}: {error.strerror}"
         warn(f"{name}: {reason}")
@@ -57,12 +83,13 @@ def run_command(
         return status
     output.started()
     descriptors.leave_to_job(but=set(output.streams))
-    run.watch(job.interrupt, progress_file.poll)
+    run.watch(job.interrupt, progress_file.poll, output=output.so_far)
     status = _see_out(job, run)
     progress_file.poll()
-    progress.remove(progress_file.path)
+    failure = _first_failure(files[1]) if failure_file else None
+    _remove(files)
     job.release()
-    status = _report(run, status, output.tail())
+    status = _report(run, status, failure, ok_status, output.tail())
     job.stop_catching_signals()
     output.wait()
     return status
@@ -77,13 +104,28 @@ def _see_out(job: Job, run: Run) -> int:
     return job.end(ORPHAN_WAIT) if status is None or status < 0 else status
 
 
-def _report(run: Run, status: int, output: str) -> int:
-    if status < 0:
-        reason = f"ended by signal {-status} ({signal.strsignal(-status)})"
-        status = 128 - status
+def _remove(files: Sequence[str]) -> None:
+    for path in files:
+        progress.remove(path)
+
+
+def _first_failure(path: str) -> int | None:
+    """The status that a step of the command has written, as its shell would not pass it on."""
+    with suppress(OSError), Path(path).open("rb") as file:
+        if words := file.read(100).split():
+            return int(words[0]) % 256 if words[0].isdigit() else 1
+    return None
+
+
+def _report(run: Run, ending: int, failure: int | None, ok: Sequence[int], output: str) -> int:
+    """`ending` is negative for a signal."""
+    status = 128 - ending if ending < 0 else ending
+    if ending < 0 and status not in ok:
+        reason = f"ended by {say_signal(-ending)}"
         run.finish("killed", exit_code=status, reason=reason, output=output)
     else:
-        run.finish("failed" if status else "succeeded", exit_code=status, output=output)
+        state = "failed" if failure or status not in (0, *ok) else "succeeded"
+        run.finish(state, exit_code=failure or status, output=output)
     if not run.stop:
         return status
     warn(f"{run.name}: stopped: {run.stop.reason}")
