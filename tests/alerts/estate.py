@@ -22,8 +22,7 @@ class Estate:
         self._threads, self._ids = {}, count(1)
 
     def queue(self, id, finding, workers=()):
-        status = verdict(id, finding)
-        status = replace(status, workers=tuple(workers)) if workers else status
+        status = replace(verdict(id, finding), workers=tuple(workers))
         self.put(id, of_queue(status, Limits()).problem)
 
     def cron(self, name, cause, host=None, shares=None):

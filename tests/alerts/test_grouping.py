@@ -26,7 +26,7 @@ def due(items, step, steps):
 @pytest.mark.cpu_bound
 @pytest.mark.parametrize(
     ("workers", "minutes", "warns_first"),
-    [("unknown", 1, False), ("unknown", 8, True)],
+    [("unknown", 8, True), ("shared", 1, True), ("ten pools", 3, False), ("one each", 1, False)],
 )
 def test_the_storm_is_under_ten_messages_and_hides_nothing(workers, minutes, warns_first):
     estate, steps = Estate(), minutes * 60 // POLL
@@ -108,6 +108,18 @@ def test_two_stalls_in_a_source_are_two_faults_and_a_late_third_is_a_third():
     assert events(estate.wait(700, 100)) == ["opened shop/a", "opened shop/b"]
     estate.queue("shop/c", STALLED)
     assert events(estate.wait()) == ["opened shop/c"]
+
+
+def test_queues_of_the_same_workers_are_one_fault_and_those_of_others_another():
+    estate = Estate()
+    for id in QUEUES[:10]:
+        estate.queue(id, STALLED, ["w1"])
+    estate.wait()
+    estate.queue("shop/slow", finding("late"), ["w1", "w2"])
+    estate.queue("shop/own", STALLED, ["w9"])
+    assert events(estate.wait()) == ["opened shop/own"]
+    [update] = estate.wait(100)
+    assert update.summary.startswith("11 queues that share the worker w1 are in the same trouble.")
 
 
 def test_a_full_broker_is_one_message_however_its_queues_come():

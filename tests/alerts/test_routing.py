@@ -2,8 +2,12 @@ import email.policy
 
 import pytest
 
+from headway.alerts.webhook import Webhook
 from headway.crons.messages import Finish
+from headway.incidents.assessments import of_scheduler
+from headway.model.schedulers import SchedulerStatus
 from headway.model.settings import UnusableInput
+from headway.monitor.labeller import Labeller
 from tests.incidents.bench import CALM, STALLED, finding
 
 LABELLED = """
@@ -90,3 +94,23 @@ def test_each_kind_of_channel_has_the_runbook_and_labels(bench, smtp):
 def test_settings_that_cannot_work_are_refused(bench, more, ops, fault):
     with pytest.raises(UnusableInput, match=fault):
         bench.start(more, ops=ops)
+
+
+def test_a_crons_channel_hears_that_its_scheduler_is_silent(bench):
+    bench.start(LABELLED + '[crons.other]\nlabels = { team = "ops" }')
+    status = SchedulerStatus(
+        name="beat",
+        kind="celery",
+        status="critical",
+        summary="It is silent.",
+        cause="scheduler_silent",
+        missed=("backup",),
+        missed_count=1,
+    )
+    problem = Labeller(bench.config, bench.crons).label(of_scheduler(status), {}).problem
+
+    def misfit(**keys):
+        return Webhook(kind="webhook", url="", **keys).misfit("scheduler/beat", problem)
+
+    assert misfit(queues=("cron/backup",), labels={"team": "growth"}) is None
+    assert (misfit(queues=("cron/other",)), misfit(labels={"team": "ops"})) == ("queues", "labels")

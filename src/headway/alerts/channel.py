@@ -98,7 +98,7 @@ class Channel(Settings, frozen=True, kw_only=True):
 
     def misfit(self, target: str, problem: Problem) -> Misfit | None:
         """The first of its keys that keeps this problem from the channel."""
-        if not self._covers(target):
+        if not any(map(self._covers, (target, *problem.targets_under))):
             return "queues"
         all_labels = (problem.labels, *problem.labels_under)
         if self.labels and not any(self.labels.items() <= each.items() for each in all_labels):

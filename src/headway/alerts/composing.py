@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from headway.alerts.text import cut
 from headway.model.alerts import Brief, Message, Thread
+from headway.model.durations import say_duration
 from headway.model.incidents import OpenIncident
 from headway.model.levels import RANK
 from headway.model.shared import Shared
@@ -13,6 +14,7 @@ from headway.model.targets import CRON_SOURCE, Target
 from headway.model.wording import counted
 
 NAMED = 5
+OLD_FIGURES_S = 300.0
 MAX_BRIEFS = 100
 """Many receivers refuse a body of over 100 kB."""
 
@@ -43,7 +45,7 @@ def alert(
     targets = tuple(each.target for each in group)
     is_alike = bond is not None and bond in problem.shares
     opening = _recovered(thread) + (_scale(targets, bond) if bond and is_alike else "")
-    summary = problem.summary
+    summary = _age(lead, now) + problem.summary
     if opening or lead.target != target:
         summary = f"{opening}{lead.target}: {summary}"
     if others := [each for each in targets if each != lead.target]:
@@ -121,6 +123,13 @@ def ending(thread: Thread, endings: Mapping[int, str], now: float) -> Message:
         at=now,
         reminder=False,
     )
+
+
+def _age(incident: OpenIncident, now: float) -> str:
+    """A reminder of a queue that cannot be read has only the figures from before."""
+    age = now - (incident.problem.as_of or now)
+    is_old = age >= OLD_FIGURES_S and Target.parse(incident.target).kind == "queue"
+    return f"As of {say_duration(age)} ago: " if is_old and incident.problem.evidence else ""
 
 
 def _recovered(thread: Thread | None) -> str:

@@ -127,6 +127,10 @@ def of_scheduler(scheduler: SchedulerStatus) -> Assessment:
         evidence={"crons": list(scheduler.missed[:20])} if scheduler.missed else {},
         quiet=scheduler.quiet,
         shares=sharing.of_scheduler(scheduler),
+        targets_under=(
+            *(str(Target.cron(name)) for name in scheduler.missed),
+            *([ALL_CRONS] if scheduler.missed_count > len(scheduler.missed) else []),
+        ),
     )
     return Assessment(target, problem)
 

@@ -69,15 +69,20 @@ class OpenIncidents:
         problem: Problem,
         event: Event | None,
     ) -> OpenIncident:
+        if before and replace(problem, as_of=before.problem.as_of) == before.problem:
+            problem = before.problem
+        else:
+            problem = replace(problem, as_of=self._now)
         incident = before or records.add(
             self._db, target, problem, self._now, target in self._drills
         )
-        if problem != incident.problem:
+        if problem is not incident.problem:
             records.set_problem(self._db, incident.id, problem)
         if incident.acknowledged and not state.acknowledged:
             records.unacknowledge(self._db, incident.id)
         if event:
-            records.add_entry(self._db, incident.id, event, problem.summary, self._now, problem)
+            text = problem.dated_summary or problem.summary
+            records.add_entry(self._db, incident.id, event, text, self._now, problem)
         return replace(incident, problem=problem, acknowledged=state.acknowledged)
 
     def _resolve(self, incident: OpenIncident, assessment: Assessment) -> str:

@@ -12,6 +12,8 @@ from headway.model.targets import CRON_SOURCE, Target
 
 _OF_ONE_QUEUE = ("poison", "dead_jobs", "duplicated", "throttled", "dependency", "broker_full")
 """These have a subject of their own, so many at once in one source are still many faults."""
+_OF_WORKERS = ("no_consumer", "stalled", "hung", "orphaned", "overloaded", "late")
+"""What the queues of workers show that are dead, stuck or too few."""
 _SYMPTOMS = {"no_consumer": "stalled", "overloaded": "late"}
 """Causes that one fault shows in different queues, by what can be seen of each."""
 _GONE = ("killed", "missed", "timed_out")
@@ -75,6 +77,9 @@ def _suspected(queue: QueueStatus, finding: Finding) -> Iterator[Shared]:
     cause = finding.cause
     if cause in _OF_ONE_QUEUE or finding.basis.limit == "run":
         return
+    if cause in _OF_WORKERS:
+        names = dict.fromkeys(filter(None, (finding.basis.worker, *queue.workers)))
+        yield from (Shared("workers", name, "likely", "held up") for name in names)
     symptom = _SYMPTOMS.get(cause, cause)
     if cause == "failing":
         symptom = f"failing with {error_kind(finding.subject)}"

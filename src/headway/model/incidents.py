@@ -51,8 +51,12 @@ class Problem(Struct, frozen=True, kw_only=True):
     """What to show once it is over, if `summary` says how long ago something was."""
     runbook: str | None = None
     labels: dict[str, str] = {}
+    targets_under: tuple[str, ...] = ()
+    """The crons that a scheduler's incident tells of. Their channels hear of it."""
     labels_under: tuple[dict[str, str], ...] = ()
-    """Those of the queues or crons that it leaves unseen, as an unreadable source does."""
+    """The labels of those, or of the queues that an unreadable source leaves unseen."""
+    as_of: float | None = None
+    """When its words and figures last changed. They stand still while the target is unread."""
 
     @property
     def dependency(self) -> str | None:

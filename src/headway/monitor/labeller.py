@@ -34,19 +34,23 @@ class Labeller:
             return assessment
         tasks = (each.name for each in problem.shares if each.kind == "task")
         own = self.of(assessment.target, problem.basis.task or next(tasks, None))
-        under = self._under(Target.parse(assessment.target), latest)
+        ids = (
+            id for t in (assessment.target, *problem.targets_under) for id in self._in(t, latest)
+        )
+        distinct = {
+            tuple((self.of(id).labels or {}).items()) for id in ids if id != assessment.target
+        }
+        under = tuple(dict(each) for each in sorted(distinct) if each)
         problem = replace(problem, runbook=own.runbook, labels=own.labels or {}, labels_under=under)
         return replace(assessment, problem=problem)
 
-    def _under(self, target: Target, latest: Mapping[str, Verdicts]) -> tuple[dict[str, str], ...]:
-        """Whoever is told of some work must know when none of it can be seen, or is started."""
-        if target.kind in ("queue", "cron"):
-            return ()
-        if target.kind == "source" and target.source != CRON_SOURCE:
-            ids = [id for id in self._config.queues if id.startswith(f"{target.source}/")]
-            if verdicts := latest.get(target.source):
-                ids += [queue.id for queue in verdicts.queues]
-        else:
-            ids = [str(Target.cron(name)) for name in self._config.crons]
-        distinct = {tuple((self.of(each).labels or {}).items()) for each in ids}
-        return tuple(dict(each) for each in sorted(distinct) if each)
+    def _in(self, target: str, latest: Mapping[str, Verdicts]) -> list[str]:
+        """Whoever is told of a queue or a cron must know when its whole source cannot be read."""
+        parsed = Target.parse(target)
+        if parsed.kind != "source":
+            return [target]
+        if parsed.source == CRON_SOURCE:
+            return [str(Target.cron(name)) for name in self._config.crons]
+        verdicts = latest.get(parsed.source)
+        named = [id for id in self._config.queues if id.startswith(f"{parsed.source}/")]
+        return named + [queue.id for queue in (verdicts.queues if verdicts else ())]
