@@ -1,7 +1,8 @@
 """headway cron list, history and import"""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
+from urllib.parse import urlencode
 
 import click
 
@@ -9,6 +10,7 @@ from headway.cli.check import ask
 from headway.cli.cron_import import import_crontab
 from headway.cli.options import json_flag, server_url
 from headway.cli.output import local_time, plain_table, print_json, print_table
+from headway.model.cron_runs import State
 from headway.model.durations import say_duration
 from headway.model.settings import UnusableInput
 from headway.model.wording import printable
@@ -55,21 +57,28 @@ def list_crons(server: str | None, as_json: bool) -> None:
 @command.command("history")
 @click.argument("name")
 @click.option("--limit", "-n", type=click.IntRange(1, 1000), default=20, show_default=True)
+@click.option("--state", type=click.Choice(get_args(State)), help="Only runs in this state.")
+@click.option("--host", help="Only runs on this host.")
 @click.option("--output", is_flag=True, help="Also print the tail of each run's output.")
 @server_url
 @json_flag
-def history(name: str, limit: int, output: bool, server: str | None, as_json: bool) -> None:
+def history(
+    name: str, limit: int, output: bool, server: str | None, as_json: bool, **only: str | None
+) -> None:
     """Show a cron's runs, newest first."""
     if not is_name(name):
         raise UnusableInput(f'"{name[:100]}" will not do: {NAME_RULE}')
-    reply = call(server, "GET", f"crons/{name}/runs?limit={limit}", dict[str, Any])
+    only = {key: value for key, value in only.items() if value}
+    reply = call(
+        server, "GET", f"crons/{name}/runs?{urlencode({'limit': limit, **only})}", dict[str, Any]
+    )
     if as_json:
         print_json(reply)
         return
     runs = reply["runs"]
     headings = ["STARTED", "STATE", "TOOK", "EXIT", "HOST", "DETAILS"]
     heading, *lines = plain_table(headings, [_run_row(run) for run in runs])
-    click.echo(heading if runs else f"{name} has not run yet.")
+    click.echo(heading if runs else f"{name} has {'no such run' if only else 'not run yet'}.")
     for line, run in zip(lines, runs, strict=True):
         click.echo(line)
         if output:
@@ -81,9 +90,7 @@ def history(name: str, limit: int, output: bool, server: str | None, as_json: bo
 
 def _run_row(run: dict[str, Any]) -> list[object]:
     started = datetime.fromisoformat(run["started_at"])
-    took = None
-    if run["finished_at"] and run["state"] not in ("missed", "skipped"):
-        took = say_duration((datetime.fromisoformat(run["finished_at"]) - started).total_seconds())
+    took = None if run["took_s"] is None else say_duration(run["took_s"])
     details = [run["reason"]]
     if run["last_beat_at"] and run["state"] in ("running", "killed"):
         details.append(f"last beat {datetime.fromisoformat(run['last_beat_at']).astimezone():%X}")

@@ -128,7 +128,12 @@ class Run(Struct, frozen=True):
     def revived(self) -> bool:
         """It was killed for its silence, has beaten since, and has not reported its end."""
         beaten = (self.last_beat_at or 0) > self.latest_at
-        return self.state == "killed" and not self.has_reported and beaten
+        return self.fell_silent and beaten
+
+    @property
+    def fell_silent(self) -> bool:
+        """It was killed for want of beats, and nobody knows when it really ended."""
+        return self.state == "killed" and self.beats and not self.has_reported
 
     @property
     def has_reported(self) -> bool:
@@ -140,7 +145,7 @@ class Run(Struct, frozen=True):
         if not self.began or self.finished_at is None:
             return None
         ended_at = self.late_at or self.finished_at
-        if self.state == "killed" and not self.has_reported:
+        if self.fell_silent:
             ended_at = self.last_beat_at or self.started_at
         return max(0.0, ended_at - self.started_at)
 

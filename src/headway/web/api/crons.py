@@ -2,16 +2,17 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from headway.crons.ledger import Ledger
 from headway.crons.messages import RUN_ID, Beat, Finish, Start, moment
 from headway.crons.service import CronService
-from headway.model.cron_runs import Run, State
+from headway.model.cron_runs import Cron, Run, State
 from headway.sdk.cron.protocol import NAME_RULE, is_name
 from headway.web.api import ping
 from headway.web.api.cron_work import in_thread
@@ -34,6 +35,8 @@ class ShownRun(Struct, frozen=True):
     state: State
     started_at: datetime
     finished_at: datetime | None
+    took_s: float | None
+    """Of a run that was killed for its silence, up to its last beat."""
     last_beat_at: datetime | None
     exit_code: int | None
     reason: str | None
@@ -57,10 +60,35 @@ class Log(Struct, frozen=True):
 class RunList(Struct, frozen=True):
     runs: list[ShownRun]
     log: Log | None
+    next_before: str | None
+    """The `before` of the next page, if there are older runs."""
 
 
 class RunQuery(Struct, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=MAX_LISTED)] = MAX_LISTED
+    state: State | None = None
+    host: Annotated[str, Meta(pattern=r"^[^\x00]{1,200}$")] | None = None
+    before: Annotated[str, Meta(pattern=r"^[0-9]{1,11}(\.[0-9]+)?(:[^\x00]*)?$")] | None = None
+    """A Unix time, or the last reply's `next_before`."""
+
+
+class RunPage(NamedTuple):
+    cron: Cron
+    runs: list[Run]
+    next_before: str | None
+
+
+def run_page(ledger: Ledger, name: str, query: RunQuery, now: float) -> RunPage:
+    at, _, run_id = (query.before or "").partition(":")
+    before = (float(at), run_id) if at else None
+    found = ledger.history(
+        name, query.limit + 1, now, state=query.state, host=query.host, before=before
+    )
+    if found is None:
+        raise Refusal(404, f'there is no cron "{name}"')
+    cron, runs = found
+    last = runs[query.limit - 1] if len(runs) > query.limit else None
+    return RunPage(cron, runs[: query.limit], f"{last.started_at!r}:{last.id}" if last else None)
 
 
 def shown_run(run: Run) -> ShownRun:
@@ -70,6 +98,7 @@ def shown_run(run: Run) -> ShownRun:
         state=run.state,
         started_at=datetime.fromtimestamp(round(run.started_at, 3), UTC),
         finished_at=moment(run.finished_at),
+        took_s=None if run.took is None else round(run.took, 3),
         last_beat_at=moment(run.last_beat_at),
         exit_code=run.exit_code,
         reason=run.reason,
@@ -103,12 +132,10 @@ def routes(supervisor: CronService) -> list[Route]:
         return json_reply(shown_run(run))
 
     async def history(request: Request) -> Response:
-        name, limit = _name(request), read_query(request, RunQuery).limit
-        if (found := await in_thread(ledger.history, name, limit)) is None:
-            raise Refusal(404, f'there is no cron "{name}"')
-        cron, runs = found
+        query = read_query(request, RunQuery)
+        cron, runs, next_before = await in_thread(run_page, ledger, _name(request), query)
         log = Log(moment(cron.log_at), cron.log) if cron.log else None
-        return json_reply(RunList([shown_run(run) for run in runs], log))
+        return json_reply(RunList([shown_run(run) for run in runs], log, next_before))
 
     async def health(request: Request) -> Response:
         name = request.path_params["name"]

@@ -3,19 +3,25 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, get_args
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from headway.crons.settings import CronSettings
 from headway.crons.slots import slot_after
-from headway.model.cron_runs import Run
+from headway.model.cron_runs import Run, State
+from headway.store.crons.records import reading
+from headway.web.api.crons import RunQuery, run_page
 from headway.web.pages import troubles
 from headway.web.pages.site import Site
-from headway.web.replies import Refusal
+from headway.web.replies import Refusal, read_query
 
 RUNS = 50
 SLOTS = 3
@@ -36,13 +42,21 @@ def routes(site: Site) -> list[Route]:
     def cron_page(request: Request) -> Response:
         now, name = time.time(), request.query_params.get("name", "")
         cron = service.crons.status(name, now)
-        if cron is None or (found := ledger.history(name, RUNS, now)) is None:
+        if cron is None:
             raise Refusal(404, f'there is no cron "{name[:300]}"')
-        record, runs = found
-        settings, incidents = (
-            ledger.settings(name),
-            troubles.open_incidents(service, now, f"cron/{name}"),
-        )
+        query = replace(read_query(request, RunQuery), limit=RUNS)
+        record, runs, next_before = run_page(ledger, name, query, now)
+        with reading(ledger.store) as records:
+            counts, hosts = records.count_states(name, query.host), records.hosts(name)
+        settings = ledger.settings(name, record)
+        incidents = troubles.open_incidents(service, now, f"cron/{name}")
+        until = max((run.latest_at for run in runs), default=now) if query.before else now
+        zone = ZoneInfo(settings.timezone)
+
+        def link(**changes: str | None) -> str:
+            values = {"name": name, "state": query.state, "host": query.host} | changes
+            return f"cron?{urlencode({key: value for key, value in values.items() if value})}#runs"
+
         next_at = cron.next_at.timestamp() if cron.next_at else math.inf
         return site.render(
             request,
@@ -52,8 +66,17 @@ def routes(site: Site) -> list[Route]:
             settings=settings,
             trouble=troubles.of_cron(cron, incidents) if cron.status != "ok" else None,
             runs=runs,
-            marks=_timeline(runs, now),
-            slots=list(islice(_slots_from(settings, next_at), SLOTS)),
+            query=query,
+            link=link,
+            next_before=next_before,
+            counts={state: counts[state] for state in get_args(State) if state in counts},
+            hosts=hosts,
+            until=until,
+            marks=_timeline(runs, until),
+            slots=[
+                datetime.fromtimestamp(slot, zone)
+                for slot in islice(_slots_from(settings, next_at), SLOTS)
+            ],
         )
 
     return [site.page("/cron", cron_page)]
@@ -67,7 +90,7 @@ def _slots_from(settings: CronSettings, slot: float) -> Iterator[float]:
 
 def _timeline(runs: Sequence[Run], now: float) -> list[Mark]:
     start = min((run.started_at for run in runs), default=now)
-    took = [((run.finished_at or now) - run.started_at) * run.began for run in runs]
+    took = [now - run.started_at if run.state == "running" else run.took or 0 for run in runs]
     percent, longest = 98 / max(now - start, 1), max(took, default=0) or 1
     return [
         Mark(

@@ -132,7 +132,7 @@ class RunBars:
 
 
 def _bars(runs: list[Run]) -> list[Bar]:
-    took = [run.latest_at - run.started_at for run in runs]
+    took = [run.took or 0 for run in runs]
     longest = max(took, default=0) or 1
     return [
         Bar(116 - 6 * age, round(4 + 14 * took[age] / longest), run.state)
