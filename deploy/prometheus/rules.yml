@@ -29,7 +29,7 @@ groups:
           description: *queue_cause
 
       - alert: HeadwayCronCritical
-        expr: max by (cron) (headway_cron_status{status="critical"}) == 1
+        expr: max by (cron) (headway_cron_status{status="critical"}) == 1 unless on (cron) headway_cron_withheld == 1
         labels:
           severity: critical
         annotations:
@@ -39,13 +39,29 @@ groups:
             The cause is {{ . | first | label "cause" }}. {{ end }}Headway's overview says what to do.
 
       - alert: HeadwayCronWarning
-        expr: max by (cron) (headway_cron_status{status=~"warning|unknown"}) == 1
+        expr: max by (cron) (headway_cron_status{status=~"warning|unknown"}) == 1 unless on (cron) headway_cron_withheld == 1
         for: 1m
         labels:
           severity: warning
         annotations:
           summary: "The cron {{ $labels.cron }} needs a look."
           description: *cron_cause
+
+      - alert: HeadwaySchedulerSilent
+        expr: max by (scheduler) (headway_scheduler_cause{cause="scheduler_silent", sent="true"}) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The scheduler {{ $labels.scheduler }} is not sending its tasks."
+          description: "Headway's overview says whether it is frozen or gone, and what it has missed."
+
+      - alert: HeadwaySchedulerDoubled
+        expr: max by (scheduler) (headway_scheduler_cause{cause="scheduler_doubled"}) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "Several processes of the scheduler {{ $labels.scheduler }} send the same slots."
+          description: "Its tasks run more than once. Stop all but one."
 
       - alert: HeadwaySourceUnreadable
         expr: max by (source) (headway_source_up) == 0

@@ -146,3 +146,34 @@ tests:
               summary: Headway's own alerts are not reaching a channel; see its incidents.
       - { eval_time: 17m, alertname: HeadwayAlertsNotDelivered }
       - { eval_time: 22m, alertname: HeadwayAlertsNotDelivered, exp_alerts: *undelivered }
+
+  - name: a scheduler that dies is one alert, and later two of it run
+    interval: 1m
+    input_series:
+      - series: headway_scheduler_cause{scheduler="beat", cause="scheduler_silent", sent="false"}
+        values: 1 1 stale
+      - series: headway_scheduler_cause{scheduler="beat", cause="scheduler_silent", sent="true"}
+        values: _ _ 1 1 stale
+      - series: headway_scheduler_cause{scheduler="beat", cause="scheduler_doubled", sent="true"}
+        values: _ _ _ _ 1 1
+      - series: headway_cron_status{cron="digest", status="critical"}
+        values: 0 0 1 1 0 0
+      - series: headway_cron_withheld{cron="digest"}
+        values: 0 0 1 1 0 0
+    alert_rule_test:
+      - { eval_time: 1m, alertname: HeadwaySchedulerSilent }
+      - { eval_time: 3m, alertname: HeadwayCronCritical }
+      - eval_time: 3m
+        alertname: HeadwaySchedulerSilent
+        exp_alerts:
+          - exp_labels: { severity: critical, scheduler: beat }
+            exp_annotations:
+              summary: The scheduler beat is not sending its tasks.
+              description: Headway's overview says whether it is frozen or gone, and what it has missed.
+      - eval_time: 5m
+        alertname: HeadwaySchedulerDoubled
+        exp_alerts:
+          - exp_labels: { severity: warning, scheduler: beat }
+            exp_annotations:
+              summary: Several processes of the scheduler beat send the same slots.
+              description: Its tasks run more than once. Stop all but one.

@@ -17,6 +17,7 @@ from headway.sdk import canary, frameworks, quarantine, runs, wire
 from headway.sdk.blocks import seconds_since
 from headway.sdk.guard import harmless
 from headway.sdk.reporter import reporter
+from headway.sdk.schedulers import marks
 
 __all__ = ["Worker"]
 
@@ -118,6 +119,9 @@ class _Follower:
             own.name_worker(self.main.worker)
         wait = seconds_since(job.enqueued_at)
         self._run = runs.JobRun(own, job.origin, job.id, self._attempt, _task(job), wait)
+        if mark := _mark(job):
+            marks.follow(self._run, mark, wait)
+            self._run.retry_delay_s = job.get_retry_interval() if job.retries_left else 0
         return self._run
 
     @harmless
@@ -130,6 +134,7 @@ class _Follower:
         if not passed:
             run.interrupt()  # Unless `raised` has ended it, as it nearly always has.
         elif isinstance(job._result, rq.Retry) and hasattr(job, "number_of_retries"):
+            run.retry_delay_s = max(job._result.intervals)
             run.fail(None, final=job.get_status(refresh=False) == "failed", retry=True)
         else:
             run.succeed()
@@ -148,6 +153,7 @@ class _Follower:
             seen, final = self.main.seen_in_child(job_id), stopped or self._last_try
             failure = runs.failure(job_id, error, self._attempt, seen.get("task"), final)
             self.main.record("fail", None, wire.name(job.origin), failure, seen)
+            marks.tell_loss(self.main, _mark(job), job.origin, failure)
 
 
 def _perform_canary(job: Any) -> None:
@@ -165,6 +171,10 @@ def _quarantine(job: Any, order: wire.Json) -> None:
     job.connection.hset(job.key, mapping=notes)
     job.retries_left, job.failure_ttl = 0, None
     raise quarantine.Quarantined(order["reason"])
+
+
+def _mark(job: Any) -> object:
+    return job.meta.get(marks.MARK) if isinstance(job.meta, dict) else None
 
 
 def _task(job: Any) -> str | None:

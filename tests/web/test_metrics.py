@@ -1,15 +1,19 @@
 import json
 import re
 import subprocess
+import time
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from headway.crons.settings import CronSettings
+from headway.crons.sweep import sweep
 from headway.model.canary import CanaryStatus
 from headway.model.figures import UNKNOWN, figure
 from headway.model.readings import Job
+from headway.model.scheduler_news import SchedulerReport
 from headway.model.status import Basis, Percentiles
 from headway.web.api.metrics import HELP
 from tests.support.processes import ROOT
@@ -64,6 +68,11 @@ def scrape(new_stage):
     stage.show(mail, healthy("empty"), *map(healthy, [*ODD_NAMES, "two\nlines\\"]))
     stage.post("/api/v1/crons/nightly/runs/1/finish", {"state": "succeeded", "finished_ago_s": 9})
     stage.post("/api/v1/crons/nightly/runs/2/finish", {"state": "failed", "host": "worker-5"})
+    long_ago = {"sent_at": 1000, "going_at": 1000, "state": "stopped", "is_whole": True}
+    entry = {"key": "digest", "due_at": 1001}
+    report = {"name": "beat", "kind": "Celery beat", "process": "1", "entries": [entry], **long_ago}
+    stage.service.crons.intake.take(msgspec.convert(report, SchedulerReport), time.time() - 600)
+    sweep(stage.service.crons.ledger, time.time())
     return stage.get("/metrics").body
 
 

@@ -12,6 +12,7 @@ import click
 
 from headway.model.cron_status import CronStatus
 from headway.model.levels import RANK, Status
+from headway.model.schedulers import SchedulerStatus
 from headway.model.status import QueueStatus, StatusDocument
 from headway.model.wording import printable, say_count, say_marked_rate, say_oldest, say_relative
 
@@ -40,6 +41,13 @@ def table_lines(document: StatusDocument, most: int | None = None) -> Iterator[s
     """Each table is worst first, and is cut after `most` rows."""
     if document.queues:
         yield from _table(_HEADINGS.split(), [_row(queue) for queue in document.queues], most)
+    if document.schedulers:
+        rows = [
+            [s.name, s.status, s.kind, f"{s.entries:,}", _from_now(s.last_beat_at, document.at)]
+            for s in document.schedulers
+        ]
+        yield from [""] * bool(document.queues)
+        yield from _table(["SCHEDULER", "STATUS", "KIND", "ENTRIES", "LAST BEAT"], rows, most)
     if document.crons:
         now = document.at
         rows = [
@@ -47,12 +55,16 @@ def table_lines(document: StatusDocument, most: int | None = None) -> Iterator[s
             + [_from_now(moment, now) for moment in (c.last_success_at, c.next_at)]
             for c in document.crons
         ]
-        yield from [""] * bool(document.queues)
+        yield from [""] * bool(document.queues or document.schedulers)
         yield from _table(["CRON", "STATUS", "LAST RUN", "LAST SUCCESS", "NEXT"], rows, most)
 
 
 def sentence_lines(document: StatusDocument) -> Iterator[str]:
-    paragraphs = [*_of_queues(document.queues), *_of_crons(document.crons)]
+    paragraphs = [
+        *_of_queues(document.queues),
+        *_of_schedulers(document.schedulers),
+        *_of_crons(document.crons),
+    ]
     for name, status, texts in sorted(paragraphs, key=lambda each: -RANK[each[1]]):
         yield ""
         yield click.style(f"{printable(name)}: {status}.", fg=COLOURS[status], bold=True)
@@ -61,10 +73,11 @@ def sentence_lines(document: StatusDocument) -> Iterator[str]:
     notes = [(source.name, note) for source in document.sources for note in source.notes]
     notes += [(queue.id, note) for queue in document.queues for note in queue.notes]
     notes += [(f"cron/{cron.name}", note) for cron in document.crons for note in cron.notes]
+    notes += [(f"scheduler/{s.name}", note) for s in document.schedulers for note in s.notes]
     yield from [""] * bool(notes)
     for name, note in notes:
         yield from wrapped(f"Note on {name}: {note}", first="")
-    if not (document.queues or document.crons or notes):
+    if not (document.queues or document.crons or document.schedulers or notes):
         yield "Nothing is being watched yet."
 
 
@@ -84,9 +97,15 @@ def _of_queues(queues: list[QueueStatus]) -> Iterator[_Paragraph]:
         yield name, first.status, [first.summary]
 
 
+def _of_schedulers(schedulers: list[SchedulerStatus]) -> Iterator[_Paragraph]:
+    for each in schedulers:
+        if each.status != "ok":
+            yield f"scheduler/{each.name}", each.status, [f"{each.summary} {each.advice or ''}"]
+
+
 def _of_crons(crons: list[CronStatus]) -> Iterator[_Paragraph]:
     for cron in crons:
-        if cron.status != "ok":
+        if cron.status != "ok" and cron.cause != "scheduler_silent":
             yield f"cron/{cron.name}", cron.status, [f"{cron.summary} {cron.advice or ''}"]
 
 

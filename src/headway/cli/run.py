@@ -17,6 +17,9 @@ from headway.sdk.cron.wrapper import run_command
     type=click.Choice(["run", "skip"]),
     help="What to do if Headway cannot be reached.  [default: the cron's setting, or run]",
 )
+@click.option("--schedule", metavar="CRON", help="When it is due, unless the config says.")
+@click.option("--every", metavar="DURATION", help='In place of --schedule, such as "10m".')
+@click.option("--timezone", metavar="ZONE", help="The zone of --schedule.  [default: UTC]")
 @click.option("--per-host", is_flag=True, help="Give this host its own runs, lock and slots.")
 @click.option(
     "--overlap", type=click.Choice(["allow"]), help="Run even while another run is going."

@@ -21,8 +21,9 @@ Text = Annotated[str, Meta(max_length=255, pattern=r"^[^\x00]*$")]
 class OwnSchedule(Struct, frozen=True):
     """The schedule that a job states for itself. The config wins over it."""
 
-    schedule: Annotated[str, Meta(max_length=1000)] | None = None
-    every_s: Age | None = None
+    schedule: Text | None = None
+    every: Text | None = None
+    """Such as "10m"."""
     timezone: Text | None = None
 
 

@@ -8,6 +8,7 @@ from headway.model.canary import Canary
 from headway.model.figures import UNKNOWN, Figure, Histogram
 from headway.model.losses import BrokerTrouble, Drop, Hazard
 from headway.model.redaction import redact, redact_fields
+from headway.model.scheduler_news import SchedulerReading
 
 MAX_LISTED = 50
 """The most jobs of one state that a reading lists for a queue."""
@@ -151,6 +152,8 @@ class Reading(Struct, frozen=True):
     interval_s: float = 0.0
     """The seconds until this source is read again, where it is read less often than `poll`."""
     troubles: tuple[BrokerTrouble, ...] = ()
+    schedules: SchedulerReading | None = None
+    """Where the system keeps its schedules beside its jobs."""
 
     def __post_init__(self) -> None:
         structs.force_setattr(self, "notes", tuple(map(redact, self.notes)))

@@ -37,6 +37,8 @@ class Listing(Struct, frozen=True, omit_defaults=True):
 
     key: Text
     """The scheduler's own name for it."""
+    name: Text = ""
+    """What to call its cron, if the key holds more than that."""
     task: Text = ""
     words: Text = ""
     """Its schedule and zone. A change in this text is a change of schedule."""
@@ -91,6 +93,16 @@ class SchedulerReport(Struct, frozen=True, omit_defaults=True):
     entries: Annotated[list[Listing], Meta(max_length=MAX_ENTRIES)] = []
     removed: Annotated[list[Text], Meta(max_length=MAX_ENTRIES)] = []
     runs: Annotated[list[RunNews], Meta(max_length=MAX_ENTRIES)] = []
+
+
+class SchedulerReading(Struct, frozen=True):
+    """What one read of a source says of the schedules that it holds."""
+
+    kind: str
+    entries: tuple[Listing, ...] = ()
+    runs: tuple[RunNews, ...] = ()
+    """With no `scheduler`, which takes the name of the source."""
+    is_running: bool = True
 
 
 class SchedulerReply(Struct, frozen=True):

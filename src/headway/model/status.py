@@ -12,6 +12,7 @@ from headway.model.figures import UNKNOWN, Figure, Quality
 from headway.model.levels import Status
 from headway.model.limits import Limit, LimitName
 from headway.model.readings import Job
+from headway.model.schedulers import SchedulerStatus
 
 Evidence = dict[str, int | float | str | list[str] | None]
 
@@ -124,3 +125,4 @@ class StatusDocument(Struct, frozen=True):
     queues: list[QueueStatus]
     crons: list[CronStatus]
     sources: list[SourceStatus]
+    schedulers: list[SchedulerStatus] = []

@@ -1,11 +1,12 @@
 """Builds the status document from published verdicts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from headway.engine.verdict import unknown_verdicts
 from headway.model.cron_status import CronStatus
 from headway.model.levels import RANK, worst
+from headway.model.schedulers import SchedulerStatus
 from headway.model.status import StatusDocument, Verdicts
 
 
@@ -19,14 +20,18 @@ def current(verdicts: Verdicts, now: float) -> Verdicts:
 
 
 def status_document(
-    published: Iterable[Verdicts], crons: list[CronStatus], now: float
+    published: Iterable[Verdicts],
+    crons: list[CronStatus],
+    now: float,
+    schedulers: Sequence[SchedulerStatus] = (),
 ) -> StatusDocument:
     fresh = [current(verdicts, now) for verdicts in published]
     queues = [queue for verdicts in fresh for queue in verdicts.queues]
     return StatusDocument(
-        status=worst([*(queue.status for queue in queues), *(cron.status for cron in crons)]),
+        status=worst([each.status for group in (queues, crons, schedulers) for each in group]),
         at=datetime.fromtimestamp(round(now, 3), UTC),
         queues=sorted(queues, key=lambda queue: (-RANK[queue.status], queue.id)),
         crons=sorted(crons, key=lambda cron: (-RANK[cron.status], cron.name)),
         sources=[verdicts.source for verdicts in fresh],
+        schedulers=sorted(schedulers, key=lambda each: (-RANK[each.status], each.name)),
     )

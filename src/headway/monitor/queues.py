@@ -14,6 +14,7 @@ from headway.model.processes import Received
 from headway.model.status import Verdicts
 from headway.monitor.memory import StoredMemory
 from headway.monitor.releases import Releases
+from headway.monitor.source_schedulers import SourceSchedulers
 from headway.monitor.watch import Watch, engine_for
 from headway.monitor.writing import Writing
 from headway.store.database import Store, StoreError
@@ -52,6 +53,7 @@ class QueueMonitor:
         self._unsaved = Outputs()
         self._writing = Writing(config, store)
         self._watch = Watch(config, engine, self._writing)
+        self._schedulers = SourceSchedulers(config, store)
         self._logged: dict[str, tuple[Status, str]] = {}
 
     def start(self, seconds: float) -> None:
@@ -98,6 +100,7 @@ class QueueMonitor:
         publish(self._store, verdicts, self._watch.names())
         self._hand(verdicts, self._watch.names())
         self._writing.act(verdicts, time.time())
+        self._schedulers.take(polls)
         for each in verdicts:
             self._log_changes(each)
 

@@ -76,7 +76,8 @@ class Service:
         return leader is not None and leader.term == self._election.term()
 
     def status(self, now: float) -> StatusDocument:
-        return status_document(published(self.store), self.crons.statuses(now), now)
+        crons, schedulers = self.crons.statuses(now), self.crons.schedulers(now)
+        return status_document(published(self.store), crons, now, schedulers)
 
     def queue(self, queue_id: str, now: float) -> QueueStatus | None:
         for verdicts in published(self.store, queue_id.partition("/")[0]):

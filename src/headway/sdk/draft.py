@@ -16,6 +16,7 @@ Encoded = tuple[float, bytes]
 """A report's `at`, and its JSON."""
 
 REF_AFTER = 1.0
+MAX_SCHEDULED = 2000
 
 
 class Draft:
@@ -34,6 +35,8 @@ class Draft:
         self.running: dict[int, Json] = {}
         """By the number that the process gave each run, oldest first."""
         self.canaries: dict[str, tuple[str, Json]] = {}
+        self.scheduled: dict[str, Json] = {}
+        """By run, the latest news of each job that a scheduler sent."""
         self.unsent: list[Encoded] = []
         """The latest of the earlier reports that the server has not acknowledged."""
 
@@ -57,12 +60,14 @@ class Draft:
             "queues": {queue: tallies.sent_form(tally) for queue, tally in self.tallies.items()},
             "running": list(map(self._shown, islice(self.running.values(), wire.MAX_RUNNING))),
             **({"canaries": self.canaries} if self.canaries else {}),
+            **({"scheduled": list(self.scheduled.values())} if self.scheduled else {}),
         }
 
     def begin_next(self, date: float) -> None:
         """Begin the report after this one."""
         self.header.update(seq=self.header["seq"] + 1, since=self.at)
         self.date, self.tallies, self.canaries = date, {}, {}
+        self.scheduled = {id: it for id, it in self.scheduled.items() if it["event"] == "started"}
 
     # The events.
 
@@ -146,6 +151,10 @@ class Draft:
     def canary(self, queue: str, canary_id: str, progress: Json) -> None:
         if len(self.canaries) < wire.MAX_NAMES:
             self.canaries[queue] = canary_id, progress
+
+    def schedule(self, news: Json) -> None:
+        if len(self.scheduled) < MAX_SCHEDULED or news["id"] in self.scheduled:
+            self.scheduled[news["id"]] = {"at": self.at, **news}
 
     def forget(self, number: int) -> None:
         self.running.pop(number, None)

@@ -2,18 +2,26 @@
 
 import re
 from importlib import import_module
+from types import ModuleType
 
 _ADAPTERS = {
     "celery.app.base.Celery": "headway.sdk.celery",
     "dramatiq.broker.Broker": "headway.sdk.dramatiq",
+    "apscheduler.schedulers.base.BaseScheduler": "headway.sdk.schedulers.apscheduler",
+    "rq.cron.CronScheduler": "headway.sdk.schedulers.rq_cron",
 }
 _RELEASES = {"Celery": ((5, 3), 5), "Dramatiq": ((1, 17), 2), "RQ": ((1, 16), 3)}
 """The first release, and the last major one."""
 
 
 def instrument(app: object) -> None:
-    """Report on the jobs of a Celery app or a Dramatiq broker. Calling it again is harmless."""
-    for cls in type(app).__mro__:
+    """Report on a Celery app, a Dramatiq broker, an APScheduler scheduler or `rq.cron`.
+
+    Calling it again is harmless.
+    """
+    # `rq cron` makes its scheduler itself, so a config file has only the module.
+    kind = getattr(app, "CronScheduler", type(app)) if isinstance(app, ModuleType) else type(app)
+    for cls in kind.__mro__:
         if adapter := _ADAPTERS.get(f"{cls.__module__}.{cls.__name__}"):
             import_module(adapter).instrument(app)
             return
@@ -22,7 +30,8 @@ def instrument(app: object) -> None:
         instrument(current())
         return
     raise TypeError(
-        f"headway.instrument() takes a Celery app or a Dramatiq broker, not {type(app).__name__}. "
+        "headway.instrument() takes a Celery app or a Dramatiq broker, or else an APScheduler 3 "
+        f"scheduler or `rq.cron`, not {type(app).__name__}. "
         "For RQ, run `rq worker -w headway.rq.Worker`; in any other worker, use "
         "`with headway.job(...)`."
     )

@@ -212,6 +212,8 @@ class Reporter(native.Locked):
 
     def _absorb(self, child: Draft) -> None:
         self.record("absorb", child.tallies, child.moved_at)
+        for news in child.scheduled.values():
+            self.record("schedule", news)
 
     def _find_folder(self) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from headway.sdk import services, stacks, wire
@@ -39,7 +40,7 @@ class JobRun:
         self._number = number = next(reporter.numbers)
         self.queue = wire.name(queue)
         self.id = f"~{reporter.process[-8:]}-{number}" if job_id is None else wire.name(job_id)
-        self._attempt = min(attempt, wire.MAX_COUNT) if attempt > 1 else 1
+        self.attempt = min(attempt, wire.MAX_COUNT) if attempt > 1 else 1
         self._task = None if task is None else wire.name(task)
         self._since = time.monotonic()
         self._interrupted_at: float | None = None
@@ -47,7 +48,12 @@ class JobRun:
         self._done = False
         self._blocks: list[str] = []
         self._blamed: list[tuple[BaseException, str]] = []
-        job = {"queue": self.queue, "id": self.id, "attempt": self._attempt, "task": self._task}
+        self.on_end: Callable[[str, Json | None], None] | None = None
+        """For a job that a scheduler sent. It is given the outcome, and any failure."""
+        self.skipped: str | None = None
+        """Why a `headway.cron` block in it did not run."""
+        self.retry_delay_s = 0.0
+        job = {"queue": self.queue, "id": self.id, "attempt": self.attempt, "task": self._task}
         reporter.record("start", number, job, wait)
         reporter.runs[number] = self
         self._outer = _current.get()
@@ -85,8 +91,10 @@ class JobRun:
     def succeed(self, redelivered: bool = False, repeatable: bool = False) -> None:
         """`repeatable` says that the broker may have made a copy of the job."""
         if self._close():
-            recovered = redelivered or self._attempt > 1
+            recovered = redelivered or self.attempt > 1
             self.reporter.record("succeed", self._number, recovered, repeatable)
+            if self.on_end:
+                self.on_end("succeeded", None)
 
     def fail(
         self,
@@ -111,14 +119,18 @@ class JobRun:
             blamed = {}
         if self._close():
             kind = kind or (wire.name(type(error).__name__) if error is not None else "Retry")
-            known = failure(self.id, kind, self._attempt, self._task, final)
+            known = failure(self.id, kind, self.attempt, self._task, final)
             self.reporter.record("fail", self._number, self.queue, {**known, **blamed})
+            if self.on_end:
+                self.on_end("failed", {**known, **blamed})
 
     def interrupt(self) -> None:
         """The job was cut short by its process's exit, as it seems, and has no outcome."""
         if self._close():
             self._interrupted_at = time.monotonic()
             self.reporter.runs[self._number] = self
+            if self.on_end:
+                self.on_end("interrupted", None)
 
     def sample(self, now: float, with_stack: bool) -> None:
         """Note where the job is. The reporting thread calls this."""

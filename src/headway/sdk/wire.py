@@ -59,6 +59,8 @@ def _smaller(report: Json) -> Json:
         counts = dict(list(counts.items())[: len(counts) // 2])
         report = {**report, "serves": None, "holds": None}
         report["running"] = report["running"][: len(report["running"]) // 2]
+        if scheduled := report.get("scheduled"):
+            report["scheduled"] = scheduled[: len(scheduled) // 2]
     return {**report, "queues": counts}
 
 

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from headway.model.readings import MAX_LISTED, QueueReading, Reading
 from headway.sources.base import Unreadable
-from headway.sources.sql.library import LibrarySource, LibraryTable
+from headway.sources.procrastinate_periodic import PeriodicTasks
+from headway.sources.sql.library import LibrarySettings, LibrarySource, LibraryTable
 from headway.sources.sql.settings import Columns, States
 from headway.sources.sql.table import Table, untyped
 
@@ -85,9 +86,15 @@ class ProcrastinateSource(LibrarySource):
     )
     states = States(pending="todo", running=("doing", "aborting"), done="succeeded", dead="failed")
 
+    def __init__(self, settings: LibrarySettings, timeout: float) -> None:
+        super().__init__(settings, timeout)
+        self._periodic = PeriodicTasks(self._database)
+
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
+        self._now = now
         reading = super().read(now, named)
-        return replace(reading, queues=tuple(map(self._with_workers, reading.queues)))
+        queues = tuple(map(self._with_workers, reading.queues))
+        return replace(reading, queues=queues, schedules=self._schedules)
 
     def _fetch_more(self, table: Table) -> None:
         assert isinstance(table, Jobs)
@@ -99,6 +106,7 @@ class ProcrastinateSource(LibrarySource):
             table.equals("status", "doing"), is_abandoned
         )
         self._orphans = {str(row[0]) for row in self._database.rows(query.limit(20 * MAX_LISTED))}
+        self._schedules = self._periodic.read(table, self._orphans, self._has_workers, self._now)
 
     def _with_workers(self, queue: QueueReading) -> QueueReading:
         jobs = tuple(replace(job, orphaned=job.id in self._orphans) for job in queue.jobs)

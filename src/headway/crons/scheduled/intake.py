@@ -101,7 +101,9 @@ def _heard(
     process = SchedulerProcess(
         since=before.since if before else now,
         heard_at=now,
-        going_at=max(min(report.going_at + offset, now), before.going_at if before else 0),
+        going_at=max(
+            min(report.going_at + offset, now), before.going_at if before else now - SAME_CLOCK_S
+        ),
         looped_at=0.0 if report.looped_at is None else report.looped_at + offset,
         state=report.state,
         host=outside_text.start_of(report.host),
@@ -152,7 +154,9 @@ class _Batch:
             self._name(new)
 
     def _name(self, new: dict[str, Listing]) -> None:
-        wanted = {key: naming.candidates(self.scheduler.name, key) for key in sorted(new)}
+        wanted = {
+            key: naming.candidates(self.scheduler.name, key, new[key].name) for key in sorted(new)
+        }
         found = stored.lock_named(self._db, [name for names in wanted.values() for name in names])
         others = stored.all_schedulers(self._db)
         room = MAX_REGISTERED - self._records.count_registered()

@@ -7,12 +7,17 @@ import unicodedata
 LONGEST = 100
 
 
-def candidates(scheduler: str, key: str) -> list[str]:
+def candidates(scheduler: str, key: str, name: str = "") -> list[str]:
     """The entry's own name if it is free, and then ones that tell it from its namesakes."""
     digest = hashlib.sha256(f"{scheduler}/{key}".encode()).hexdigest()[:8]
-    plain = unicodedata.normalize("NFKD", key)
-    plain = "".join(letter for letter in plain if not unicodedata.combining(letter))
-    own = re.sub(r"[^A-Za-z0-9_.-]+", "-", plain).lstrip("-_.").rstrip("-")
-    names = [own, f"{scheduler}.{own}"] if own else []
+    own = _plain(key)
+    names = [_plain(name), own, own and f"{scheduler}.{own}"]
     last = f"{(own or scheduler)[: LONGEST - 9]}-{digest}"
-    return [*(name for name in names if len(name) <= LONGEST), last]
+    return [*(name for name in names if 0 < len(name) <= LONGEST), last]
+
+
+def _plain(text: str) -> str:
+    letters = (
+        each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each)
+    )
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", "".join(letters)).lstrip("-_.").rstrip("-")

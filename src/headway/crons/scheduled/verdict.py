@@ -92,7 +92,10 @@ def aftermath(cron: Cron, told: Sequence[Run], now: float) -> Finding | None:
             f"The run that was sent {say_duration(now - entry.unseen_at)} ago no longer waits, "
             "but no worker has said what became of it."
         )
-        advice = "Give every worker of its queue the present release of Headway's SDK."
+        advice = (
+            "See that every worker of its queue has the present release of Headway's SDK. "
+            "In a source that has no SDK, jobs must be kept for a poll after they end."
+        )
         return Finding("unknown", "unreported", summary, advice)
     return None
 

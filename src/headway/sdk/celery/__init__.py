@@ -4,7 +4,7 @@ from typing import Any
 
 from celery import signals
 
-from headway.sdk.celery import own_tasks, publishing, routing, tasks, worker
+from headway.sdk.celery import own_tasks, publishing, routing, scheduled, tasks, worker
 from headway.sdk.host import takes_drills
 
 _RECEIVERS: list[tuple[Any, Any]] = [
@@ -19,6 +19,7 @@ _RECEIVERS: list[tuple[Any, Any]] = [
     (signals.worker_shutdown, worker.stopped),
     (signals.worker_process_init, worker.child_starting),
     (signals.worker_process_shutdown, worker.stopped),
+    *scheduled.RECEIVERS,
 ]
 
 

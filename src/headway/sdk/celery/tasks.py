@@ -14,6 +14,7 @@ from headway.sdk.celery.publishing import ENQUEUED_AT, LOSSES
 from headway.sdk.celery.quarantine import RELEASED
 from headway.sdk.guard import harmless
 from headway.sdk.reporter import reporter
+from headway.sdk.schedulers import marks
 
 _runs: WeakKeyDictionary[Any, runs.JobRun] = WeakKeyDictionary()
 """By request. Not on it, as a task may print or copy its request."""
@@ -35,6 +36,7 @@ def started(task: Any, **_: Any) -> None:
     attempt = (request.retries or 0) + losses + 1
     wait = None if losses else _wait(request)
     _runs[request] = runs.JobRun(own, queue, request.id, attempt, task.name, wait)
+    marks.follow(_runs[request], _header(request, marks.MARK), wait)
 
 
 # Celery wipes a traceback's variables before `ended`, so failures are taken from these two.

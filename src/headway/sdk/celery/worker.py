@@ -17,6 +17,7 @@ from headway.sdk.celery import quarantine, routing
 from headway.sdk.celery.publishing import LOSSES
 from headway.sdk.guard import harmless
 from headway.sdk.reporter import reporter
+from headway.sdk.schedulers import marks
 from headway.sdk.wire import Json
 
 _MAIN = "headway_main"
@@ -181,6 +182,7 @@ def _lost(request: Any, exc_info: Any, reported: bool) -> None:
         failure["dependency"] = dependency
         own.record("call", queue, dependency, False)
     own.record("fail", None, queue, failure, seen)
+    marks.tell_loss(own, request.request_dict.get(marks.MARK), queue, failure)
     if not final:
         remember(request.id, losses)
 

@@ -9,14 +9,15 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from datetime import timedelta, tzinfo
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 from headway.sdk import guard, native
-from headway.sdk.cron import interrupts, local, stand_in
+from headway.sdk.cron import in_task, interrupts, local, own_schedule, stand_in
 from headway.sdk.cron.block_output import BlockOutput
 from headway.sdk.cron.protocol import NAME_RULE, TAIL, is_name
-from headway.sdk.cron.run import Run
+from headway.sdk.cron.run import Run, Skipped
 from headway.sdk.cron.tail import Tail, as_text, spare_pipe
 from headway.sdk.descriptors import Descriptor
 
@@ -130,16 +131,20 @@ class RunningCron:
             return  # A forked child is on its way out; the run is its parent's.
         self._stand_in.dismiss()
         guard.tell_untold()
-        if error is None or (isinstance(error, SystemExit) and not error.code):
+        is_clean_exit = isinstance(error, SystemExit) and not error.code
+        if error is None or is_clean_exit or in_task.is_ignore(error):
             self._run.finish("succeeded", output=self._written())
         else:
             code = error.code if isinstance(error, SystemExit) else None
-            self._run.finish(
+            finish = functools.partial(
+                self._run.finish,
                 "failed",
                 exit_code=code % 256 if isinstance(code, int) else None,
                 reason=type(error).__name__,
                 output="".join([self._written(), *traceback.format_exception(error)])[-TAIL:],
             )
+            if self._run.stop or not in_task.put_off(error, lambda retry: finish(retry=retry)):
+                finish()
         if self._run.stop and not isinstance(error, KeyboardInterrupt):
             raise Stopped(f"{self._run.name}: {self._run.stop.reason}") from error
 
@@ -148,17 +153,28 @@ class cron:
     """Run a block or a function, sync or async, as one run of the cron `name`.
 
     Raises Skipped instead of starting while another run is going, and Stopped if Headway had to
-    end it.
+    end it. `schedule` with `timezone`, or `every`, says when it is due, unless the config does.
     """
 
     Stopped = Stopped
 
-    def __init__(self, name: str, *, unreachable: Literal["run", "skip"] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        unreachable: Literal["run", "skip"] | None = None,
+        schedule: str | None = None,
+        every: str | float | timedelta | None = None,
+        timezone: str | tzinfo | None = None,
+    ) -> None:
         if not isinstance(name, str) or not is_name(name):
             raise ValueError(f"{name!r} will not do: {NAME_RULE}")
         if unreachable not in (None, "run", "skip"):
             raise ValueError('unreachable must be "run" or "skip"')
+        if schedule is not None and every is not None:
+            raise ValueError("give schedule or every, not both")
         self._name = name
+        self._declared = own_schedule.declared(schedule, every, timezone)
         self._unreachable = unreachable
         self._open: list[RunningCron] = []
 
@@ -168,9 +184,21 @@ class cron:
         if running := _current.get():
             running.progress(text)
 
+    def _new_run(self) -> Run:
+        return Run(
+            self._name,
+            _warn,
+            unreachable=self._unreachable,
+            declared=self._declared,
+            job_id=in_task.entering(),
+        )
+
     def __enter__(self) -> RunningCron:
-        run = Run(self._name, _warn, unreachable=self._unreachable)
-        run.begin()
+        run = self._new_run()
+        try:
+            run.begin()
+        except Skipped as skipped:
+            raise in_task.skipped(skipped) from None
         self._open.append(running := RunningCron(run))
         return running
 
@@ -180,12 +208,14 @@ class cron:
     async def __aenter__(self) -> RunningCron:
         import asyncio
 
-        run = Run(self._name, _warn, unreachable=self._unreachable)
+        run = self._new_run()
         try:
             await asyncio.to_thread(run.begin)
         except asyncio.CancelledError:
             run.abandon()
             raise
+        except Skipped as skipped:
+            raise in_task.skipped(skipped) from None
         self._open.append(running := RunningCron(run))
         return running
 

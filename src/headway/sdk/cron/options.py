@@ -6,6 +6,7 @@ from typing import Any
 from headway.sdk.cron.protocol import is_name
 
 _FLAGS = {"--per-host": "per_host", "--failure-file": "failure_file", "--not-due": "not_due"}
+_TEXTS = ("--schedule", "--every", "--timezone")
 _CHOICES = {"--unreachable": ("run", "skip"), "--overlap": ("allow",)}
 
 
@@ -20,7 +21,9 @@ def read_words(words: Sequence[str]) -> tuple[str, list[str], dict[str, Any]] | 
             options[_FLAGS[word]] = True
         elif not word.startswith("-"):
             names.append(word)
-        elif (value := value if equals else next(rest, "")) in _CHOICES.get(option, ()):
+        elif (value := value if equals else next(rest, "")) in _CHOICES.get(option, ()) or (
+            value and option in _TEXTS
+        ):
             options[option[2:]] = value
         elif option == "--ok-status" and value in map(str, range(1, 256)):
             options["ok_status"] = (*options.get("ok_status", ()), int(value))

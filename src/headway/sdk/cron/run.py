@@ -61,6 +61,8 @@ class Run(native.Locked):
         slot: float | None = None,
         per_host: bool = False,
         may_overlap: bool = False,
+        declared: object = None,
+        job_id: str | None = None,
     ) -> None:
         super().__init__()
         self.name = name
@@ -77,6 +79,8 @@ class Run(native.Locked):
             "slot": slot,
             "per_host": per_host,
             "may_overlap": may_overlap,
+            "declared": declared,
+            "job_id": job_id,
         }
         self._terms = _DEFAULT_TERMS
         self._host_lock = local.HostLock(name)
@@ -303,7 +307,13 @@ class Run(native.Locked):
         return reply
 
     def finish(
-        self, state: str, *, exit_code: int | None = None, reason: str = "", output: str = ""
+        self,
+        state: str,
+        *,
+        exit_code: int | None = None,
+        reason: str = "",
+        output: str = "",
+        retry: object = None,
     ) -> None:
         """Report the result, or keep it for later. An order to stop overrides `state`."""
         self.abandon()
@@ -314,6 +324,7 @@ class Run(native.Locked):
             "reason": _sendable(reason),
             "output": "" if self.output_setting == "none" else _sendable(output),
             "progress": self._progress,
+            "retry": retry,
             "took_s": clock() - self._began_at,
             **self._origin,
         }

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from headway.sdk.client import Refused
-from headway.sdk.cron import inheritance, progress
+from headway.sdk.cron import inheritance, own_schedule, progress
 from headway.sdk.cron.job import Job, Remains
 from headway.sdk.cron.output import Output
 from headway.sdk.cron.run import Run, Skipped
@@ -36,6 +36,9 @@ def run_command(
     ok_status: Sequence[int] = (),
     failure_file: bool = False,
     not_due: bool = False,
+    schedule: str | None = None,
+    every: str | None = None,
+    timezone: str | None = None,
 ) -> int:
     """Return the status to exit with."""
     descriptors, signals = inheritance.Descriptors(), inheritance.SignalState()
@@ -49,6 +52,7 @@ def run_command(
         may_overlap=overlap == "allow",
         unreachable=unreachable,
         slot=slot,
+        declared=own_schedule.declared(schedule, every, timezone),
     )
     if not_due:
         run.pass_slot()

@@ -3,6 +3,7 @@
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from headway.model.readings import Job
 from headway.sources.bull.jobs import (
@@ -20,6 +21,13 @@ from headway.sources.redis.link import text
 MAX_EVENTS = 2000
 """The most that one read takes: those of about 500 jobs."""
 SINGLY = 100
+
+
+class Outcome(NamedTuple):
+    at: float
+    started_at: float | None
+    has_failed: bool = False
+    error: str | None = None
 
 
 @dataclass
@@ -43,6 +51,8 @@ class Events:
         self._was_empty = False
         self._unfinished: OrderedDict[str, tuple[str | None, float | None]] = OrderedDict()
         """Each job's task and start, which the event of its end does not repeat."""
+        self.scheduled: dict[str, Outcome] = {}
+        """By id, how the jobs of job schedulers ended, among the events last taken."""
 
     def ask(self) -> None:
         newest = StreamEnd(self._key, MAX_EVENTS, SINGLY, leads=False)
@@ -60,12 +70,17 @@ class Events:
         joins = bool(entries) and entries[0][0] == last
         news = News(joins or (was_empty and bool(entries) and self._end.is_exhausted))
         entered: dict[tuple[bytes, str], float] = {}
+        self.scheduled = {}
         for entry_id, words in entries[joins:]:
             fields = dict(zip(words[::2], words[1::2], strict=True))
             event, job_id = fields.get(b"event", b""), text(fields.get(b"jobId", b""))
             at = entered[event, job_id] = int(entry_id.partition(b"-")[0]) / 1000
             news.counts[event] += 1
             news.latest[event] = at
+            if event in (b"completed", b"failed") and job_id.startswith("repeat:"):
+                why = error_line(fields.get(b"failedReason"))
+                began = entered.get((b"active", job_id))
+                self.scheduled[job_id] = Outcome(at, began, event == b"failed", why)
             if event == b"added":
                 self._remember(job_id, named(fields.get(b"name")), None)
             elif event == b"delayed" and (due_at := instant(fields.get(b"delay"))):

@@ -23,10 +23,12 @@ from contextlib import closing
 from typing import ClassVar
 
 from headway.model.readings import MAX_LISTED, Reading
+from headway.model.scheduler_news import SchedulerReading
 from headway.sources.base import Source, Unreadable
 from headway.sources.bull.keys import Keys
 from headway.sources.bull.layout import DEFAULT_PREFIX, NAMES, layouts, likely_queues, prefixes
 from headway.sources.bull.queue import BullQueue
+from headway.sources.bull.schedulers import JobSchedulers
 from headway.sources.bull.workers import workers_by_queue
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Link, RedisSettings, in_step, literal, text
@@ -78,9 +80,14 @@ class BullSource(Source):
             queue.read(now, last, None if workers is None else workers[self._prefix + queue.name])
             for queue in queues
         )
+        schedules = self._schedules(queues, now)
         self._last = now
         notes = self._search.notes + self._link.notes
-        return Reading(readings, (_UNLISTED, *notes) if workers is None else notes)
+        notes = (_UNLISTED, *notes) if workers is None else notes
+        return Reading(readings, notes, schedules=schedules)
+
+    def _schedules(self, queues: list[BullQueue], now: float) -> SchedulerReading | None:
+        return None
 
     def close(self) -> None:
         self._link.close()
@@ -116,3 +123,18 @@ class BullMqSource(BullSource):
     """BullMQ keeps Bull's keys and adds to them."""
 
     kind = "bullmq"
+
+    def __init__(self, settings: RedisSettings, timeout: float) -> None:
+        super().__init__(settings, timeout)
+        self._schedulers: dict[str, JobSchedulers] = {}
+
+    def _schedules(self, queues: list[BullQueue], now: float) -> SchedulerReading:
+        for name in {queue.name for queue in queues} - self._schedulers.keys():
+            self._schedulers[name] = JobSchedulers(self._link, self._prefix + name, name)
+        steps = (self._schedulers[q.name].fetch(now, q.keys.events.scheduled) for q in queues)
+        in_step(self._link, steps)
+        found = self._schedulers.values()
+        entries = tuple(entry for each in found for entry in each.entries)
+        return SchedulerReading(
+            "BullMQ", entries, tuple(run for each in found for run in each.runs)
+        )

@@ -16,6 +16,7 @@ from starlette.routing import Route
 from headway.model.cron_status import CronStatus
 from headway.model.figures import Quality
 from headway.model.levels import Status
+from headway.model.schedulers import SchedulerStatus
 from headway.model.status import QueueStatus
 from headway.monitor.service import Service
 from headway.store.database import StoreError
@@ -26,7 +27,7 @@ HELP = {
     "healthy": "1 while Headway's own loops and its store work.",
     "leader": "1 on the server that holds the lease.",
     "store_up": "1 if the store could be read for this scrape.",
-    "status": "1 for the worst status of any queue or cron, and 0 for the others.",
+    "status": "1 for the worst status of any queue, cron or scheduler, and 0 for the others.",
     "incidents_open": "Open incidents.",
     "outbox_messages": "Alerts that wait to be delivered, or were given up.",
     "source_up": "1 if the source could be read at its last poll.",
@@ -60,6 +61,13 @@ HELP = {
     "cron_last_run_timestamp_seconds": "When a run last began.",
     "cron_last_success_timestamp_seconds": "When a run last succeeded.",
     "cron_next_run_timestamp_seconds": "When the next run is due.",
+    "cron_scheduler": "1, with the scheduler whose entry the cron is.",
+    "cron_withheld": "1 if the cron's trouble is not sent, or is sent as its scheduler's.",
+    "scheduler_status": "1 for the scheduler's status, and 0 for the others.",
+    "scheduler_cause": "1 for the reason why the scheduler is not ok, and whether it is sent.",
+    "scheduler_entries": "The scheduler's entries.",
+    "scheduler_entries_missed": "Entries that are overdue while the scheduler is silent.",
+    "scheduler_last_beat_timestamp_seconds": "When the scheduler's loop was last on time.",
 }
 """Every metric, without its "headway_". All are gauges."""
 
@@ -136,6 +144,8 @@ class _Verdicts(Collector):
                 add(of_queue, queue)
         for cron in document.crons:
             _cron(gauges.of(cron=cron.name), cron)
+        for scheduler in document.schedulers:
+            _scheduler(gauges.of(scheduler=scheduler.name), scheduler)
 
 
 def _verdict(gauges: _Gauges, queue: QueueStatus) -> None:
@@ -188,11 +198,25 @@ def _canary(gauges: _Gauges, queue: QueueStatus) -> None:
             gauges.add("queue_canary_step_seconds", seconds, step=step)
 
 
+def _scheduler(gauges: _Gauges, scheduler: SchedulerStatus) -> None:
+    gauges.status("scheduler_status", scheduler.status)
+    if scheduler.cause:
+        sent = str(not scheduler.quiet).lower()
+        gauges.add("scheduler_cause", 1, cause=scheduler.cause, sent=sent)
+    gauges.add("scheduler_entries", scheduler.entries)
+    gauges.add("scheduler_entries_missed", scheduler.missed_count)
+    if scheduler.last_beat_at:
+        gauges.add("scheduler_last_beat_timestamp_seconds", scheduler.last_beat_at.timestamp())
+
+
 def _cron(gauges: _Gauges, cron: CronStatus) -> None:
     gauges.status("cron_status", cron.status)
     gauges.add("cron_running", cron.running)
     if cron.cause:
         gauges.add("cron_cause", 1, cause=cron.cause)
+    if cron.scheduler:
+        gauges.add("cron_scheduler", 1, scheduler=cron.scheduler)
+        gauges.add("cron_withheld", bool(cron.told_under) or cron.cause == "unreported")
     if cron.last_state:
         gauges.add("cron_last_state", 1, state=cron.last_state)
     for name, moment in (

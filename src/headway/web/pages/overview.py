@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from headway.model.cron_status import CronStatus
 from headway.model.status import QueueStatus
 from headway.web.pages import troubles
 from headway.web.pages.site import Site
@@ -28,8 +29,13 @@ def routes(site: Site) -> list[Route]:
         cards, rows = (None, None) if everything else (CARDS, ROWS)
         document, terms = service.status(now), wanted.casefold().split()
         queues = [q for q in document.queues if _fits(terms, q.id, q.status, q.cause)]
-        crons = [c for c in document.crons if _fits(terms, f"cron/{c.name}", c.status, c.cause)]
-        wrong = troubles.worst_first(queues, crons, troubles.open_incidents(service, now))
+        crons = [c for c in document.crons if _fits(terms, _names(c), c.status, c.cause)]
+        schedulers = [
+            s for s in document.schedulers if _fits(terms, f"scheduler/{s.name}", s.status, s.cause)
+        ]
+        wrong = troubles.worst_first(
+            queues, crons, troubles.open_incidents(service, now), schedulers
+        )
         calm_queues = [q for q in queues if q.status in ("ok", "unknown") and not _stands_in(q)]
         calm_crons = [cron for cron in crons if cron.status == "ok"]
         drawn = [*(each.queue for each in wrong[:cards] if each.queue), *calm_queues[:rows]]
@@ -38,7 +44,8 @@ def routes(site: Site) -> list[Route]:
             "overview",
             document=document,
             counts=Counter(q.status for q in document.queues)
-            + Counter(c.status for c in document.crons),
+            + Counter(c.status for c in document.crons if c.cause != "scheduler_silent")
+            + Counter(s.status for s in document.schedulers),
             own_problems=service.problems(),
             wanted=wanted,
             everything=everything,
@@ -47,12 +54,18 @@ def routes(site: Site) -> list[Route]:
             troubles=wrong,
             queues=calm_queues,
             crons=calm_crons,
+            schedulers=[each for each in schedulers if each.status == "ok"],
             sparklines=sparklines.draw(drawn, now),
             sparkline_s=sparklines.span,
             bars={cron.name: bars.draw(cron, now) for cron in calm_crons[:rows]},
         )
 
     return [site.page("/", overview)]
+
+
+def _names(cron: CronStatus) -> str:
+    """With its scheduler's, so that a filter for that one shows its entries."""
+    return f"cron/{cron.name}" + (f" scheduler/{cron.scheduler}" if cron.scheduler else "")
 
 
 def _stands_in(queue: QueueStatus) -> bool:

@@ -1,12 +1,13 @@
 """What is wrong with a queue, a cron or a whole source, in the one shape that a card shows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from headway.model.cron_status import CronStatus
 from headway.model.incidents import Incident
 from headway.model.levels import RANK, Status
+from headway.model.schedulers import SchedulerStatus
 from headway.model.status import Finding, QueueStatus
 from headway.model.wording import counted
 from headway.monitor.service import Service
@@ -67,10 +68,25 @@ def of_cron(cron: CronStatus, incidents: Mapping[str, Incident]) -> Trouble:
     return Trouble(target, target, cron.status, cause, cron.summary, advice, incidents.get(target))
 
 
+def of_scheduler(scheduler: SchedulerStatus, incidents: Mapping[str, Incident]) -> Trouble:
+    target, cause = f"scheduler/{scheduler.name}", scheduler.cause or "unreadable"
+    advice = scheduler.advice or "Nothing yet: this settles once it is heard or read again."
+    return Trouble(
+        target, target, scheduler.status, cause, scheduler.summary, advice, incidents.get(target)
+    )
+
+
 def worst_first(
-    queues: list[QueueStatus], crons: list[CronStatus], incidents: Mapping[str, Incident]
+    queues: list[QueueStatus],
+    crons: list[CronStatus],
+    incidents: Mapping[str, Incident],
+    schedulers: Sequence[SchedulerStatus] = (),
 ) -> list[Trouble]:
-    found = [of_cron(cron, incidents) for cron in crons if cron.status != "ok"]
+    found = [of_scheduler(each, incidents) for each in schedulers if each.status != "ok"]
+    # A silent scheduler's card names the crons that it has not sent.
+    told = {each.target for each in found if each.cause == "scheduler_silent"}
+    wrong = [cron for cron in crons if cron.status != "ok" and cron.told_under not in told]
+    found += [of_cron(cron, incidents) for cron in wrong]
     unread: dict[str, list[QueueStatus]] = {}
     for queue in queues:
         if queue.cause == "unreadable":
