@@ -15,15 +15,18 @@ from headway.model.figures import UNKNOWN, figure
 from headway.model.readings import Job
 from headway.model.scheduler_news import SchedulerReport
 from headway.model.status import Basis, Percentiles
+from headway.model.work import TaskWork, Work
+from headway.web.api import job_metrics
 from headway.web.api.metrics import HELP
 from tests.support.processes import ROOT
 from tests.support.servers import program
 from tests.support.waiting import until
 from tests.web.stage import ODD_NAMES, ask, broken, healthy
+from tests.work.recording import record
 
 RULES = ROOT / "deploy/prometheus/rules.yml"
 GRAFANA = ROOT / "deploy/grafana/headway.json"
-NAMES = {f"headway_{name}" for name in HELP}
+NAMES = {f"headway_{name}" for name in HELP | job_metrics.HELP}
 
 
 def promtool(*args, input=None):
@@ -59,6 +62,8 @@ def scrape(new_stage):
         drain_s=90,
         max_attempts=9,
         consumers=2,
+        slots=8,
+        slots_needed=3,
         malformed=0,
         wait_s=Percentiles(0.2, 1.1, 3),
         dependency_errors={"mail-api": 14},
@@ -66,6 +71,8 @@ def scrape(new_stage):
         suspects=(Job("job-77", "retrying", worker="worker-5"),),
     )
     stage.show(mail, healthy("empty"), *map(healthy, [*ODD_NAMES, "two\nlines\\"]))
+    done = TaskWork(2, 1, busy_s=0.2, runs={20: 2}, waits={30: 3})
+    record(stage.service.store, {mail.id: Work(dict.fromkeys([*ODD_NAMES, "two\nlines\\"], done))})
     stage.post("/api/v1/crons/nightly/runs/1/finish", {"state": "succeeded", "finished_ago_s": 9})
     stage.post("/api/v1/crons/nightly/runs/2/finish", {"state": "failed", "host": "worker-5"})
     long_ago = {"sent_at": 1000, "going_at": 1000, "state": "stopped", "is_whole": True}
@@ -77,7 +84,7 @@ def scrape(new_stage):
 
 
 def test_every_metric_is_served_and_follows_the_conventions(scrape):
-    assert set(re.findall(r"^headway_\w+", scrape, re.M)) == NAMES
+    assert set(re.findall(r"^# TYPE (headway_\w+)", scrape, re.M)) == NAMES
     promtool("check", "metrics", input=scrape)
 
 
@@ -92,6 +99,7 @@ def test_figures(scrape):
     assert values(scrape, "queue_cause", **mail, cause="poison") == [1]
     assert values(scrape, "cron_status", cron="nightly", status="critical") == [1]
     assert values(scrape, "cron_last_state", state="failed") == [1]
+    assert values(scrape, "queue_slots", **mail) + values(scrape, "queue_slots_needed") == [8, 3]
     assert values(scrape, "healthy") == [1]
 
 
@@ -116,6 +124,7 @@ def test_labels_hold_any_queue_name_and_no_job_or_worker(scrape):
     assert "worker-5" not in scrape
     for name in [*ODD_NAMES, "two\nlines\\"]:
         assert values(scrape, "queue_cause", queue=name) == [1]
+        assert values(scrape, "jobs_total", task=name) == [2, 1, 0]
 
 
 def test_a_queue_that_has_gone_leaves_no_series(stage):
@@ -156,7 +165,7 @@ def test_grafanas_queries_are_valid(tmp_path):
 
 def test_rules_dashboard_and_manual_name_real_metrics():
     def named(path):
-        return set(re.findall(r"headway_\w+", path.read_text()))
+        return set(re.findall(r"(headway_\w+?)(?:_bucket)?\b", path.read_text()))
 
     assert named(RULES) | named(GRAFANA) <= NAMES
     assert named(ROOT / "docs/prometheus.md") == NAMES

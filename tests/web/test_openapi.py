@@ -64,7 +64,7 @@ def test_real_replies_have_the_described_types(stage):
     for each in (each for each in OPERATIONS if each.reply is not str):
         name = "retired" if each.name in ("forgetCron", "forgetScheduler") else "nightly"
         method, path = each.route.format(name=name, id=1, source="shop", queue="mail").split()
-        query = "?queue=shop/mail" * (each.name in ("getHistory", "getBaseline"))
+        query = "?queue=shop/mail" * (each.name in ("getHistory", "getBaseline", "getTaskHistory"))
         body = json.dumps(BODIES.get(each.name, {})) if each.body else None
         reply = ask(stage.port, path + query, method, body)
         assert reply.status == 200 or (each.is_check and reply.status == 503), reply.body

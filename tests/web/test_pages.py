@@ -166,7 +166,7 @@ def test_the_cron_page(new_stage):
         "succeeded",
         "5 min",
     )
-    assert not any(tag in ("button", "form") for tag, _ in reply.tags)
+    assert [attrs.get("id") for tag, attrs in reply.tags if tag in ("button", "form")] == ["search"]
 
 
 def test_acknowledging_and_silencing_with_forms(stage):

@@ -24,12 +24,14 @@ COMMANDS = [
     "demo",
     "deploy",
     "drill",
+    "failures",
     "incidents",
     "init",
     "probe",
     "run",
     "scheduler",
     "serve",
+    "tasks",
     "top",
 ]
 

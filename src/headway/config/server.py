@@ -7,6 +7,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from headway.alerts.channel import url_problems
+from headway.model import logs_url
 from headway.model.databases import POSTGRES, driver_for
 from headway.model.durations import Duration
 from headway.model.settings import Settings
@@ -27,6 +28,7 @@ class ServerSettings(Settings, frozen=True, kw_only=True):
     hosts: tuple[str, ...] = ()
     public_url: str | None = None
     heartbeat_url: str | None = None
+    logs_url: str | None = None
 
     @property
     def link(self) -> str:
@@ -64,6 +66,8 @@ class ServerSettings(Settings, frozen=True, kw_only=True):
         for key, url in (("public_url", self.public_url), ("heartbeat_url", self.heartbeat_url)):
             if url is not None:
                 yield from url_problems(key, url)
+        if self.logs_url is not None:
+            yield from (("logs_url", problem) for problem in logs_url.problems(self.logs_url))
         if set(self.public_url or "") & set("@?#|<>"):
             yield "public_url", 'must be a bare address, such as "https://headway.example.com"'
 

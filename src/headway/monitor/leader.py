@@ -51,6 +51,7 @@ class Leader:
             ),
             Loop("baselines", self._queues.memory.seed, patience=900),
             Loop("history", lambda: history.roll_up(time.time()), pause=60, patience=900),
+            Loop("tasks", lambda: self._queues.work.tidy(time.time()), pause=60, patience=900),
             Loop("incidents", self._alerting.step, patience=60),
             Loop("pruning", prune, pause=3600, patience=900),
         ]

@@ -16,6 +16,7 @@ from headway.monitor.memory import StoredMemory
 from headway.monitor.releases import Releases
 from headway.monitor.source_schedulers import SourceSchedulers
 from headway.monitor.watch import Watch, engine_for
+from headway.monitor.work import WorkRecorder, WorkRows
 from headway.monitor.writing import Writing
 from headway.store.database import Store, StoreError
 from headway.store.incidents.records import acceptances, reviews
@@ -43,6 +44,7 @@ class QueueMonitor:
         self._history = history
         self._unused = inbox.unused()
         self.memory = StoredMemory(config, store, history)
+        self.work = WorkRecorder(store)
         processes = inbox.processes()
         self._releases = Releases(store, processes, time.time())
         registry = ProcessRegistry(processes, time.time(), self._unused)
@@ -51,6 +53,7 @@ class QueueMonitor:
         # Not yet saved.
         self._taken: list[Received] = []
         self._unsaved = Outputs()
+        self._work_rows = WorkRows()
         self._writing = Writing(config, store)
         self._watch = Watch(config, engine, self._writing)
         self._schedulers = SourceSchedulers(config, store)
@@ -95,6 +98,7 @@ class QueueMonitor:
             deploys=deployed,
         )
         self._taken, self._unsaved = taken, self._watch.step(polls, inputs)
+        self._work_rows = self.work.rows(self._unsaved, time.time())
         verdicts = self._unsaved.verdicts
         self._save()
         publish(self._store, verdicts, self._watch.names())
@@ -107,17 +111,19 @@ class QueueMonitor:
     def _save(self) -> None:
         """In one transaction, so that a report leaves the store only as what it said enters it."""
         out = self._unsaved
-        if not (self._taken or out.forgotten or out.samples):
+        if not (self._taken or out.forgotten or out.samples) and self._work_rows.is_empty:
             return
         rows = self._history.rows(out.samples)
         unused = self._watch.engine.registry.unused_failures()
         with self._store.write(durable=False) as db:
             self._inbox.settle(db, self._taken, out.changed, out.forgotten)
             self._history.add_rows(db, rows)
+            self.work.add(db, self._work_rows)
             baselines.save(self._store, db, out.baselines)
             if unused != self._unused:
                 self._inbox.keep_unused(db, unused)
         self._taken, self._unsaved, self._unused = [], Outputs(), unused
+        self._work_rows = WorkRows()
 
     def _log_changes(self, verdicts: Verdicts) -> None:
         for queue in verdicts.queues:

@@ -173,6 +173,8 @@ def _engine(text: str) -> sa.Engine:
         engine = address.engine({"timeout": WAIT_S, "isolation_level": None})
         # Without it, macOS takes the drive's cache for the disk.
         sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA fullfsync = ON"))
+        # Debian's SQLite would write every freed page once more, as zeros.
+        sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA secure_delete = FAST"))
         return engine
     limits = {"connect_timeout": WAIT_S, "tcp_user_timeout": 4000 * WAIT_S}
     engine = address.engine(limits, pool_timeout=WAIT_S)

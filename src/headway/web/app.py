@@ -22,12 +22,15 @@ from headway.web.api import (
     crons,
     deploys,
     drills,
+    failures,
     history,
     incidents,
     metrics,
     openapi,
     queues,
     schedulers,
+    task_history,
+    tasks,
 )
 from headway.web.guard import Guard
 from headway.web.protocol import LimitedProtocol
@@ -45,6 +48,9 @@ def all_routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
         *baselines.routes(service),
         *incidents.routes(service),
         *calibration.routes(service),
+        *tasks.routes(service),
+        *task_history.routes(service),
+        *failures.routes(service),
         *deploys.routes(service),
         *drills.routes(service),
         *metrics.routes(service),

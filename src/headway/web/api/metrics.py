@@ -20,6 +20,9 @@ from headway.model.schedulers import SchedulerStatus
 from headway.model.status import QueueStatus
 from headway.monitor.service import Service
 from headway.store.database import StoreError
+from headway.store.queues.verdicts import published
+from headway.store.work.task_history import running_totals
+from headway.web.api import job_metrics
 from headway.web.replies import PRIVATE
 
 HELP = {
@@ -47,6 +50,8 @@ HELP = {
     "queue_drain_seconds": "The forecast time until a shrinking backlog is cleared.",
     "queue_max_attempts": "The most attempts that any present job has had.",
     "queue_consumers": "Live workers that serve the queue.",
+    "queue_slots": "How many jobs the queue's workers can run at once.",
+    "queue_slots_needed": "How many slots would keep up with the demand.",
     "queue_malformed_messages": "Messages that could not be understood at the last poll.",
     "queue_suspect_jobs": "Jobs that the findings are about, up to 10.",
     "queue_watched_seconds": "How much history the verdict rests on.",
@@ -69,7 +74,7 @@ HELP = {
     "scheduler_entries_missed": "Entries that are overdue while the scheduler is silent.",
     "scheduler_last_beat_timestamp_seconds": "When the scheduler's loop was last on time.",
 }
-"""Every metric, without its "headway_". All are gauges."""
+"""Every gauge, without its "headway_"."""
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -80,9 +85,19 @@ def routes(service: Service) -> list[Route]:
     ProcessCollector(registry=registry)
 
     def metrics(request: Request) -> Response:
-        return Response(generate_latest(registry), headers=PRIVATE, media_type=_CONTENT_TYPE)
+        text = generate_latest(registry) + _job_metrics(service)
+        return Response(text, headers=PRIVATE, media_type=_CONTENT_TYPE)
 
     return [Route("/metrics", metrics)]
+
+
+def _job_metrics(service: Service) -> bytes:
+    """They come from the store, so every server gives the same, also after a restart."""
+    try:
+        queue_ids = {queue.id for each in published(service.store) for queue in each.queues}
+        return job_metrics.exposition(running_totals(service.store), queue_ids)
+    except StoreError:
+        return b""
 
 
 class _Gauges:
@@ -183,6 +198,8 @@ def _figures(gauges: _Gauges, queue: QueueStatus) -> None:
     gauges.add("queue_drain_seconds", queue.drain_s)
     gauges.add("queue_max_attempts", queue.max_attempts)
     gauges.add("queue_consumers", queue.consumers)
+    gauges.add("queue_slots", queue.slots)
+    gauges.add("queue_slots_needed", queue.slots_needed)
     gauges.add("queue_malformed_messages", queue.malformed)
     if queue.cause != "unreadable":
         gauges.add("queue_suspect_jobs", len(queue.suspects))

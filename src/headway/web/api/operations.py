@@ -10,6 +10,7 @@ from headway.model.acceptance import AcceptedIncident, AcceptRequest
 from headway.model.cron_status import CronStatus
 from headway.model.deploys import DeployList, DeployMark, DeployRequest
 from headway.model.drills import DrillRequest, DrillRound, DrillTerms
+from headway.model.failures import FailureList, FailureQuery
 from headway.model.incidents import (
     AckRequest,
     IncidentDetail,
@@ -23,6 +24,7 @@ from headway.model.reports import Envelope
 from headway.model.scheduler_news import SchedulerReply, SchedulerReport
 from headway.model.schedulers import SchedulerStatus
 from headway.model.status import QueueStatus, StatusDocument
+from headway.model.tasks import TaskList
 from headway.store.incidents.views import IncidentQuery
 from headway.web.api.baselines import BaselineQuery
 from headway.web.api.calibration import CalibrationQuery
@@ -31,6 +33,8 @@ from headway.web.api.deploys import DeployQuery
 from headway.web.api.history import HistoryQuery, QueueHistory
 from headway.web.api.queues import OwnHealth, Stored
 from headway.web.api.schedulers import Forgotten
+from headway.web.api.task_history import TaskHistory, TaskHistoryQuery
+from headway.web.api.tasks import TaskQuery
 
 
 class Operation(Struct, frozen=True):
@@ -67,6 +71,23 @@ OPERATIONS = [
     ),
     Operation(
         "listDeploys", "GET /api/v1/deploys", "Deploys, newest first", DeployList, query=DeployQuery
+    ),
+    Operation(
+        "listTasks", "GET /api/v1/tasks", "What each task has done", TaskList, query=TaskQuery
+    ),
+    Operation(
+        "getTaskHistory",
+        "GET /api/v1/tasks/history",
+        "What a task's charts show",
+        TaskHistory,
+        query=TaskHistoryQuery,
+    ),
+    Operation(
+        "listFailures",
+        "GET /api/v1/failures",
+        "Failed jobs, newest first",
+        FailureList,
+        query=FailureQuery,
     ),
     Operation("markDeploy", "POST /api/v1/deploys", "Mark a deploy", DeployMark, DeployRequest),
     Operation("report", "POST /api/v1/reports", "Take the SDK's reports", Stored, Envelope),

@@ -7,11 +7,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from headway.model.durations import write_duration
+from headway.model.failures import FailureQuery
 from headway.store.incidents.records import storable
 from headway.store.incidents.views import IncidentQuery
+from headway.store.work import failure_search
 from headway.web.api.baselines import learned
 from headway.web.api.calibration import Suggestions
 from headway.web.api.history import range_seconds
+from headway.web.api.tasks import TaskQuery, task_list
 from headway.web.pages import troubles
 from headway.web.pages.site import Site
 from headway.web.pages.workers import workers_of
@@ -19,7 +22,7 @@ from headway.web.replies import Refusal
 from headway.writers.registry import WRITERS
 
 RANGES = {"15m": "15 min", "1h": "1 h", "6h": "6 h", "1d": "24 h", "7d": "7 days", "30d": "30 days"}
-INCIDENTS = 5
+INCIDENTS = KINDS = 5
 
 
 def routes(site: Site) -> list[Route]:
@@ -38,6 +41,9 @@ def routes(site: Site) -> list[Route]:
         limits = config.limits_of(queue_id)
         latest = service.incidents.page(IncidentQuery(target=queue_id, limit=INCIDENTS), now)
         still_open = troubles.open_incidents(service, now, troubles.target_of(queue))
+        with service.store.read() as db:
+            own = failure_search.condition(db, FailureQuery(queue=storable(queue_id)))
+            kinds = failure_search.kinds(db, own, KINDS)
         return site.render(
             request,
             "queue",
@@ -50,6 +56,9 @@ def routes(site: Site) -> list[Route]:
             takes_canaries=source.kind in WRITERS,
             trouble=troubles.of_queue(queue, still_open) if queue.status != "ok" else None,
             incidents=latest.incidents,
+            tasks=task_list(service.store, TaskQuery(storable(queue_id), chosen), now).tasks,
+            kinds=kinds,
+            range_s=range_seconds(chosen),
             ranges=RANGES,
             chosen=chosen,
             workers=workers_of(service.inbox.processes(), source, queue_id, limits, now),

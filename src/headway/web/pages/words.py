@@ -17,6 +17,7 @@ from headway.model.wording import (
     say_relative,
     say_share,
 )
+from headway.web.pages.task_words import TASK_FILTERS
 
 
 def link_to(target: str) -> str:
@@ -80,4 +81,5 @@ FILTERS: dict[str, Callable[..., object]] = {
     "share": say_share,
     "with_code": with_code,
     "words": words,
+    **TASK_FILTERS,
 }

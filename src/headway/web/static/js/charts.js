@@ -1,9 +1,11 @@
 // Feeds a queue's charts from the history API.
 
 import { createPlot } from "./plot.js";
+import { TASK_CHARTS } from "./task-charts.js";
 import { clock, duration } from "./times.js";
 
 const CHARTS = {
+  ...TASK_CHARTS,
   wait: {
     limit: "wait",
     lines: [{ label: "Oldest pending", column: "oldest_pending_s", quality: "oldest_pending_is" }],

@@ -13,8 +13,8 @@ export function watchFilter(refresh) {
     }, PAUSE_MS);
   });
   document.addEventListener("keydown", (event) => {
-    const field = document.querySelector("#filter input");
-    if (event.key !== "/" || !field || event.target === field) return;
+    const field = document.querySelector("#filter input") ?? document.querySelector("#search input");
+    if (event.key !== "/" || !field || event.target.matches("input, textarea")) return;
     event.preventDefault();
     field.focus();
   });

@@ -14,7 +14,7 @@ const ROUND_DURATIONS = [
 export function createPlot(place, chart) {
   const view = { history: null, since: 0 };
   const limit = () => {
-    const found = view.history?.limits[chart.limit];
+    const found = view.history?.limits?.[chart.limit];
     // Unless a run limit is set, each task has its own, so no one line would be true.
     return chart.limit === "run" && found?.default ? undefined : found;
   };
