@@ -14,3 +14,8 @@ def memory_mib(pid):
     return (
         int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
     )
+
+
+def written_bytes(pid):
+    """What it has caused to be written to the disk."""
+    return int(Path(f"/proc/{pid}/io").read_text().split("\nwrite_bytes: ")[1].split()[0])

@@ -20,8 +20,7 @@ from headway.engine.queue import QueueEngine
 from headway.model.figures import EMPTY, figure, histogram
 from headway.model.limits import Limits
 from headway.model.samples import Facts, Flow, Sample
-from headway.store.queues.history import DAY
-from tests.support.history import add_samples
+from tests.support.history import DAY, add_samples
 from tests.support.processes import free_port, listening
 from tests.support.waiting import until
 from tests.web.stage import Stage

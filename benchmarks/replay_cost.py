@@ -12,14 +12,14 @@ from contextlib import closing
 from pathlib import Path
 
 import redis
-import sqlalchemy as sa
 
 from benchmarks._gauges import cpu_seconds
 from headway.store.database import Store
-from headway.store.queues.tables import queues, samples
+from headway.store.queues.history import History
 from tests.calibration import week
 from tests.calibration.week import DAY, Days, fault
 from tests.support import servers
+from tests.support.history import add_polls
 from tests.support.monitor import Monitor
 from tests.support.processes import HEADWAY
 
@@ -45,8 +45,7 @@ def collecting(folder):
 
 def _once_polled(store, monitor, wanted):
     while True:
-        with store.read() as db:
-            polls = db.scalar(sa.select(sa.func.count()).where(samples.c.step == 0)) / QUEUES
+        polls = len(History(store).points("shop/q0", 0, time.time(), 0))
         if polls >= wanted:
             return cpu_seconds(monitor.process.popen.pid), polls
         time.sleep(0.5)
@@ -58,11 +57,9 @@ def calibrating(folder):
     faults = [fault("stall", 1, 15, 25), fault("dependency", 5, 10, 20)]
     with closing(Store(f"sqlite:///{folder}/headway.db")) as store:
         Days(7, faults, poll=POLL_S, view="broker+sdk").record(store)
-        with store.write() as db:
-            rows = db.execute(samples.select()).mappings().all()
-            for key in range(2, QUEUES + 1):
-                db.execute(queues.insert(), {"key": key, "id": f"shop/q{key}"})
-                db.execute(samples.insert(), [{**row, "queue": key} for row in rows])
+        recorded = History(store).read("shop/mail", 0, time.time())
+        history, ids = History(store), [f"shop/q{number}" for number in range(1, QUEUES)]
+        add_polls(history, (dict.fromkeys(ids, each) for each in recorded))
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     text = subprocess.check_output([*HEADWAY, "calibrate"], cwd=folder, text=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)

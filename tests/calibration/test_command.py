@@ -22,7 +22,7 @@ from headway.store.crons import records as cron_records
 from headway.store.database import Store, StoreError
 from headway.store.incidents import records as incident_records
 from headway.store.incidents.tables import incidents
-from headway.store.queues.tables import samples
+from headway.store.queues.tables import sample_batches
 from tests.calibration.made import polls
 from tests.calibration.week import DAY, save
 from tests.support.processes import HEADWAY, free_port
@@ -145,7 +145,7 @@ def test_the_store_is_never_changed(store_url):
             queue = work.calibrate(*work.targets())
             assert [(each.reason, each.highest_s) for each in queue.left_out][-1] == ("drill", 90)
             with pytest.raises(StoreError, match=r"read-?only"), reader.write() as db:
-                db.execute(samples.delete())
+                db.execute(sample_batches.delete())
         with store.write() as db:
             db.execute(sa.text("UPDATE headway_version SET version_num = '0001'"))
     with pytest.raises(UnusableInput, match="has format 0001"):

@@ -4,15 +4,13 @@ import math
 import random
 from collections import namedtuple
 
-from msgspec import msgpack
-
 from headway.config.load import Config
 from headway.config.queues import limits_for
 from headway.config.server import ServerSettings
 from headway.incidents.assessments import of_queue
 from headway.incidents.open_incidents import OpenIncidents
 from headway.store.queues.history import History
-from headway.store.queues.tables import queues, samples
+from tests.support.history import add_polls
 from tests.yardstick.monitor import ID, Monitor
 from tests.yardstick.traffic import MONDAY as MIDNIGHT
 from tests.yardstick.traffic import Arrivals, Even
@@ -93,12 +91,9 @@ class Days:
                     book.take([reading])
                     cases = book.states
         save(store, ID, self.samples)
-        History(store).roll_up(self.end + 1)
+        History(store).roll_up(self.end + 60)
         return self
 
 
 def save(store, queue_id, polls):
-    with store.write() as db:
-        key = db.scalar(queues.insert().returning(queues.c.key), {"id": queue_id})
-        rows = [{"queue": key, "step": 0, "at": s.at, "body": msgpack.encode(s)} for s in polls]
-        db.execute(samples.insert(), rows)
+    add_polls(History(store), ({queue_id: sample} for sample in polls))

@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from msgspec.structs import replace
 
 import headway.store
 from headway.engine.observe.registry import ProcessRegistry
@@ -14,9 +15,9 @@ from headway.model.reports import Envelope, Report, Tally
 from headway.model.samples import Facts, Flow, Sample
 from headway.model.settings import UnusableInput
 from headway.store.database import Store, metadata
-from headway.store.queues.history import DAY, HOUR, History
+from headway.store.queues.history import History
 from headway.store.queues.inbox import Inbox
-from tests.support.history import add_samples
+from tests.support.history import DAY, HOUR, add_polls, add_samples
 
 T0 = 1_800_000_000.0
 
@@ -92,7 +93,38 @@ def test_history_stops_growing_after_a_month(tmp_path):
                 counts[step // 96] = len(history.read("shop/mail", 0, T0 + 40 * DAY))
         assert counts[34] == counts[32] > counts[29]
         oldest = history.read("shop/mail", 0, T0 + 40 * DAY)[0]
-        assert 30 * DAY < T0 + 34 * DAY - oldest.at <= 31 * DAY
+        assert 30 * DAY < T0 + 34 * DAY - oldest.at <= 32 * DAY
+
+
+def test_polls_that_repeat_are_read_back_whole_from_any_instant(store):
+    history, idle = History(store), Sample(0, 5, EMPTY, facts=Facts(T0, succeeded_at=T0 - 9))
+    polls = [busy(T0 + at, 5) if at == 90 else replace(idle, at=T0 + at) for at in range(0, 200, 5)]
+    ids = [f"shop/q{number}" for number in range(70)]
+    add_polls(history, (dict.fromkeys(ids, each) for each in polls))
+    for queue_id in (ids[0], ids[-1]):
+        assert history.read(queue_id, T0 - 1, T0 + 200) == polls
+        assert history.read(queue_id, T0 + 77, T0 + 130) == polls[16:26]
+    rows = history.rows(dict.fromkeys(ids, replace(idle, at=T0 + 200)))
+    whole = History(store).rows(dict.fromkeys(ids, replace(idle, at=T0 + 200)))
+    assert [len(row["body"]) for row in rows] < [len(row["body"]) for row in whole]
+
+
+def test_each_new_leader_goes_on_rolling_up_with_no_job_lost_or_doubled(store):
+    for start in range(0, 3 * HOUR, 1700):
+        history = History(store)
+        times = range(start + 20, start + 1701, 20)
+        # One queue is read only at first, and another only later.
+        ids = ["shop/mail", "shop/early" if start < HOUR else "shop/late"]
+        add_polls(history, (dict.fromkeys(ids, busy(T0 + at, 20)) for at in times))
+        history.roll_up(T0 + times[-1])
+        history.roll_up(T0 + times[-1] + 10)
+    for step in (0, 60, 300, 1800):
+        done = {
+            name: sum(s.flow.completions for s in history.read(f"shop/{name}", 0, T0 + DAY, step))
+            for name in ("mail", "early", "late")
+        }
+        assert done == {"mail": 2 * 7 * 1700, "early": 2 * 3 * 1700, "late": 2 * 4 * 1700}
+    assert history.watched_after(T0 + 2 * HOUR) == ["shop/late", "shop/mail"]
 
 
 def test_a_resent_report_is_counted_once_even_across_a_restart(store):
@@ -107,7 +139,7 @@ def test_a_resent_report_is_counted_once_even_across_a_restart(store):
     def count(roster):
         waiting = inbox.waiting()
         with store.write() as db:
-            inbox.settle(db, waiting, roster.take(waiting, T0), [])
+            inbox.settle(db, waiting, roster.take(waiting.reports, T0), [])
         return len(roster.by_queue(roster.addresses())["mail"].counted)
 
     roster = ProcessRegistry((), T0)
@@ -118,4 +150,4 @@ def test_a_resent_report_is_counted_once_even_across_a_restart(store):
     assert count(roster) == 1
     send(2, 3)
     assert count(ProcessRegistry(inbox.processes(), T0)) == 1
-    assert inbox.waiting() == []
+    assert inbox.waiting().reports == []

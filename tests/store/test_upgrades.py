@@ -10,11 +10,15 @@ from msgspec import msgpack, to_builtins
 from headway.model.alerts import Message, Thread
 from headway.model.drills import Drill
 from headway.model.incidents import Problem
-from headway.model.processes import Process, Unused
+from headway.model.processes import Process, Received, Unused
 from headway.model.reports import Report
 from headway.model.samples import Sample
 from headway.model.status import Verdicts
 from headway.store.database import MIGRATIONS, Store
+from headway.store.queues.history import History
+from headway.store.queues.inbox import Inbox
+from headway.store.queues.roll_ups import KEPT
+from headway.store.queues.verdicts import published
 
 FIXTURES = sorted(Path(__file__).with_name("fixtures").glob("*.sql"))
 BODIES = {
@@ -23,10 +27,7 @@ BODIES = {
     "drills": Drill,
     "incidents": Problem,
     "processes": Process,
-    "reports": Report,
-    "samples": Sample,
     "unused_tallies": list[Unused],
-    "verdicts": Verdicts,
 }
 
 
@@ -56,7 +57,7 @@ def test_the_present_format_has_a_fixture():
 
 def test_every_row_and_field_is_still_read(old):
     db, url = old
-    before = counts(db)
+    before = {name: rows for name, rows in counts(db).items() if name not in ("reports", "samples")}
     Store(url).close()
     assert before.items() <= counts(db).items()
     for table, kind in BODIES.items():
@@ -64,6 +65,24 @@ def test_every_row_and_field_is_still_read(old):
             assert is_within(msgpack.decode(body), to_builtins(msgpack.decode(body, type=kind))), (
                 table
             )
+
+
+def test_samples_reports_and_verdicts_that_had_a_row_each_are_read_as_they_were(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        db.executescript(FIXTURES[0].read_text())
+        said = msgpack.encode(Report("late", 3, 0, 1, worker="w"))
+        db.execute("INSERT INTO reports VALUES ('late', 3, 8.0, 1.0, ?)", [said])
+        db.commit()
+        samples = db.execute("SELECT id, step, body FROM samples JOIN queues ON queue = key")
+        samples = [(*row[:2], msgpack.decode(row[2], type=Sample)) for row in samples]
+        verdicts = db.execute("SELECT body FROM verdicts ORDER BY source").fetchall()
+    with closing(Store(f"sqlite:///{tmp_path}/old.db")) as store:
+        assert {step for _, step, _ in samples} == set(KEPT)
+        for queue_id, step, sample in samples:
+            assert sample in History(store).read(queue_id, 0, 2e9, step)
+        assert published(store) == [msgpack.decode(body, type=Verdicts) for (body,) in verdicts]
+        late = Received(msgpack.decode(said, type=Report), 8.0, 1.0)
+        assert late in Inbox(store).waiting().reports
 
 
 @pytest.mark.slow

@@ -6,8 +6,8 @@ from urllib.parse import quote
 import pytest
 
 from headway.store.database import Store
-from headway.store.queues.history import DAY, HOUR, History
-from tests.support.history import add_samples
+from headway.store.queues.history import History
+from tests.support.history import DAY, HOUR, add_samples
 from tests.web.stage import broken, healthy, sample
 
 START = 1_800_000_000

@@ -25,7 +25,7 @@ def test_a_kept_sparkline_equals_a_fresh_one_and_shows_the_peak_and_the_gap(stor
             add_samples(
                 history, {"shop/mail": sample(START + at + 0.1, wait=120 if at == 1800 else 0)}
             )
-        if at % 205 == 0:
+        if at % 125 == 0:
             history.roll_up(START + at)
             kept.draw(queues, START + at + 1)
     lines = kept.draw(queues, START + 2400)["shop/mail"]
@@ -41,6 +41,6 @@ def test_queries_do_not_follow_the_number_of_queues(store):
     sparklines, queries = QueueSparklines(history, poll=5), []
     sa.event.listen(store.engine, "before_cursor_execute", lambda *args: queries.append(args))
     assert len(sparklines.draw(queues, START + 20)) == 1000
-    assert len(queries) == 4
+    assert len(queries) == 6
     sparklines.draw(queues, START + 25)
-    assert len(queries) == 4
+    assert len(queries) == 6

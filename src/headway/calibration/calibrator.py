@@ -35,7 +35,8 @@ from headway.store.crons import records as cron_records
 from headway.store.crons import survey as cron_survey
 from headway.store.database import Store
 from headway.store.incidents.silences import moment
-from headway.store.queues.history import KEPT, History
+from headway.store.queues.history import History
+from headway.store.queues.roll_ups import KEPT
 
 LAST = "7d"
 _MOST_RUNS = 1000
@@ -75,7 +76,7 @@ class Calibrator:
     def targets(self, pattern: str = "*") -> list[str]:
         """The queue ids and "cron/NAME" that fit a glob. Raises UnusableInput if it fits none."""
         config = self._config
-        known = records.queue_ids(self._store, self._since)
+        known = History(self._store).watched_after(self._since)
         if config.sources and not config.urls:
             # The config would refuse limits for a source that has left it.
             known = [id for id in known if id.partition("/")[0] in (*config.sources, SDK_SOURCE)]

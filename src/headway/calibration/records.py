@@ -12,7 +12,6 @@ from headway.model.settings import UnusableInput
 from headway.store.database import MIGRATIONS, Store, StoreError
 from headway.store.incidents.records import storable
 from headway.store.incidents.tables import entries, incidents
-from headway.store.queues.tables import queues, samples
 
 
 class Phase(Struct, frozen=True):
@@ -54,13 +53,6 @@ class ReadOnlyStore(Store):
 
 def sqlite_file(url: str) -> Path | None:
     return Path(sa.make_url(url).database or "") if url.startswith("sqlite:///") else None
-
-
-def queue_ids(store: Store, since: float) -> list[str]:
-    """The queues that have been watched after an instant."""
-    watched = sa.exists().where(samples.c.queue == queues.c.key, samples.c.at > since)
-    with store.read() as db:
-        return sorted(db.scalars(sa.select(queues.c.id).where(watched)))
 
 
 def phases(store: Store, queue_id: str, since: float, now: float) -> list[Phase]:

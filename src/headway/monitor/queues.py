@@ -10,7 +10,6 @@ from headway.engine.engine import Inputs, Outputs
 from headway.engine.observe.registry import ProcessRegistry
 from headway.model.durations import DAY_S
 from headway.model.levels import Status
-from headway.model.processes import Received
 from headway.model.status import Verdicts
 from headway.monitor.memory import StoredMemory
 from headway.monitor.releases import Releases
@@ -22,7 +21,7 @@ from headway.store.database import Store, StoreError
 from headway.store.incidents.records import acceptances, reviews
 from headway.store.queues import baselines
 from headway.store.queues.history import History
-from headway.store.queues.inbox import MAX_WAITING, Inbox
+from headway.store.queues.inbox import NOTHING, Inbox
 from headway.store.queues.verdicts import publish, published
 from headway.store.work import deploys
 
@@ -51,7 +50,7 @@ class QueueMonitor:
         engine = engine_for(config, registry, self.memory)
         engine.remember(published(store))
         # Not yet saved.
-        self._taken: list[Received] = []
+        self._taken = NOTHING
         self._unsaved = Outputs()
         self._work_rows = WorkRows()
         self._writing = Writing(config, store)
@@ -82,7 +81,7 @@ class QueueMonitor:
         self._save()  # What the store refused last time.
         polls = self._watch.collect(seconds)
         taken, registry = self._inbox.waiting(), self._watch.engine.registry
-        new = [each for each in taken if registry.is_new(each.report)]
+        new = [each for each in taken.reports if registry.is_new(each.report)]
         now = time.time()
         self._releases.hear(new, now)
         with self._store.read() as db:
@@ -91,7 +90,7 @@ class QueueMonitor:
         self._writing.hear(new, time.time())
         inputs = Inputs(
             reports=new,
-            more_reports_wait=len(taken) == MAX_WAITING,
+            more_reports_wait=not taken.is_all,
             reviews=reviewed,
             accepted=accepted,
             seeded=self.memory.take_seeded(),
@@ -111,10 +110,10 @@ class QueueMonitor:
     def _save(self) -> None:
         """In one transaction, so that a report leaves the store only as what it said enters it."""
         out = self._unsaved
-        if not (self._taken or out.forgotten or out.samples) and self._work_rows.is_empty:
+        if not (self._taken.batches or out.forgotten or out.samples) and self._work_rows.is_empty:
             return
         rows = self._history.rows(out.samples)
-        unused = self._watch.engine.registry.unused_failures()
+        unused = self._watch.engine.registry.unused()
         with self._store.write(durable=False) as db:
             self._inbox.settle(db, self._taken, out.changed, out.forgotten)
             self._history.add_rows(db, rows)
@@ -122,7 +121,7 @@ class QueueMonitor:
             baselines.save(self._store, db, out.baselines)
             if unused != self._unused:
                 self._inbox.keep_unused(db, unused)
-        self._taken, self._unsaved, self._unused = [], Outputs(), unused
+        self._taken, self._unsaved, self._unused = NOTHING, Outputs(), unused
         self._work_rows = WorkRows()
 
     def _log_changes(self, verdicts: Verdicts) -> None:

@@ -52,7 +52,7 @@ class ProcessRegistry:
         known = self._processes.get(report.process)
         return report.seq > known.report.seq if known else report.process not in self._signed_off
 
-    def unused_failures(self) -> list[Unused]:
+    def unused(self) -> list[Unused]:
         """What the next leader must not miss: all failures, and the counts that are not old."""
         return [
             (address, counted)

@@ -1,58 +1,51 @@
 """Each queue's samples: every poll for a short while, and rolled up for a month."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import groupby, pairwise
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 
 import sqlalchemy as sa
-from msgspec import msgpack
+from msgspec import Raw, msgpack
 
 from headway.model.points import Point
-from headway.model.samples import Sample, merge
+from headway.model.samples import Sample
 from headway.store.database import Store
-from headway.store.queues.tables import queues, samples
-
-S = TypeVar("S", Sample, Point)
-
-HOUR = 3600
-DAY = 24 * HOUR
-KEPT = {0: 2 * HOUR, 60: 2 * DAY, 300: 8 * DAY, 1800: 31 * DAY}
-"""For how long the samples of each step are kept, finest first."""
+from headway.store.queues import sample_rows
+from headway.store.queues.roll_ups import KEPT, RollUps
+from headway.store.queues.sample_rows import SHARD, Row, S
+from headway.store.queues.tables import queues, sample_batches
 
 _decode = msgpack.Decoder(Sample).decode
 _decode_point = msgpack.Decoder(Point).decode
-_encode = msgpack.Encoder().encode
-
-_STEP = samples.c.step == sa.bindparam("of_step")
-_SERIES = (samples.c.queue == sa.bindparam("key")) & _STEP
-_SPAN = (samples.c.at > sa.bindparam("after")) & (samples.c.at < sa.bindparam("before"))
-_BETWEEN = sa.select(samples.c.body).where(_SERIES, _SPAN).order_by(samples.c.at)
-_OF_MANY = (
-    sa.select(samples.c.queue, samples.c.body)
-    .where(samples.c.queue.in_(sa.bindparam("keys")), _STEP, _SPAN)
-    .order_by(*samples.primary_key)
-)
-_LATEST = sa.select(sa.func.max(samples.c.at)).where(_SERIES)
-_PRUNE = samples.delete().where(_SERIES, samples.c.at < sa.bindparam("before"))
 
 
 class History:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._keys: dict[str, int] = {}
+        self._latest: dict[int, Sample] = {}
+        self.roll_up = RollUps(store).step
 
-    def add_rows(self, connection: sa.Connection, rows: list[dict[str, object]]) -> None:
+    def add_rows(self, connection: sa.Connection, rows: list[Row]) -> None:
         if rows:
-            connection.execute(self._store.insert(samples).on_conflict_do_nothing(), rows)
+            connection.execute(self._store.insert(sample_batches).on_conflict_do_nothing(), rows)
 
-    def rows(self, new: Mapping[str, Sample]) -> list[dict[str, object]]:
+    def rows(self, new: Mapping[str, Sample]) -> list[Row]:
         """One sample for each queue id, for `add_rows`, in a transaction that begins later."""
-        if missing := [{"id": queue_id} for queue_id in new if queue_id not in self._keys]:
+        if missing := [queue_id for queue_id in new if queue_id not in self._keys]:
             with self._store.write(durable=False) as connection:
-                connection.execute(self._store.insert(queues).on_conflict_do_nothing(), missing)
-                keys = {row.id: row.key for row in connection.execute(queues.select())}
-            self._keys = keys
-        return [_row(self._keys[queue_id], 0, sample) for queue_id, sample in new.items()]
+                self._keys |= _keys_of(connection, missing)
+                # A conflict would use up a number, and leave a gap in the shards.
+                if unknown := [{"id": each} for each in missing if each not in self._keys]:
+                    connection.execute(queues.insert(), unknown)
+                keys = _keys_of(connection, missing)
+            self._keys |= keys
+        batches: dict[tuple[int, float], dict[int, Sample | None]] = defaultdict(dict)
+        for queue_id, sample in new.items():
+            earlier = self._latest.get(key := self._keys[queue_id])
+            is_repeat = earlier is not None and sample_rows.is_repeat(earlier, sample)
+            batches[key // SHARD, sample.at][key] = None if is_repeat else sample
+            self._latest[key] = sample
+        return [sample_rows.batch_row(0, at, batch) for (_, at), batch in batches.items()]
 
     def read(self, queue_id: str, after: float, before: float, step: int = 0) -> list[Sample]:
         """Samples in order, at the finest step from `step` up that still exists for each time."""
@@ -67,60 +60,35 @@ class History:
     ) -> dict[str, list[Point]]:
         """Each queue's points of that very step, in order."""
         with self._store.read() as connection:
-            named = queues.select().where(queues.c.id.in_(queue_ids))
-            ids = {row.key: row.id for row in connection.execute(named)}
-            bounds = {"keys": list(ids), "of_step": step, "after": after, "before": before}
-            rows = connection.execute(_OF_MANY, bounds).all()
-        found: dict[str, list[Point]] = {queue_id: [] for queue_id in queue_ids}
-        for key, body in rows:
-            found[ids[key]].append(_decode_point(body))
-        return found
+            keys = _keys_of(connection, queue_ids)
+            found = sample_rows.read(connection, _decode_point, keys.values(), step, after, before)
+        return {
+            queue_id: found[keys[queue_id]] if queue_id in keys else [] for queue_id in queue_ids
+        }
+
+    def watched_after(self, since: float) -> list[str]:
+        """The ids of the queues that have samples after an instant."""
+        with self._store.read() as db:
+            keys = sample_rows.keys_after(db, since)
+            return sorted(row.id for row in db.execute(queues.select()) if row.key in keys)
 
     def _read(
-        self, decode: Callable[[bytes], S], queue_id: str, after: float, before: float, step: int
+        self, decode: Callable[[Raw], S], queue_id: str, after: float, before: float, step: int
     ) -> list[S]:
         found: list[S] = []
-        with self._store.read() as connection:
-            key = connection.scalar(sa.select(queues.c.key).where(queues.c.id == queue_id))
+        with self._store.read() as db:
+            if (key := _keys_of(db, [queue_id]).get(queue_id)) is None:
+                return found
             for coarser in (s for s in KEPT if s >= step):
                 until = found[0].at if found else before
-                found[:0] = map(decode, _between(connection, key, coarser, after, until))
+                found[:0] = sample_rows.read(db, decode, [key], coarser, after, until)[key]
             # The present minutes are not rolled up yet.
             for finer in (s for s in reversed(KEPT) if s < step):
                 since = found[-1].at if found else after
-                found += map(decode, _between(connection, key, finer, since, before))
+                found += sample_rows.read(db, decode, [key], finer, since, before)[key]
         return found
 
-    def roll_up(self, now: float) -> None:
-        """Merge the periods that have ended, then drop what is past its time."""
-        with self._store.read() as connection:
-            keys = connection.scalars(sa.select(queues.c.key)).all()
-        # Only whole periods of the next step go, or a read would find a hole where steps meet.
-        ends = {finer: (now - KEPT[finer]) // step * step for finer, step in pairwise(KEPT)}
-        ends[max(KEPT)] = now - KEPT[max(KEPT)]
-        for key in keys:
-            # A transaction for each queue, so that polls and reports never wait long.
-            with self._store.write(durable=False) as connection:
-                for finer, step in pairwise(KEPT):
-                    self._roll_up(connection, key, finer, step, now)
-                old = [{"key": key, "of_step": s, "before": end} for s, end in ends.items()]
-                connection.execute(_PRUNE, old)
 
-    def _roll_up(
-        self, connection: sa.Connection, key: int, finer: int, step: int, now: float
-    ) -> None:
-        latest = connection.scalar(_LATEST, {"key": key, "of_step": step}) or 0.0
-        ended = map(_decode, _between(connection, key, finer, latest, now // step * step))
-        periods = groupby(ended, key=lambda sample: sample.at // step)
-        self.add_rows(connection, [_row(key, step, merge(list(period))) for _, period in periods])
-
-
-def _between(
-    connection: sa.Connection, key: int | None, step: int, after: float, before: float
-) -> Sequence[bytes]:
-    bounds = {"key": key, "of_step": step, "after": after, "before": before}
-    return connection.scalars(_BETWEEN, bounds).all()
-
-
-def _row(key: int, step: int, sample: Sample) -> dict[str, object]:
-    return {"queue": key, "step": step, "at": sample.at, "body": _encode(sample)}
+def _keys_of(db: sa.Connection, queue_ids: Collection[str]) -> dict[str, int]:
+    named = queues.select().where(queues.c.id.in_(queue_ids))
+    return {row.id: row.key for row in db.execute(named)}

@@ -1,61 +1,76 @@
 """SDK reports on their way from the server that took them to the monitor that counts them."""
 
+import zlib
 from collections.abc import Collection, Iterable
-from operator import itemgetter
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from msgspec import msgpack
 
 from headway.model.processes import Process, Received, Unused
-from headway.model.reports import Envelope, Report
+from headway.model.reports import Envelope
+from headway.store.compression import compress
 from headway.store.database import Store
-from headway.store.queues.tables import processes, reports, unused_tallies
+from headway.store.queues.tables import processes, report_batches, unused_tallies
 
-_decode_report = msgpack.Decoder(Report).decode
-MAX_WAITING = 20_000
-"""The most reports that are counted at once."""
+MAX_WAITING, MAX_BATCHES = 20_000, 2000
+"""About the most that are counted at once."""
 
-_WAITING = reports.select().order_by(*reports.primary_key).limit(MAX_WAITING)
-_TAKEN = reports.delete().where(
-    reports.c.process == sa.bindparam("of"), reports.c.seq == sa.bindparam("number")
-)
+_decode_batch = msgpack.Decoder(list[Received]).decode
+_PUT = report_batches.insert()
+_WAITING = report_batches.select().order_by(report_batches.c.id).limit(MAX_BATCHES)
+_TAKEN = report_batches.delete().where(report_batches.c.id.in_(sa.bindparam("ids")))
+
+
+class Waiting(NamedTuple):
+    reports: list[Received]
+    """Each process's, in the order in which it made them."""
+    batches: list[int]
+    is_all: bool
+
+
+NOTHING = Waiting([], [], True)
 
 
 class Inbox:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._put = store.insert(reports).on_conflict_do_nothing()
 
     def put(self, received: Iterable[tuple[Envelope, float]]) -> None:
-        # In the order of their keys, or two servers with the same reports could deadlock.
-        rows = [
-            {"process": report.process, "seq": report.seq, "body": msgpack.encode(report)}
-            | {"received_at": at, "sent_at": envelope.sent_at}
+        batch = [
+            Received(report, at, envelope.sent_at)
             for envelope, at in received
             for report in envelope.reports
         ]
-        rows.sort(key=itemgetter("process", "seq"))
-        if rows:
+        if batch:
+            row = {"body": compress(batch)}
             with self._store.write(durable=False) as connection:
-                connection.execute(self._put, rows)
+                connection.execute(_PUT, row)
 
-    def waiting(self) -> list[Received]:
-        """Each process's reports, in the order in which it made them."""
+    def waiting(self) -> Waiting:
         with self._store.read() as connection:
             rows = connection.execute(_WAITING).all()
-        return [Received(_decode_report(row.body), row.received_at, row.sent_at) for row in rows]
+        found: dict[tuple[str, int], Received] = {}
+        batches = []
+        for batch, body in rows:
+            if len(found) >= MAX_WAITING:
+                break
+            batches.append(batch)
+            for each in _decode_batch(zlib.decompress(body)):
+                found.setdefault((each.report.process, each.report.seq), each)
+        is_all = len(batches) == len(rows) < MAX_BATCHES
+        return Waiting([found[key] for key in sorted(found)], batches, is_all)
 
     def settle(
         self,
         connection: sa.Connection,
-        taken: Collection[Received],
+        taken: Waiting,
         changed: Collection[Process],
         forgotten: Collection[str],
     ) -> None:
         """Replace the reports by the state of their processes, which marks them as counted."""
-        if taken:
-            keys = [{"of": each.report.process, "number": each.report.seq} for each in taken]
-            connection.execute(_TAKEN, keys)
+        if taken.batches:
+            connection.execute(_TAKEN, {"ids": taken.batches})
         if changed:
             rows = [{"id": p.report.process, "body": msgpack.encode(p)} for p in changed]
             connection.execute(self._store.upsert(processes), rows)

@@ -1,4 +1,7 @@
-"""The tables of the queue monitor. A `body` is MessagePack of a type in headway.model."""
+"""The tables of the queue monitor. A `body` is MessagePack of types in headway.model.
+
+Those of samples, reports and verdicts are also compressed with zlib.
+"""
 
 import sqlalchemy as sa
 
@@ -11,15 +14,26 @@ queues = sa.Table(
     sa.Column("id", sa.Text, nullable=False, unique=True),
 )
 
-samples = sa.Table(
-    "samples",
+# One sample each of some queues, by their keys. See sample_rows.py.
+sample_batches = sa.Table(
+    "sample_batches",
     metadata,
-    sa.Column("queue", sa.Integer, primary_key=True),
-    # 0 for a single poll, else the seconds that the sample is rolled up to.
+    # 0 for a single poll, else the seconds that the samples are rolled up to.
     sa.Column("step", sa.Integer, primary_key=True),
     sa.Column("at", sa.Double, primary_key=True),
+    sa.Column("first_key", sa.Integer, primary_key=True),
     sa.Column("body", sa.LargeBinary, nullable=False),
-    sqlite_with_rowid=False,
+)
+
+# Consecutive samples of one queue.
+sample_chunks = sa.Table(
+    "sample_chunks",
+    metadata,
+    sa.Column("queue", sa.Integer, primary_key=True),
+    sa.Column("step", sa.Integer, primary_key=True),
+    sa.Column("last_at", sa.Double, primary_key=True),
+    sa.Column("first_at", sa.Double, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
 )
 
 baselines = sa.Table(
@@ -31,13 +45,10 @@ baselines = sa.Table(
 )
 
 # SDK reports, from when any server takes them until the monitor has counted them.
-reports = sa.Table(
-    "reports",
+report_batches = sa.Table(
+    "report_batches",
     metadata,
-    sa.Column("process", sa.Text, primary_key=True),
-    sa.Column("seq", sa.BigInteger, primary_key=True),
-    sa.Column("received_at", sa.Double, nullable=False),
-    sa.Column("sent_at", sa.Double, nullable=False),
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
     sa.Column("body", sa.LargeBinary, nullable=False),
 )
 
@@ -74,7 +85,7 @@ quarantine_orders = sa.Table(
     sa.Column("body", sa.LargeBinary, nullable=False),
 )
 
-# One row: the tallies with failures that have left `reports` and are in no sample yet.
+# One row: the tallies that have left `reports` and are in no sample yet.
 unused_tallies = sa.Table(
     "unused_tallies",
     metadata,

@@ -14,11 +14,11 @@ from headway.model.incidents import Incident, Moment
 from headway.model.limits import Limit
 from headway.monitor.service import Service
 from headway.store.incidents.views import MAX_LISTED, IncidentQuery
-from headway.store.queues.history import DAY, KEPT
+from headway.store.queues.roll_ups import KEPT
 from headway.web.api.series import Series, build_series
 from headway.web.replies import Refusal, json_reply, read_query
 
-LONGEST_S = 31 * DAY
+LONGEST_S = max(KEPT.values())
 ROWS = 360
 """About how many rows a range is divided into."""
 RATE_POLLS = 12
