@@ -76,7 +76,7 @@ class Watch:
 
 
 class RedisDriver(Driver):
-    rights = ("+@read", "+select")
+    rights = ("+@read", "+select", "+info")
 
     def __init__(self, server):
         super().__init__(server.url)
@@ -143,7 +143,8 @@ class CeleryDriver(RedisDriver):
 
 class RqDriver(RedisDriver):
     kind = "rq"
-    rights = (*RedisDriver.rights, "+info", "+pubsub|numsub")
+    task = "tests.sources.rq_app.send"
+    rights = (*RedisDriver.rights, "+pubsub|numsub")
 
     def __init__(self, server, app, spawn):
         super().__init__(server)

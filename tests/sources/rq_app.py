@@ -22,16 +22,24 @@ def hang(*_):
     time.sleep(600)
 
 
+def send(argument, how):
+    """One task for all outcomes."""
+    return globals()[how](argument)
+
+
 def enqueue(
     connection, queue, function="succeed", delay=None, retries=None, argument="", **options
 ):
     if retries:
         options["retry"] = rq.Retry(max=retries[0], interval=retries[1])
-    queue, call = rq.Queue(queue, connection=connection), f"tests.sources.rq_app.{function}"
+    if limit := options.pop("limit", None):
+        options["rate_limit"] = rq.RateLimit(*limit)
+    queue = rq.Queue(queue, connection=connection)
+    call = ("tests.sources.rq_app.send", argument or "secret-argument", function)
     if delay is None:
-        return queue.enqueue(call, argument or "secret-argument", **options).id
+        return queue.enqueue(*call, **options).id
     due = datetime.now(UTC) + timedelta(seconds=delay)
-    return queue.enqueue_at(due, call, argument or "secret-argument", **options).id
+    return queue.enqueue_at(due, *call, **options).id
 
 
 def work(connection, queues, jobs=None):
@@ -40,6 +48,14 @@ def work(connection, queues, jobs=None):
     worker.subscribe = worker.unsubscribe = lambda: None
     worker.work(burst=True, max_jobs=jobs, logging_level="CRITICAL")
     return worker.name
+
+
+def cancel(connection, job_id):
+    rq.job.Job.fetch(job_id, connection).cancel()
+
+
+def empty(connection, queue):
+    rq.Queue(queue, connection=connection).empty()
 
 
 def promote(connection, queue):

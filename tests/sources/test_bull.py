@@ -1,6 +1,7 @@
 """Bull and BullMQ, written by the npm packages."""
 
 import json
+import sys
 import time
 from contextlib import closing
 
@@ -12,6 +13,7 @@ from headway.sources import Unreadable, discover
 from tests.sources.drivers import Watch
 from tests.sources.systems.bull import BullDriver, BullMq5Driver, BullMqDriver
 from tests.sources.systems.foreign import Judged
+from tests.support import old_versions
 from tests.support.processes import run_headway
 from tests.support.waiting import until
 
@@ -359,3 +361,37 @@ def test_a_missing_permission_is_named(bull):
     with pytest.raises(Unreadable, match=r"(?i)permission denied.*llen") as refusal:
         watch()
     assert "pass@" not in str(refusal.value)
+
+
+PYTHON_WORKERS = """
+import asyncio, sys
+from bullmq import Worker
+
+async def work(job, token):
+    pass
+
+async def main():
+    options = {"connection": sys.argv[1]}
+    workers = [Worker("mail", work, options | more) for more in ({}, {}, {"name": "w1"})]
+    workers.append(Worker("sms", work, options))
+    await asyncio.Event().wait()
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+def test_workers_in_python_are_counted_once_each(request, spawn):
+    pins = ("bullmq==3.4.4", "msgpack==1.2.3", "semver==3.1.0", "croniter==2.0.7", "pytz==2025.2")
+    with closing(BullMqDriver(request)) as app:
+        for queue in ("mail", "sms"):
+            app.enqueue(queue)
+        env = old_versions.environment_with(pins)
+        process = spawn(sys.executable, "-c", PYTHON_WORKERS, app.url, env=env)
+        watch = app.watch()
+        until(
+            lambda: [len(queue.workers or ()) for queue in watch.all().values()] == [3, 1],
+            60,
+            lambda: (process.output(), app.redis.client_list()),
+        )
+        assert "w1" in watch().workers

@@ -57,7 +57,8 @@ def test_an_account_that_can_only_read_is_enough(app):
     [settings] = discover(account(app, "+@read"), 20).values()
     watch = Watch(settings)
     assert [(watch().pending.count, watch().retrying.count) for _ in range(2)] == [(1, 1)] * 2
-    assert all("PUBSUB NUMSUB" in note for note in watch.reading.notes)
+    assert all("This account may not run" in note for note in watch.reading.notes)
+    assert "INFO" in watch.reading.notes[-1]
 
 
 def test_a_refused_login_or_command_is_named_without_the_password(app):

@@ -104,7 +104,7 @@ def test_a_cluster_is_read_whole_also_while_a_slot_moves():
     names = [f"stream{number}" for number in range(9)]
     with Cluster() as cluster, closing(cluster.connect()) as client:
         for each in cluster.clients:
-            account(each, "~*", "+@read", "+cluster|slots", "+asking")
+            account(each, "~*", "+@read", "+info", "+cluster|slots", "+asking")
         for count, name in enumerate(names, 1):
             client.xgroup_create(name, name, "0", mkstream=True)
             for _ in range(count):
@@ -122,6 +122,11 @@ def test_a_cluster_is_read_whole_also_while_a_slot_moves():
             checked = run_headway("check", cluster.url, "--for", "1s", "--json", env=old).stdout
             assert [q["pending"]["count"] for q in json.loads(checked)["queues"]] == counts()
         assert counts() == list(range(1, 10))
+        for each in cluster.clients:
+            each.config_set("maxmemory", 1)
+            watch.all()
+            assert [trouble.kind for trouble in watch.reading.troubles] == ["memory"]
+            each.config_set("maxmemory", 0)
         cluster.nodes[1].kill()
         with pytest.raises(Unreadable):
             counts()

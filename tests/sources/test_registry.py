@@ -26,7 +26,7 @@ def test_no_driver_is_imported_until_it_is_needed():
         ("redis://user:12#hunter2@host/0", "%23"),
         ("redis://:hunter2/x@host/0", "%2F"),
         ("redis://host/jobs", "must be a number"),
-        ("redis://host/0?colour=red", "option"),
+        ("redis://host/0?tls_colour=red", "TLS parameter"),
         ("redis://[host/0", "bad port"),
         ("postgresql://user:hunter2@host:port/app", "is not a URL"),
         ("postgresql://user:hunter2@host:99999/app", "port"),

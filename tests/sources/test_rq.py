@@ -213,3 +213,32 @@ def test_results_kept_in_one_queue_do_not_vouch_for_another_of_the_same_worker(r
     until(lambda: rq.redis.hget("rq:worker:w1", "successful_job_count") == b"4", 60)
     queues = watch.all()
     assert (queues["mail"].completions, queues["sms"].completions) == (1, None)
+
+
+@pytest.mark.parametrize("rq", ["rq"], indirect=True)
+def test_jobs_that_a_rate_limit_holds_back_are_pending_and_throttled(rq):
+    for queue in ("mail", "mail", "mail", "sms"):
+        rq.enqueue(queue, limit=["provider", 1])
+    watch = rq.watch()
+    watch()
+    queues = watch.all(later=5)
+    mail, sms = queues["mail"], queues["sms"]
+    assert (mail.pending.count, mail.pending.count_is, mail.throttled) == (3, "exact", True)
+    assert (sms.pending.count, sms.pending_tasks, sms.throttled) == (1, {rq.task: 1}, True)
+    # The job that was let through has not been taken, which no limit explains.
+    stalled = watch(later=100)
+    assert (stalled.throttled, stalled.pending.oldest_s >= 100) == (False, True)
+    for _ in range(60):
+        rq.enqueue("bulk", limit=["other", 1])
+    watch = rq.watch()
+    assert watch("bulk").pending.count == 60
+    rq.complete("mail")
+    mail = watch()
+    assert (mail.pending.count, mail.arrivals, mail.drops) == (2, 0, ())
+
+
+def test_a_description_that_is_no_call_names_no_task(rq):
+    rq.enqueue("mail", description="Mail secret@example.com (urgent)")
+    rq.enqueue("mail")
+    mail = rq.watch()()
+    assert (mail.pending_tasks, "secret" in repr(mail)) == ({rq.task: 1}, False)

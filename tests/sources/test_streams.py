@@ -6,10 +6,12 @@ from contextlib import closing
 import pytest
 from pytest import approx
 
-from headway.model.figures import EMPTY
+from headway.model.figures import EMPTY, Figure
 from headway.sources import discover
+from headway.sources.streams.released import GIVEN_UP, Released
 from tests.sources.systems.foreign import Judged
 from tests.sources.systems.streams import StreamsDriver
+from tests.support.newest import NEWEST
 
 
 @pytest.fixture
@@ -129,3 +131,33 @@ def test_an_entry_that_is_claimed_again_and_again_is_poison(streams):
     verdict = judged.polls(7, lambda: streams.redis.xclaim("mail", "mail", "w2", 0, [entry_id]))
     assert verdict == ("warning", "poison")
     assert judged.last.findings[0].subject == entry_id
+
+
+if NEWEST:
+
+    def test_what_xnack_releases_is_not_running(streams):
+        if "valkey_version" in streams.redis.info():
+            pytest.skip("Valkey has no XNACK")
+        streams.enqueue("mail", count=300)
+        ids = streams.hold("mail", 300)
+        streams.redis.execute_command("XNACK", "mail", "mail", "FAIL", "IDS", 298, *ids[2:])
+        watch = streams.watch()
+        assert (watch().running.count, watch().pending.count) == (2, 298)
+        streams.redis.xack("mail", "mail", *ids[3:])
+        streams.redis.execute_command("XNACK", "mail", "mail", "FATAL", "IDS", 1, ids[0])
+        mail = watch(later=100)
+        assert (mail.running.count, mail.pending.count, mail.dead.count) == (1, 1, 1)
+        assert mail.pending.oldest_s == approx(100, abs=30)
+
+
+def test_an_entry_with_no_owner_waits_from_its_first_sight_or_is_dead():
+    """The replies are those of Redis 8.8 after XNACK."""
+    released, now = Released(), 1_800_000_500
+    old, new = b"1800000000000-0", b"1800000000000-1"
+    unacked = [(old, b"", -1, GIVEN_UP), (new, b"", -1, 1), (b"1800000000000-2", b"w1", 5, 1)]
+    released.take(unacked, 2, now)
+    pending, dead, jobs = released.take(unacked, 2, now + 100)
+    assert (pending, dead.count) == (Figure(1, "exact", 100, "at_least"), 1)
+    assert [(job.state, job.since) for job in jobs] == [("dead", now - 500), ("pending", now)]
+    again, _, _ = released.take([(new, b"", -1, 2)], 1, now + 200)
+    assert again.oldest_s == 0

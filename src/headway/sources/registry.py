@@ -8,9 +8,12 @@ from headway.model.databases import DRIVERS, POSTGRES, scheme_of
 from headway.model.readings import SourceKind
 from headway.sources.base import Source, SourceSettings, Unreadable
 
-REDIS_SCHEMES = ("redis", "rediss", "unix", "sentinel", "sentinels")
+REDIS_SCHEMES = (
+    *("redis", "rediss", "unix", "sentinel", "sentinels"),
+    *("valkey", "valkeys", "socket", "rediscluster", "redisclusters"),
+)
 SQL_SCHEMES = tuple(scheme for driver in DRIVERS for scheme in driver.schemes)
-RABBITMQ_SCHEMES = ("http", "https", "amqp", "amqps", "pyamqp")
+RABBITMQ_SCHEMES = ("http", "https", "amqp", "amqps", "pyamqp", "librabbitmq")
 
 
 class Kind(NamedTuple):

@@ -1,6 +1,6 @@
 """What all sources do with the names of tasks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from headway.model.figures import histogram
@@ -22,6 +22,11 @@ def waiting_since(pending: Iterable[tuple[str | None, float | None]]) -> dict[st
         if task and since and since <= oldest.get(task, since):
             oldest[task] = since
     return dict(sorted(oldest.items(), key=lambda item: item[1])[:MAX_WAITING])
+
+
+def pending_tasks(tasks: Iterable[str | None]) -> dict[str, int]:
+    """From the task of each pending job that was read. Of many, the commonest are kept."""
+    return dict(Counter(filter(None, tasks)).most_common(MAX_WAITING))
 
 
 def task_flows(done: Iterable[tuple[str | None, float | None]]) -> dict[str, TaskFlow]:

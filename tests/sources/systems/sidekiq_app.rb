@@ -76,6 +76,11 @@ module Calls
     nil
   end
 
+  def clear(queue:)
+    Sidekiq::Queue.new(queue).clear
+    nil
+  end
+
   def close
     @held&.each { |thread| thread.kill.join }
     Sidekiq::Processor::WORKER_STATE.clear

@@ -21,6 +21,8 @@ from headway.sources.redis.link import text
 MAX_EVENTS = 2000
 """The most that one read takes: those of about 500 jobs."""
 SINGLY = 100
+# Not "delayed": to remove such a job is how schedulers, debouncing and timers work.
+_PENDING = (b"wait", b"paused", b"prioritized")
 
 
 class Outcome(NamedTuple):
@@ -42,6 +44,8 @@ class News:
     names_all: bool = True
     """Each of those jobs had been seen, with its name."""
     dead: list[Job] = field(default_factory=list)
+    removed: list[tuple[str, str | None]] = field(default_factory=list)
+    """The id and task of each job that was removed while it was pending."""
 
 
 class Events:
@@ -98,6 +102,8 @@ class Events:
                 task, started_at = self._unfinished.pop(job_id, (None, None))
                 started_at = entered.get((b"active", job_id), started_at)
                 news.done.append((task, started_at and at - started_at))
+            elif event == b"removed" and fields.get(b"prev") in _PENDING:
+                news.removed.append((job_id, self._unfinished.pop(job_id, (None, None))[0]))
             elif event == b"failed":
                 error = error_line(fields.get(b"failedReason"))
                 task, _ = self._unfinished.pop(job_id, (None, None))

@@ -33,6 +33,10 @@ class Sizes(NamedTuple):
     """Jobs that Bull's rate limiter has moved to `delayed`."""
 
     @property
+    def ready(self) -> int:
+        return self.listed + self.prioritized
+
+    @property
     def unfinished(self) -> int:
         return self.listed + self.prioritized + self.delayed + self.blocked + self.active
 
@@ -220,5 +224,17 @@ class Keys:
             ]
             for part, ids in self.ids.items()
         }
+        self.missing = {
+            i
+            for part in ("front", "back", "prioritized", "overdue", "future")
+            for i, _ in self.ids.get(part, ())
+            if i in jobs and jobs[i] is None and not i.startswith(b"0:")
+        }
+        """The waiting ids that have no hash. One like 0:0 is only a marker."""
         self.unlocked = {text(i) for i, reply in locks.items() if not reply.value}
         self.parents = {text(i) for i, reply in children.items() if reply.value}
+
+
+def unfinished_keys(base: str) -> list[str]:
+    """A queue with a job that has yet to end has one of these."""
+    return [f"{base}:{key}" for key in ("wait", "paused", "prioritized", "delayed", "active")]

@@ -9,9 +9,10 @@ from headway.model.readings import Job, QueueReading
 from headway.sources.bull.events import News
 from headway.sources.bull.jobs import Eligibility, Record
 from headway.sources.bull.keys import Keys, Sizes
+from headway.sources.bull.losses import Losses
 from headway.sources.bull.states import READY, States
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, ahead, listed
-from headway.sources.tasks import task_flows, waiting_since
+from headway.sources.tasks import pending_tasks, task_flows, waiting_since
 
 WAKING_S = 2.0
 """How long a worker may take to start the next job once a rate limit lets it."""
@@ -38,7 +39,7 @@ class Flow(NamedTuple):
 class BullQueue:
     def __init__(self, name: str, keys: Keys) -> None:
         self.name, self.keys = name, keys
-        self._eligibility = Eligibility()
+        self._eligibility, self._losses = Eligibility(), Losses(keys)
         self._started, self._succeeded = Latest(), Latest()
         self._before: Before | None = None
         self._unlocked: set[str] = set()
@@ -48,8 +49,10 @@ class BullQueue:
         self._is_untraced = False
         """Jobs leave with no sign of how they ended, so that to see none proves nothing."""
 
-    def read(self, now: float, last: float | None, workers: list[str] | None) -> QueueReading:
-        """`last` is the time of the previous read, if that worked."""
+    def read(
+        self, now: float, last: float | None, workers: list[str] | None, evicts: bool
+    ) -> QueueReading:
+        """`last` is the time of the previous read, if that worked. Redis `evicts` jobs."""
         keys = self.keys
         news = keys.events.take(self._eligibility, keys.jobs(*keys.parts))
         started, finished = self._newly_started(), keys.jobs("completed")
@@ -80,6 +83,10 @@ class BullQueue:
             runs=histogram(runs if flow.completions else ()),
             completions_by_worker=_by_worker(finished, flow.completions or 0),
             tasks=task_flows(done if len(done) == flow.completions else ()),
+            drops=self._losses.take(news, bool(before and last), evicts),
+            notes=self._losses.notes,
+            redeliveries=news.counts[b"stalled"] if before and last and news.is_whole else None,
+            pending_tasks=pending_tasks(job.task for job, _ in states.waiting),
             waiting_since=waiting_since((job.task, min(at, now)) for job, at in states.waiting),
             front=states.front(),
             started_at=self._started.at,

@@ -22,16 +22,19 @@ from collections.abc import Collection, Iterable
 from contextlib import closing
 from typing import ClassVar
 
+from msgspec import structs
+
 from headway.model.readings import MAX_LISTED, Reading
 from headway.model.scheduler_news import SchedulerReading
 from headway.sources.base import Source, Unreadable
-from headway.sources.bull.keys import Keys
+from headway.sources.bull.keys import Keys, unfinished_keys
 from headway.sources.bull.layout import DEFAULT_PREFIX, NAMES, layouts, likely_queues, prefixes
 from headway.sources.bull.queue import BullQueue
 from headway.sources.bull.schedulers import JobSchedulers
 from headway.sources.bull.workers import workers_by_queue
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Link, RedisSettings, in_step, literal, text
+from headway.sources.redis.roster import RedisRoster
 from headway.sources.redis.search import LIKELY_QUEUES, KeySearch
 from headway.sources.sampling import share
 
@@ -48,11 +51,11 @@ class BullSource(Source):
         self._search = KeySearch(
             self._link, f"{literal(self._prefix)}*:id", _counters(self._prefix)
         )
-        self._queues: dict[str, BullQueue] = {}
+        self._roster = RedisRoster(self._link, self._new_queue, settings.queues)
+        self._queues = self._roster.queues
         self._others: dict[str, str] = {}
         """The kind of each queue under this prefix that is not ours."""
         self._last: float | None = None
-        self._add(settings.queues)
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
@@ -70,21 +73,24 @@ class BullSource(Source):
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         last, self._last = self._last, None
         self._link.renew()
-        self._add(named)
-        workers = workers_by_queue(self._link.get("CLIENT", "LIST"))
+        self._roster.add(named)
+        known = {self._prefix + name for name in self._queues}
+        workers = workers_by_queue(self._link.get("CLIENT", "LIST"), known)
         self._find(workers or (), first=last is None)
         queues = [queue for _, queue in sorted(self._queues.items())]
         size = share(400, sum(queue.keys.is_busy for queue in queues), 2, MAX_LISTED)
         in_step(self._link, (queue.keys.fetch(now, size) for queue in queues))
-        readings = tuple(
-            queue.read(now, last, None if workers is None else workers[self._prefix + queue.name])
-            for queue in queues
-        )
+        evicts = self._link.condition.evicts()
+        readings = [
+            q.read(now, last, None if workers is None else workers[self._prefix + q.name], evicts)
+            for q in queues
+        ]
         schedules = self._schedules(queues, now)
         self._last = now
-        notes = self._search.notes + self._link.notes
-        notes = (_UNLISTED, *notes) if workers is None else notes
-        return Reading(readings, notes, schedules=schedules)
+        deleted = {queue.name for queue in queues if not queue.keys.added}
+        notes = (_UNLISTED, *self._search.notes) if workers is None else self._search.notes
+        reading = self._roster.reading(self._roster.retire(readings, now, deleted), notes)
+        return structs.replace(reading, schedules=schedules)
 
     def _schedules(self, queues: list[BullQueue], now: float) -> SchedulerReading | None:
         return None
@@ -93,13 +99,17 @@ class BullSource(Source):
         self._link.close()
 
     def _find(self, served: Iterable[str], first: bool) -> None:
-        bases = {*served, *(text(key).removesuffix(":id") for key in self._search.more())}
+        bases = {text(key).removesuffix(":id") for key in self._search.more()}
         bases |= likely_queues(self._link) if first else set()
-        names = {base.removeprefix(self._prefix) for base in bases if base.startswith(self._prefix)}
-        unknown = {self._prefix + name for name in names - self._queues.keys()}
+        names = self._roster.worth_reading(
+            self._names(bases), lambda name: unfinished_keys(self._prefix + name)
+        )
+        unknown = {
+            self._prefix + name for name in {*names, *self._names(served)} - self._queues.keys()
+        }
         for base, kind in layouts(self._link, unknown).items():
             if kind == self.kind:
-                self._add([base.removeprefix(self._prefix)])
+                self._roster.admit([base.removeprefix(self._prefix)])
             else:
                 self._others[base] = kind
         if self._others and not self._queues:
@@ -109,10 +119,11 @@ class BullSource(Source):
                 f'not {NAMES[self.kind]}; set kind = "{kind}"'
             )
 
-    def _add(self, names: Iterable[str]) -> None:
-        for name in names:
-            if name and name not in self._queues:
-                self._queues[name] = BullQueue(name, Keys(self._link, self._prefix + name))
+    def _names(self, bases: Iterable[str]) -> list[str]:
+        return [base.removeprefix(self._prefix) for base in bases if base.startswith(self._prefix)]
+
+    def _new_queue(self, name: str) -> BullQueue:
+        return BullQueue(name, Keys(self._link, self._prefix + name))
 
 
 def _counters(prefix: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Finds Celery's queues from the bindings that producers and workers leave in Redis."""
 
+import heapq
 import re
 from collections.abc import Iterable, Iterator
 
@@ -9,6 +10,7 @@ from headway.sources.redis.link import Link, Reply, literal, text
 from headway.sources.redis.search import LIKELY_QUEUES, KeySearch
 
 BINDING = "_kombu.binding."
+MAX_AGAIN = 50
 MAX_MEMBERS = 5000
 _LIKELY = ("celery.pidbox", *LIKELY_QUEUES)
 _INTERNAL = re.compile(r"\.pidbox$|^celeryev(\.|$)|^headway\.canary\.")
@@ -20,7 +22,9 @@ class Bindings:
         self._start = settings.prefix + BINDING
         likely = (self._start + name for name in _LIKELY)
         self.search = KeySearch(link, f"{literal(self._start)}*", likely)
-        self._exchanges = {"celery"}
+        self._exchanges = {"celery": 0}
+        """The poll in which each was last read; 0 if it is new."""
+        self._poll = 0
         self._replies: dict[str, Reply] = {}
         self._routes: dict[tuple[str, str], str] = {}
         self.queues: set[str] = set()
@@ -28,12 +32,17 @@ class Bindings:
 
     def look_for_more(self) -> None:
         names = (text(key).removeprefix(self._start) for key in self.search.more())
-        self._exchanges.update(name for name in names if not _INTERNAL.search(name))
+        self._exchanges = {n: 0 for n in names if not _INTERNAL.search(n)} | self._exchanges
 
     def ask(self) -> None:
+        """Each queue has an exchange that outlasts it, so where there are many they take turns."""
+        self._poll += 1
+        new = [name for name, poll in self._exchanges.items() if not poll]
+        turn = heapq.nsmallest(len(new) + MAX_AGAIN, self._exchanges, self._exchanges.__getitem__)
+        self._exchanges |= dict.fromkeys(turn, self._poll)
         self._replies = {
             exchange: self._link.ask("SRANDMEMBER", self._start + exchange, MAX_MEMBERS)
-            for exchange in self._exchanges
+            for exchange in turn
         }
 
     def take(self) -> None:

@@ -10,8 +10,9 @@ headway.dead.<queue>        list    quarantined messages
 A read goes through: the search for keys; bindings; lengths; samples; newly held messages.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
+from functools import partial
 
 from headway.model.readings import Reading
 from headway.sources.base import Source
@@ -21,6 +22,7 @@ from headway.sources.celery.settings import CelerySettings
 from headway.sources.celery.unacked import Unacked
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Link
+from headway.sources.redis.roster import RedisRoster
 from headway.sources.sampling import share
 
 
@@ -32,9 +34,10 @@ class CelerySource(Source):
         self._link = BudgetedLink(settings.url, timeout)
         self._bindings = Bindings(self._link, settings)
         self._unacked = Unacked(self._link, settings)
-        self._queues: dict[str, CeleryQueue] = {}
+        make = partial(CeleryQueue, self._link, settings)
+        self._roster = RedisRoster(self._link, make, settings.queues, workers_keep_delayed=True)
+        self._queues = self._roster.queues
         self._last_read_worked = False
-        self._add(settings.queues)
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[CelerySettings]:
@@ -48,7 +51,10 @@ class CelerySource(Source):
         self._bindings.ask()
         self._link.send()
         self._bindings.take()
-        self._add([*named, *self._bindings.queues])
+        self._roster.add(named)
+        self._roster.admit(
+            self._roster.worth_reading(self._bindings.queues, self._settings.list_keys)
+        )
 
         for queue in self._queues.values():
             queue.ask_sizes()
@@ -63,21 +69,15 @@ class CelerySource(Source):
         self._unacked.take(now, self._bindings.queue_of)
         queues = [q.read(self._unacked, now, continues) for _, q in sorted(self._queues.items())]
         # A held message may name a queue whose lists were not read: that one starts next time.
-        self._add(self._unacked.by_queue)
+        self._roster.add(self._unacked.by_queue)
         self._last_read_worked = True
-        return Reading(tuple(queues), tuple(self._notes()))
+        return self._roster.reading(self._roster.retire(queues, now), self._notes())
 
     def close(self) -> None:
         self._link.close()
 
-    def _add(self, names: Iterable[str]) -> None:
-        for name in names:
-            if name not in self._queues:
-                self._queues[name] = CeleryQueue(self._link, self._settings, name)
-
     def _notes(self) -> Iterator[str]:
         yield from self._bindings.search.notes
-        yield from self._link.notes
         if self._bindings.other_separator:
             yield "Some queues are bound with another separator: set `sep` as in the application."
         if self._unacked.unindexed:

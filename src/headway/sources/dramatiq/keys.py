@@ -38,6 +38,8 @@ class Keys:
         """By id in Redis. Each is fetched once."""
         self.unread: set[bytes] = set()
         """The ids whose messages the budget leaves for a later read."""
+        self.missing: list[bytes] = []
+        """The ids in the list that have no message."""
         self.listed: list[bytes] = []
         self.taken: dict[bytes, str] = {}
         """The worker that has each."""
@@ -73,6 +75,7 @@ class Keys:
                 f"unrecognised layout or version: a key of {self._key} is not of the type that "
                 "Dramatiq gives it"
             )
+        self._is_short = stored < listed
         self.counts = Counts(listed, max(0, stored - listed), delayed, dead)
         self.listed, self._last_id = self._front.value, next(iter(self._back.value), None)
         self.stayed = self._place.value + 1 or None
@@ -109,7 +112,8 @@ class Keys:
             "DQ.msgs": self.delayed,
             "XQ.msgs": [key for key, _ in self.dead],
         }
-        known = self.messages
+        # With fewer messages than ids, one that was read before may be among those that are gone.
+        known = {} if self._is_short else self.messages
         self.messages = {key: known[key] for ids in wanted.values() for key in ids if key in known}
         self._bodies = {
             key: self._link.ask_field(f"{self._key}.{suffix}", key)
@@ -123,6 +127,7 @@ class Keys:
         self.messages.update((key, parse(key, body.value)) for key, body in bodies if body.value)
         self.unread = {key for key, body in bodies if body.is_unread}
         self._bodies = {}
+        self.missing = [k for k in self.listed if k not in self.messages and k not in self.unread]
 
     def _leave_out_canary(self) -> None:
         canary, counts = self._canary.value, self.counts

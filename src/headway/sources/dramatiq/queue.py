@@ -6,14 +6,20 @@ from typing import Literal, NamedTuple
 from msgspec import structs
 
 from headway.model.figures import EMPTY, Figure, Quality, combine
+from headway.model.losses import Drop
 from headway.model.readings import Job, QueueReading
 from headway.sources.dramatiq.keys import Counts, Keys
 from headway.sources.dramatiq.messages import Message
+from headway.sources.redis.vanished import Vanished
 from headway.sources.sampling import Latest, aged, ahead, estimate, front_of, listed
-from headway.sources.tasks import waiting_since
+from headway.sources.tasks import pending_tasks, waiting_since
 
 DEAD_AFTER_S = 60.0
 """How long a worker may be silent before Dramatiq itself gives its messages to others."""
+BLIND_SPOT = (
+    "Redis does not show a message that middleware skips, one that is flushed, or one that runs "
+    "twice."
+)
 
 State = Literal["pending", "retrying", "scheduled"]
 
@@ -37,8 +43,11 @@ class DramatiqQueue:
         self._attempts: dict[str, int] = {}
         self._active: set[str] = set()
         self._started, self._acked = Latest(), Latest()
+        self._vanished = Vanished()
 
-    def read(self, beats: Mapping[str, float], now: float, continues: bool) -> QueueReading:
+    def read(
+        self, beats: Mapping[str, float], now: float, continues: bool, evicts: bool
+    ) -> QueueReading:
         """`continues` says that the previous read worked, so that changes can be counted."""
         keys, counts = self.keys, self.keys.counts
         retries = self._note_entries(now)
@@ -64,9 +73,13 @@ class DramatiqQueue:
         oldest: object = next(iter(keys.listed), None)
         if (figures["pending"].oldest_s or 0) > (in_list.oldest_s or 0):
             oldest = min((message.eta, message.id) for message in delayed["pending"])
+        gone = len(self._vanished.among(keys.missing))
         return structs.replace(
             flow,
             pending=pending,
+            drops=(Drop("evicted" if evicts else "deleted", gone),) if gone else (),
+            notes=(BLIND_SPOT,),
+            pending_tasks=pending_tasks(message.actor for message, _ in due),
             waiting_since=waiting_since((message.actor, at) for message, at in due),
             front=front_of(pending, oldest),
             running=taken if counts.taken else EMPTY,
@@ -91,7 +104,7 @@ class DramatiqQueue:
         retries, in_turn = 0, True
         for key in [*keys.taken, *keys.listed]:
             in_turn &= key not in keys.unread or key in keys.taken
-            if key in known:
+            if key in known and key in keys.messages:
                 self._entries[key] = known[key]
             elif message := keys.messages.get(key):
                 # One that was read out of turn says nothing of those ahead of it.

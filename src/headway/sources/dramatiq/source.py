@@ -12,7 +12,7 @@ search for keys; counts; ids; the messages not seen before.
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import closing
 
 from headway.model.readings import Reading
@@ -21,6 +21,7 @@ from headway.sources.dramatiq.keys import Keys
 from headway.sources.dramatiq.queue import DramatiqQueue
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Link, WritableRedisSettings, literal, scored, text
+from headway.sources.redis.roster import RedisRoster
 from headway.sources.redis.search import LIKELY_QUEUES, KeySearch
 from headway.sources.sampling import share
 
@@ -43,11 +44,13 @@ class DramatiqSource(Source):
     def __init__(self, settings: DramatiqSettings, timeout: float) -> None:
         self._namespace = settings.namespace
         self._link = BudgetedLink(settings.url, timeout)
-        self._queues: dict[str, DramatiqQueue] = {}
+        self._roster = RedisRoster(
+            self._link, self._new_queue, settings.queues, workers_keep_delayed=True
+        )
+        self._queues = self._roster.queues
         likely = (f"{self._namespace}:{name}.msgs" for name in LIKELY_QUEUES)
         self._keys = KeySearch(self._link, f"{literal(self._namespace)}:*.msgs", likely)
         self._last_read_worked = False
-        self._add(settings.queues)
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[DramatiqSettings]:
@@ -63,7 +66,7 @@ class DramatiqSource(Source):
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         continues, self._last_read_worked = self._last_read_worked, False
         self._link.renew()
-        self._add([*named, *self._search()])
+        self._roster.add([*named, *self._search()])
         keys = [queue.keys for queue in self._queues.values()]
 
         busy = sum(any(each.counts) for each in keys)
@@ -87,11 +90,14 @@ class DramatiqSource(Source):
 
         for each in keys:
             each.take_messages()
-        queues = [queue.read(beats, now, continues) for _, queue in sorted(self._queues.items())]
+        evicts = self._link.condition.evicts()
+        queues = [
+            queue.read(beats, now, continues, evicts) for _, queue in sorted(self._queues.items())
+        ]
         self._last_read_worked = True
         unused = f'Dramatiq has not used the namespace "{self._namespace}" here: check `prefix`.'
-        notes = self._keys.notes + self._link.notes
-        return Reading(tuple(queues), notes if beats else (unused, *notes))
+        notes = self._keys.notes if beats else (unused, *self._keys.notes)
+        return self._roster.reading(self._roster.retire(queues, now), notes)
 
     def close(self) -> None:
         self._link.close()
@@ -101,7 +107,5 @@ class DramatiqSource(Source):
         matches = map(_MESSAGES.fullmatch, names)
         return [match[1] for match in matches if match]
 
-    def _add(self, names: Iterable[str]) -> None:
-        for name in names:
-            if name not in self._queues:
-                self._queues[name] = DramatiqQueue(name, Keys(self._link, self._namespace, name))
+    def _new_queue(self, name: str) -> DramatiqQueue:
+        return DramatiqQueue(name, Keys(self._link, self._namespace, name))

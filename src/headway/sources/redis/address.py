@@ -8,7 +8,17 @@ from urllib.parse import urlsplit
 import redis
 from redis.connection import parse_url
 
+from headway.sources.redis.options import for_our_client
+
 _BAD = "has a bad port or option; in a password, write / ? # [ ] as %2F %3F %23 %5B %5D"
+# As Celery, Django's cache and Valkey's clients write them.
+_SCHEMES = {
+    **dict.fromkeys(("redis+socket", "socket"), "unix"),
+    **dict.fromkeys(("valkey", "rediscluster", "redis+cluster"), "redis"),
+    **dict.fromkeys(
+        ("valkeys", "redisclusters", "rediss+cluster", "redis+ssl", "redis+tls"), "rediss"
+    ),
+}
 _SENTINEL_OPTIONS = ("master_name", "sentinel_username", "sentinel_password")
 
 
@@ -54,11 +64,16 @@ class Sentinels:
 
 def parse(url: str, timeout: float) -> Address | Sentinels:
     """Raises ValueError with words for the user."""
+    scheme, separator, rest = url.strip().partition("://")
+    url = _SCHEMES.get(scheme.lower(), scheme.lower()) + separator + rest
     if url.startswith(("sentinel://", "sentinels://")):
         return _sentinels(url, timeout)
     if not url.startswith(("redis://", "rediss://", "unix://")):
         raise ValueError("must start with redis://, rediss://, unix:// or sentinel://")
-    return _checked(Address(_options(url), timeout))
+    if re.search(r";\s*\w+://", url):
+        raise ValueError("lists several servers; give each a source of its own")
+    options = {key: value for key, value in _options(url).items() if key not in _SENTINEL_OPTIONS}
+    return _checked(Address(options, timeout))
 
 
 def _sentinels(url: str, timeout: float) -> Sentinels:
@@ -86,14 +101,12 @@ def _options(url: str) -> dict[str, Any]:
         if "@" in urlsplit(url).path:
             raise ValueError(_BAD)
         raise ValueError("the database must be a number, as in redis://host:6379/0")
-    if "ssl_cert_reqs" in options:  # Celery's URLs spell it CERT_REQUIRED.
-        options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
-    return options
+    return for_our_client(options)
 
 
 def _checked(address: Address) -> Address:
     try:
         address.connection()
     except (TypeError, redis.RedisError):
-        raise ValueError('has an option after "?" that the Redis client does not accept') from None
+        raise ValueError('has a value after "?" that the Redis client does not accept') from None
     return address

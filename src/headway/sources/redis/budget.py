@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from headway.sources.load import current_meter
+from headway.sources.redis.cluster import BETWEEN_INFOS
+from headway.sources.redis.condition import Condition
 from headway.sources.redis.ends import End, StreamInfo
 from headway.sources.redis.link import Link, Reply
 from headway.sources.redis.node import Word
@@ -32,6 +34,11 @@ WEIGHED = 20_000
 """MEMORY USAGE is exact up to so many parts. A key with more is too large to risk anyway."""
 _BYTE_S = 2e-9
 """What it costs Redis to send a byte."""
+REFUSED_S = 300.0
+"""Redis logs each refusal, so after one INFO is not tried for this long."""
+_NO_INFO = (
+    "This account may not run INFO, so Headway cannot see whether Redis is full or read-only."
+)
 _LEFT_OUT = (
     "To keep a poll under 8 MB, Headway reads fewer messages than usual, "
     "so some figures are estimates or unknown."
@@ -74,10 +81,20 @@ class BudgetedLink(Link):
         self._turns: dict[Word, int] = {}
         """The poll in which that was, so that the keys take turns."""
         self._poll = 0
-        self.renew()
+        self.condition = Condition()
+        self.info = b""
+        """The answer to INFO in this poll; empty if there was none."""
+        self._asked_info: Reply | None = None
+        self._refused_at: float | None = None
+        self._reset()
 
     def renew(self) -> None:
-        """Begin a poll."""
+        """Begin a poll. Its first batch also asks how Redis itself is."""
+        self._reset()
+        if self._refused_at is None or time.monotonic() > self._refused_at + REFUSED_S:
+            self._asked_info = self.ask("INFO", otherwise=b"")
+
+    def _reset(self) -> None:
         self._poll += 1
         self._spent = self._spent_on_fields = 0
         self._singly_s = SINGLY_S
@@ -85,7 +102,7 @@ class BudgetedLink(Link):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (_LEFT_OUT,) if self._has_left_out else ()
+        return (_LEFT_OUT,) * self._has_left_out + (_NO_INFO,) * (self._refused_at is not None)
 
     def ask_end(self, end: E) -> E:
         if end.key not in self._sizes:
@@ -106,12 +123,21 @@ class BudgetedLink(Link):
         """Sends the batch, and then reads as much of the ends and fields as the budget allows."""
         ends, fields = self._ends, self._fields
         self._ends, self._fields, self._sizes = [], [], {}
+        info, self._asked_info = self._asked_info, None
         super().send(transfer)
+        if info is not None:
+            self._take_info(info.value)
         for each in ends:
             each.end.length = each.length.value
             each.end.is_exhausted = not each.end.length and not isinstance(each.end, StreamInfo)
         self._read_singly(self._read_whole([each for each in ends if not each.end.is_exhausted]))
         self._read_fields([(field, size.value) for field, size in fields if size.value])
+
+    def _take_info(self, info: bytes) -> None:
+        now = time.monotonic()
+        self.info, self._refused_at = info, None if info else now
+        self.condition.take(info.split(BETWEEN_INFOS) if info else [], now)
+        self._spend(len(info))
 
     def _read_whole(self, wanted: list[_Wanted]) -> list[_Wanted]:
         """Returns those that did not fit."""

@@ -24,6 +24,8 @@ from headway.sources.redis.node import Command, Node, Word, failure
 MAP_S = 30
 """A new master is learnt of in this time, even if no key that we read has moved to it."""
 TRIES = 5
+BETWEEN_INFOS = b"\0"
+"""Separates the answers of the masters to INFO."""
 _CURSOR_BITS = 64
 _KEY_AT = {"XINFO": 2, "MEMORY": 2, "EVAL": 3}
 
@@ -115,6 +117,8 @@ class Cluster:
         if name in ("EXISTS", "DEL", "UNLINK", "MGET"):
             parcels = [_Parcel((name, key), self._owner(key)) for key in words]
             return parcels, _joined if name == "MGET" else sum
+        if name == "INFO":
+            return [_Parcel(command, master) for master in self._masters], BETWEEN_INFOS.join
         if name in ("CLIENT", "PUBSUB"):
             parcels = [_Parcel(command, master) for master in self._masters]
             return parcels, b"".join if name == "CLIENT" else _subscribers

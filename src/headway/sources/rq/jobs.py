@@ -1,4 +1,4 @@
-"""The plain fields of RQ's job hashes. `data`, `meta` and `description` are never read."""
+"""The plain fields of RQ's job hashes. `data` and `meta` are never read."""
 
 import base64
 import re
@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from headway.model.quarantine import QUARANTINED
 from headway.sources.redis.link import text
+from headway.sources.tasks import task_name
 
 FIELDS = (
     b"status",
@@ -21,10 +22,17 @@ FIELDS = (
     b"retries_left",
     b"number_of_retries",
     b"repeats_left",
+    b"ttl",
+    b"result_ttl",
+    b"failure_ttl",
 )
+DESCRIPTION = b"description"
+"""By default the call, as in `shop.send(42)`. Only the function's name is kept."""
+DEFAULT_RESULT_TTL_S = 500
 MAX_REMEMBERED = 20_000
 MAX_TRACEBACK = 200_000
 
+_CALL = re.compile(rb"([A-Za-z_][\w.]*)\(.*\)", re.DOTALL)
 _RAISED = re.compile(r"^  .*\n([A-Za-z_][\w.<>]*)(?::|$)", re.MULTILINE)
 _NOT_RAISED = {
     "Work-horse": "work horse killed",
@@ -45,6 +53,15 @@ class Record(Struct):
     """How many attempts are known to have failed and been retried."""
     first_started_at: float | None = None
     error: str | None = None
+    task: str | None = None
+    ttl: int | None = None
+    """For how long it may wait."""
+    kept_s: int = DEFAULT_RESULT_TTL_S
+    """The least time for which its hash stays once it has run."""
+
+    @property
+    def expires_at(self) -> float | None:
+        return self.enqueued_at + self.ttl if self.ttl and self.enqueued_at else None
 
     @property
     def malformed(self) -> bool:
@@ -61,7 +78,8 @@ class Records:
         """None if the job has expired or been deleted."""
         if not any(fields):
             return None
-        status, created, enqueued, started, ended, worker, left, returned, repeats = fields
+        status, created, enqueued, started, ended, worker, left, returned, repeats = fields[:9]
+        ttl, *keeps = map(number, fields[9:])
         record = Record(
             text(job_id),
             status,
@@ -71,7 +89,8 @@ class Records:
             instant(ended),
             text(worker) if worker else None,
         )
-        record.first_started_at = record.started_at
+        record.first_started_at, record.ttl = record.started_at, ttl
+        record.kept_s = min([DEFAULT_RESULT_TTL_S, *(each for each in keeps if each is not None)])
         if status != b"finished" and (left or returned):
             record.failures = number(returned) or 0
             if (retries_left := number(left)) is not None:
@@ -108,6 +127,12 @@ def instant(value: bytes | None) -> float | None:
 
 def number(value: bytes | None) -> int | None:
     return int(value) if value and value.isdigit() and len(value) < 16 else None
+
+
+def task_in(description: bytes | None) -> str | None:
+    """None for a description that the application wrote itself, which may say anything."""
+    call = _CALL.fullmatch(description or b"")
+    return task_name(text(call[1])) if call else None
 
 
 def exception_type(results: list[tuple[bytes, list[bytes]]]) -> str | None:

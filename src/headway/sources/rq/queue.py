@@ -6,9 +6,12 @@ from headway.model.figures import histogram
 from headway.model.readings import QueueReading
 from headway.sources.rq.jobs import Record
 from headway.sources.rq.keys import Keys, Sizes
+from headway.sources.rq.limited import Limited
+from headway.sources.rq.losses import Losses
 from headway.sources.rq.states import States
 from headway.sources.rq.workers import Worker, Workers
 from headway.sources.sampling import Latest, ahead, front_of, listed
+from headway.sources.tasks import pending_tasks, task_flows, waiting_since
 
 
 class RqQueue:
@@ -18,7 +21,7 @@ class RqQueue:
         self.shared_completions = 0
         """Those that the counters of this queue's own workers do not account for."""
         self._started, self._succeeded = Latest(), Latest()
-        self._before = Sizes()
+        self._before, self._losses = Sizes(), Losses(keys)
         self._unfinished: int | None = None
         self._owed = 0
         self._head: bytes | None = None
@@ -32,15 +35,25 @@ class RqQueue:
         self.shared_completions = max(0, kept - own) if comparable else 0
 
     def read(
-        self, all_workers: Workers, now: float, last: float | None, paused: bool
+        self,
+        all_workers: Workers,
+        limited: Limited,
+        now: float,
+        last: float | None,
+        paused: bool,
+        evicts: bool,
     ) -> QueueReading:
-        """`last` is the time of the previous read, if that worked."""
+        """`last` is the time of the previous read, if that worked. Redis `evicts` jobs."""
         keys, workers = self.keys, all_workers.by_queue.get(self.name, [])
-        states, jobs = States(keys, all_workers, now), keys.jobs()
+        states, jobs = States(self.name, keys, all_workers, limited, now), keys.jobs()
         if not keys.sizes.kept and any(worker.keeps_no_results for worker in workers):
             self.completions = None
         started, finished = self._news(jobs) if last else ([], [])
+        drops = self._losses.take(self._before, workers, last, now, evicts)
         starts, arrivals = self._starts(workers), self._arrivals(states, len(workers))
+        done = [(job.task, _run_s(job)) for job in finished]
+        names_all = len(done) == self.completions and all(task for task, _ in done)
+        oldest = min(((at, job_id) for at, job_id, _ in states.waiting), default=None)
         front = [entry.member for entry in keys.parts.get("front", ())]
         moved = self._head is not None and self._head not in front and states.in_order
         self._note_times(jobs, now)
@@ -64,11 +77,17 @@ class RqQueue:
             waits=histogram(_spans([(job.enqueued_at, job.started_at) for job in started])),
             runs=histogram(_spans([(job.started_at, job.ended_at) for job in finished])),
             completions_by_worker=self._by_worker(workers, finished),
-            front=front_of(states.pending, min(states.waiting, default=None)),
+            tasks=task_flows(done if names_all else ()),
+            drops=drops,
+            pending_tasks=pending_tasks(task for _, _, task in states.waiting),
+            waiting_since=waiting_since((task, min(at, now)) for at, _, task in states.waiting),
+            front=front_of(states.pending, oldest),
             started_at=self._started.at,
             succeeded_at=self._succeeded.at,
             workers=tuple(worker.name for worker in workers if worker.alive),
             paused=paused,
+            throttled=states.throttled,
+            notes=self._losses.notes,
             malformed=sum(job.malformed for job in jobs),
             ahead_s=ahead([t for job in jobs for t in (job.enqueued_at, job.started_at)], now),
         )
@@ -97,11 +116,12 @@ class RqQueue:
         """What is in the queue now, and what has left it, less what was there before."""
         sizes, retrying = self.keys.sizes, states.retrying
         before, self._unfinished = self._unfinished, None
-        if retrying.count and retrying.count_is != "exact":
+        if any(each.count and each.count_is != "exact" for each in (retrying, states.limited)):
             return None
         self._unfinished = (
             sizes.listed + sizes.handed + sizes.running + sizes.overdue + (retrying.count or 0)
         )
+        self._unfinished += states.limited.count or 0
         if before is None or self.completions is None:
             return None
         left = self.completions + max(0, sizes.dead - self._before.dead)
@@ -118,6 +138,10 @@ class RqQueue:
         for name, count in others.items():
             counts[name] = round(self.shared_completions * count / others.total())
         return {name: count for name, count in counts.items() if count}
+
+
+def _run_s(job: Record) -> float | None:
+    return next(iter(_spans([(job.started_at, job.ended_at)])), None)
 
 
 def _spans(pairs: list[tuple[float | None, float | None]]) -> list[float]:

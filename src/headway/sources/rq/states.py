@@ -7,22 +7,32 @@ from headway.model.figures import EMPTY, Figure, Quality, combine, figure
 from headway.model.readings import Job
 from headway.sources.rq.jobs import Record
 from headway.sources.rq.keys import Keys
+from headway.sources.rq.limited import Limited
 from headway.sources.rq.workers import Workers
 from headway.sources.sampling import CLOCK_SLACK_S, aged, estimate
 
+PROMPT_S = 15.0
+"""A job that waits longer in the list is held up by something other than a rate limit."""
+
 
 class States:
-    def __init__(self, keys: Keys, workers: Workers, now: float) -> None:
+    def __init__(
+        self, name: str, keys: Keys, workers: Workers, limited: Limited, now: float
+    ) -> None:
         self._keys, self._now = keys, now
         self.jobs: list[Job] = []
         self.in_order = True
         """Whether the list is first in, first out: jobs can be put at its front."""
-        self.waiting: list[tuple[float, str]] = []
-        """Since when each pending job that was read has waited, and its id."""
+        self.waiting: list[tuple[float, str, str | None]] = []
+        """Since when each pending job that was read has waited, its id and its task."""
         self.overdue = self._overdue()
         self.pending = self._listed()
         if self.overdue.count:
             self.pending = combine(self.pending, self.overdue)
+        self.limited = self._limited(name, limited)
+        self.throttled = bool(self.limited.count) and (self.pending.oldest_s or 0) < PROMPT_S
+        if self.limited.count:
+            self.pending = combine(self.pending, self.limited)
         self.running = self._running(workers)
         self.retrying, self.scheduled = self._future()
         if keys.sizes.deferred:
@@ -39,7 +49,7 @@ class States:
             e.job for e in entries if e.job and (e.job.status == b"queued" or e.job.malformed)
         ]
         self.jobs += [_job(job, "pending", job.enqueued_at) for job in waiting if job.failures]
-        self.waiting += [(job.enqueued_at, job.id) for job in waiting if job.enqueued_at]
+        self.waiting += [(job.enqueued_at, job.id, job.task) for job in waiting if job.enqueued_at]
         front = keys.jobs("front")
         times = [job.enqueued_at for job in keys.jobs("front", "back") if job.enqueued_at]
         self.in_order = all(a <= b + CLOCK_SLACK_S for a, b in pairwise(times))
@@ -59,11 +69,18 @@ class States:
         for entry in entries:
             if job := entry.job:
                 since.append(max(entry.score, job.created_at or 0, job.ended_at or 0))
-                self.waiting.append((since[-1], job.id))
+                self.waiting.append((since[-1], job.id, job.task))
                 if job.failures:
                     self.jobs.append(_job(job, "pending", since[-1]))
         expired = len(entries) - len(since)
         return aged(max(0, self._keys.sizes.overdue - expired), since, self._now)
+
+    def _limited(self, name: str, limited: Limited) -> Figure:
+        held, unread = limited.by_queue.get(name, []), limited.unread[name]
+        self.waiting += held
+        count_is: Quality = "estimate" if limited.is_shared else _exact_if(limited.is_whole)
+        since = (job.since for job in held)
+        return aged(len(held) + unread, since, self._now, count_is, _exact_if(limited.is_whole))
 
     def _running(self, workers: Workers) -> Figure:
         if not (entries := self._keys.parts.get("running")):
@@ -75,10 +92,9 @@ class States:
                 since = min(job.started_at, now) if job.started_at else None
                 left = bool(job.worker and workers.has_left(job.worker, job.started_at or now, now))
                 gone = left or 0 < lease < now
+                attempts = job.failures + 1
                 jobs.append(
-                    Job(
-                        job.id, "running", since, job.failures + 1, worker=job.worker, orphaned=gone
-                    )
+                    Job(job.id, "running", since, attempts, job.task, job.worker, orphaned=gone)
                 )
         self.jobs += jobs
         unread = max(0, self._keys.sizes.running - len(entries))
@@ -116,9 +132,7 @@ class States:
 
 def _job(job: Record, state: Literal["pending", "retrying", "dead"], since: float | None) -> Job:
     attempts = job.failures + (state == "dead")
-    return Job(
-        job.id, state, since, attempts, worker=job.worker, error=job.error, failed_at=job.ended_at
-    )
+    return Job(job.id, state, since, attempts, job.task, job.worker, job.error, job.ended_at)
 
 
 def _exact_if(sure: bool) -> Quality:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from headway.sources.redis.link import Link, Reply, text
+from headway.sources.redis.link import Link, text
 from headway.sources.rq.jobs import instant, number
 
 GRACE_S = 3.0
@@ -35,7 +35,6 @@ class Workers:
         self._link, self._prefix = link, prefix
         self._known: dict[str, Worker] = {}
         self._strangers: dict[str, float] = {}
-        self._info = Reply(b"")
         self.by_queue: dict[str, list[Worker]] = {}
         self.can_check = True
 
@@ -67,12 +66,9 @@ class Workers:
             _note_subscription(worker, listeners.get(name, 1) > 0, reply.value[3], now)
             for queue in worker.queues:
                 self.by_queue[queue].append(worker)
-        doubtful = any(w.registered and w.unsubscribed_at for w in self._known.values())
-        self._info = self._link.ask("INFO", otherwise=b"") if doubtful else Reply(b"")
 
-    def judge(self, now: float) -> None:
+    def judge(self, info: bytes, now: float) -> None:
         """A killed worker stays registered for minutes, but its subscription ends at once."""
-        info = self._info.value
         uptime = re.search(rb"uptime_in_seconds:(\d+)", info)
         restarted = now - int(uptime[1]) - 1 if uptime else 0.0
         for worker in self._known.values():

@@ -2,6 +2,7 @@
 
 from headway.model.durations import DAY_S
 from headway.model.figures import EMPTY, Figure, Quality, combine
+from headway.model.losses import Drop
 from headway.model.readings import Job, QueueReading
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.ends import GrowingEnd, RightEnd
@@ -10,11 +11,15 @@ from headway.sources.sampling import Latest, aged, ahead, front_of, listed
 from headway.sources.sidekiq.jobs import Record, parse
 from headway.sources.sidekiq.processes import Processes
 from headway.sources.sidekiq.shared import Shared
-from headway.sources.tasks import waiting_since
+from headway.sources.tasks import pending_tasks, waiting_since
 
 SINGLY = 3
 POLLER_S = 30.0
 """Due jobs are promoted about every 5 s, at random, and not in a process's first 15 s."""
+BLIND_SPOT = (
+    "Redis does not show a job that fails with `retry: false` or `dead: false`, one that is "
+    "discarded or deleted by itself, or one that runs twice."
+)
 
 
 class SidekiqQueue:
@@ -28,6 +33,7 @@ class SidekiqQueue:
         self._newest: bytes | None = None
         self._started, self._succeeded = Latest(), Latest()
         self._read_at: float | None = None
+        self._was_registered = False
 
     def fetch(self, size: int) -> Steps:
         front = self._link.ask_end(RightEnd(self._key, size, SINGLY))
@@ -41,8 +47,15 @@ class SidekiqQueue:
         self._newest, self._pushed = back.newest, back.pushed
 
     def read(
-        self, shared: Shared, processes: Processes, now: float, last: float | None, paused: bool
+        self,
+        shared: Shared,
+        processes: Processes,
+        now: float,
+        last: float | None,
+        paused: bool,
+        deleted: bool,
     ) -> QueueReading:
+        """`deleted` says that its name is not in Sidekiq's set of queues."""
         name, sampled = self.name, self.front + self._newest_first[: self.length - len(self.front)]
         waiting = [job for job in sampled if job]
         last, self._read_at = last if last == self._read_at else None, now
@@ -70,9 +83,17 @@ class SidekiqQueue:
         since += [entry for each in shared.due for entry in each.of(name)]
         # The next job out is the oldest of the list, also while the budget leaves it unread.
         heads = [(job.enqueued_at, job.jid) for job in self._next if job and job.enqueued_at]
+        # Sidekiq takes a name out of its set only as it clears the queue.
+        cleared = self._was - self.length if last and deleted and self._was_registered else 0
+        self._was_registered = not deleted
         return QueueReading(
             name,
             pending=pending,
+            drops=(Drop("deleted", cleared, detail="the queue was cleared"),)
+            if cleared > 0
+            else (),
+            notes=(BLIND_SPOT,),
+            pending_tasks=pending_tasks(job.task for job, _ in since),
             waiting_since=waiting_since((job.task, min(at, now)) for job, at in since),
             front=front_of(pending, min(heads + [(at, j.jid) for j, at in since], default=None)),
             running=aged(len(running), (job.since for job in running), now, lagging, lagging),

@@ -12,14 +12,16 @@ stat:processed, :failed     strings attempts in all queues, added at each heartb
 A read goes through: names; lists and the shared sets; processes.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import closing
+from functools import partial
 
 from headway.model.readings import Reading
 from headway.sources.base import Source, Unreadable
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.ends import End, RightEnd, ScoreEnd
 from headway.sources.redis.link import RedisSettings, in_step, text
+from headway.sources.redis.roster import RedisRoster
 from headway.sources.redis.search import KeySearch
 from headway.sources.sampling import share
 from headway.sources.sidekiq.jobs import parse
@@ -38,10 +40,11 @@ class SidekiqSource(Source):
         self._link = BudgetedLink(settings.url, timeout)
         self._shared = Shared(self._link, self._prefix)
         self._processes = Processes(self._link, self._prefix)
-        self._queues: dict[str, SidekiqQueue] = {}
+        make = partial(SidekiqQueue, self._link, self._prefix)
+        self._roster = RedisRoster(self._link, make, settings.queues)
+        self._queues = self._roster.queues
         self._last: float | None = None
         self._recognised = False
-        self._add(settings.queues)
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> list[RedisSettings]:
@@ -60,23 +63,35 @@ class SidekiqSource(Source):
         self._link.send()
         if names.value is None:
             raise Unreadable(f'unrecognised layout: "{self._prefix}queues" is not a set')
-        self._add([*named, *map(text, names.value)])
+        registered = set(map(text, names.value))
+        self._roster.add(named)
+        self._roster.admit(
+            self._roster.worth_reading(registered, lambda name: [f"{self._prefix}queue:{name}"])
+        )
         size = share(400, sum(queue.length > 0 for queue in self._queues.values()), 2, 25)
         known = dict(self._queues)
         lists = (queue.fetch(size) for queue in known.values())
         in_step(self._link, [*lists, self._shared.fetch(now), self._processes.fetch()])
-        self._add([*self._shared.queue_names(), *self._processes.by_queue])
+        self._roster.add([*self._shared.queue_names(), *self._processes.by_queue])
         in_step(
             self._link, (q.fetch(size) for name, q in self._queues.items() if name not in known)
         )
         self._recognise()
         self._shared.has_one_queue = len(self._queues) == 1
-        queues = tuple(
-            queue.read(self._shared, self._processes, now, last, name.encode() in paused.value)
+        deleted = self._queues.keys() - registered if len(registered) < MAX_MEMBERS else set()
+        queues = [
+            queue.read(
+                self._shared,
+                self._processes,
+                now,
+                last,
+                name.encode() in paused.value,
+                name in deleted,
+            )
             for name, queue in sorted(self._queues.items())
-        )
+        ]
         self._last = now
-        return Reading(queues, (*self._shared.notes(), *self._link.notes))
+        return self._roster.reading(self._roster.retire(queues, now, deleted), self._shared.notes())
 
     def close(self) -> None:
         self._link.close()
@@ -91,11 +106,6 @@ class SidekiqSource(Source):
             raise Unreadable(
                 f'unrecognised layout: nothing in "{self._prefix}queue:*" is a Sidekiq job'
             )
-
-    def _add(self, names: Iterable[str]) -> None:
-        for name in names:
-            if name and name not in self._queues:
-                self._queues[name] = SidekiqQueue(self._link, self._prefix, name)
 
 
 def _is_sidekiq(link: BudgetedLink, prefix: str) -> bool:

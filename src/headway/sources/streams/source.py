@@ -15,6 +15,7 @@ from headway.sources.base import Source
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.ends import StreamInfo
 from headway.sources.redis.link import Link, RedisSettings, Steps, in_step, literal, text
+from headway.sources.redis.roster import RedisRoster
 from headway.sources.redis.search import LIKELY_QUEUES, KeySearch
 from headway.sources.sampling import share
 from headway.sources.streams.group import Fields, Group, fields
@@ -30,9 +31,10 @@ class StreamsSource(Source):
         self._link = BudgetedLink(settings.url, timeout)
         likely = (self._prefix + name for name in LIKELY_QUEUES)
         self._search = KeySearch(self._link, f"{literal(self._prefix)}*", likely, "stream")
-        self._named = set(settings.queues)
+        self._listed = settings.queues
         self._streams: set[bytes] = set()
-        self._groups: dict[str, Group] = {}
+        self._roster = RedisRoster(self._link, lambda name: Group(self._link, name, name))
+        self._groups = self._roster.queues
         self._last: float | None = None
 
     @classmethod
@@ -44,23 +46,24 @@ class StreamsSource(Source):
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         last, self._last = self._last, None
         self._link.renew()
-        self._named.update(named)
+        named = {*named, *self._listed}
         # A stream's name may hold slashes too, so a name is tried both whole and without a group.
-        wanted = {each for name in self._named for each in (name, name.rpartition("/")[0]) if each}
+        wanted = {each for name in named for each in (name, name.rpartition("/")[0]) if each}
         found = self._search.more() | {(self._prefix + name).encode() for name in wanted}
         self._streams |= _grouped(self._link, found - self._streams)
         for group in self._groups.values():
             group.exists = False
         size = share(1000, sum(group.is_busy for group in self._groups.values()), 5, 100)
-        in_step(self._link, (self._fetch(stream, size) for stream in self._streams))
+        in_step(self._link, (self._fetch(stream, size) for stream in list(self._streams)))
         served = {each for group in self._groups.values() for each in (group.name, group.stream)}
-        for name in self._named - served:
-            self._groups[name] = Group(self._link, name, name)
+        self._roster.add((named - served) | (named & self._groups.keys()))
         groups = [group for _, group in sorted(self._groups.items())]
-        queues = tuple(group.read(now, last) for group in groups)
+        queues = [group.read(now, last) for group in groups]
         self._last = now
-        notes = (note for group in groups for note in group.notes())
-        return Reading(queues, (*notes, *self._search.notes, *self._link.notes))
+        deleted = {group.name for group in groups if not group.exists}
+        kept = self._roster.retire_deleted(queues, now, deleted)
+        notes = (note for each in groups if each.name in self._groups for note in each.notes())
+        return self._roster.reading(kept, (*notes, *self._search.notes))
 
     def close(self) -> None:
         self._link.close()
@@ -78,7 +81,9 @@ class StreamsSource(Source):
             about = fields(info.entries[0]) if info.entries else _deduced(info.length, state)
             groups[-1].ask(key, about, state, size)
         if groups and stream in self._groups and not self._groups[stream].ever_existed:
-            del self._groups[stream]  # It only stood in for the groups of a named stream.
+            self._roster.remove(stream)  # It only stood in for the groups of a named stream.
+        if not groups:  # The search finds it again if it is made anew.
+            self._streams.discard(key)
         yield
 
 

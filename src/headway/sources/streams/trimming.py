@@ -1,0 +1,42 @@
+"""Counts the entries that were taken from a stream before a group had read them."""
+
+from typing import NamedTuple
+
+
+class Position(NamedTuple):
+    delivered: bytes
+    """The group's last delivered id."""
+    added: int | None
+    read: int | None
+    waiting: int
+    """At least so many of the entries that had been `added` were undelivered."""
+    is_exact: bool
+    """And no more. Only then can what is missing be worked out."""
+
+
+class Trimming:
+    def __init__(self) -> None:
+        self._before: Position | None = None
+        self._gap: int | None = None
+        """The entries that were neither read nor waiting, when that could last be told."""
+        self._gap_closes = False
+        """Redis 7.0 keeps such a gap for ever. Later versions close it at the next delivery."""
+        self.passed_over = 0
+        """Lost entries that Redis has counted as read since the last time."""
+
+    def take(self, after: Position) -> int:
+        """How many are known to have been lost since the last time."""
+        before, self._before, old = self._before, after, self._gap
+        self.passed_over = 0
+        if after.added is None or not after.is_exact:
+            return 0
+        self._gap = gap = None if after.read is None else after.added - after.read - after.waiting
+        if before is None or before.added is None or after.added < before.added:
+            return 0
+        if before.delivered == after.delivered:
+            return max(0, before.waiting + after.added - before.added - after.waiting)
+        if gap is None or old is None:
+            return 0
+        self._gap_closes |= gap < old
+        self.passed_over = max(0, old) if self._gap_closes and gap != old else 0
+        return max(0, gap - max(0, old) + self.passed_over)
