@@ -96,10 +96,11 @@ def ask(port, path, method="GET", body=None, **headers):
 
 
 class Stage:
-    def __init__(self, store, crons=None, **settings):
+    def __init__(self, store, crons=None, config=None, **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.service = Service(Config(ServerSettings(store=store, **settings), crons=crons or {}))
+        config = config or Config(crons=crons or {})
+        self.service = Service(replace(config, server=ServerSettings(store=store, **settings)))
         self._sweeper = Sweeper(self.service.crons, self.service.store, 40)
         self._sweeper.start()
         self.start()

@@ -1,4 +1,4 @@
-"""headway incidents list, show, ack, accept, silence, silences and unsilence"""
+"""headway incidents list, show, ack, unack, accept, silence, silences and unsilence"""
 
 import getpass
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ from headway.model.settings import UnusableInput
 from headway.model.wording import counted, printable
 from headway.plumbing.remote import call
 
+SHOWN = 10
 _WITHHELD = {
     "drill": "not sent",
     "default_limits": "only shown",
@@ -41,14 +42,31 @@ def command() -> None:
 @command.command("list")
 @click.option("--open", "only_open", is_flag=True, help="Leave out those that are resolved.")
 @click.option("--target", metavar="ID", help="A queue id, or cron/NAME.")
+@click.option("--search", "-q", "words", metavar="TEXT", help="Words that must all be in it.")
+@click.option("--since", metavar="TIME", help='Open at some time since, as in "2027-01-09".')
+@click.option("--until", metavar="TIME", help="Open at some time before.")
 @click.option("--limit", "-n", type=click.IntRange(1, 1000), default=20, show_default=True)
 @server_url
 @json_flag
 def list_incidents(
-    only_open: bool, target: str | None, limit: int, server: str | None, as_json: bool
+    only_open: bool,
+    target: str | None,
+    words: str | None,
+    since: str | None,
+    until: str | None,
+    limit: int,
+    server: str | None,
+    as_json: bool,
 ) -> None:
     """Show incidents, newest first."""
-    wanted = {"state": "open" if only_open else None, "target": target, "limit": limit}
+    wanted = {
+        "state": "open" if only_open else None,
+        "target": target,
+        "q": words,
+        "since": since and _instant("--since", since),
+        "until": until and _instant("--until", until),
+        "limit": limit,
+    }
     query = urlencode({key: value for key, value in wanted.items() if value}, errors="replace")
     page = call(server, "GET", f"incidents?{query}", IncidentPage)
     if as_json:
@@ -74,7 +92,8 @@ def show(id: int, server: str | None, as_json: bool) -> None:
         return
     state = f"{incident.status} for" if incident.state == "open" else "resolved after"
     title = f"Incident {id}, {incident.target}: {state} {_lasted(incident)} ({incident.cause})."
-    for line in filter(None, (title, incident.summary, incident.advice, _notes(incident))):
+    lines = (title, incident.summary, incident.advice, *_facts(incident), _notes(incident))
+    for line in filter(None, lines):
         click.echo(printable(line))
     click.echo()
     rows = [[local_time(e.at), e.kind, e.status, e.cause, e.text] for e in incident.timeline]
@@ -100,6 +119,16 @@ def acknowledge(id: int, duration: str | None, reason: str | None, server: str |
         f" until {local_time(incident.acknowledged_until)}" if incident.acknowledged_until else ""
     )
     click.echo(f"Acknowledged incident {id} ({printable(incident.target)}){until}.")
+
+
+@command.command("unack")
+@click.argument("id", type=click.IntRange(1))
+@server_url
+def unacknowledge(id: int, server: str | None) -> None:
+    """End an acknowledgement. Its channels are reminded of the incident at once."""
+    incident = call(server, "DELETE", f"incidents/{id}/ack", Incident)
+    state = "is not acknowledged" if incident.state == "open" else "is resolved already"
+    click.echo(f"Incident {id} ({printable(incident.target)}) {state}.")
 
 
 @command.command("accept")
@@ -128,7 +157,7 @@ def silence(
     """Send nothing for a while about an incident's target, or all that fit a glob."""
     body = {
         "for": duration,
-        "starts_at": start and _instant(start),
+        "starts_at": start and _instant("--from", start),
         "reason": reason,
         "by": _user(),
     }
@@ -138,6 +167,8 @@ def silence(
         made = call(server, "POST", "silences", Silence, body | {"target": what})
     since = f" from {local_time(made.starts_at)}" if start else ""
     click.echo(f"Silenced {printable(made.target)}{since} until {local_time(made.ends_at)}.")
+    if made.warning:
+        click.echo(f"headway: {printable(made.warning)}", err=True)
     click.echo(f"To end it sooner: headway incidents unsilence {made.id}")
 
 
@@ -153,10 +184,18 @@ def list_silences(server: str | None, as_json: bool) -> None:
         click.echo("No silences.")
     else:
         rows = [
-            [s.id, s.target, local_time(s.starts_at), local_time(s.ends_at), s.by, s.reason]
+            [
+                s.id,
+                s.target,
+                s.matches,
+                local_time(s.starts_at),
+                local_time(s.ends_at),
+                s.by,
+                s.reason,
+            ]
             for s in found.silences
         ]
-        print_table(["ID", "TARGET", "FROM", "UNTIL", "BY", "REASON"], rows)
+        print_table(["ID", "TARGET", "FITS", "FROM", "UNTIL", "BY", "REASON"], rows)
 
 
 @command.command("unsilence")
@@ -175,17 +214,29 @@ def _user() -> str | None:
     return None
 
 
-def _instant(text: str) -> str:
+def _instant(option: str, text: str) -> str:
     """A time with no zone is local."""
     try:
         return datetime.fromisoformat(text).astimezone(UTC).isoformat()
     except (ValueError, OverflowError):
-        raise UnusableInput(f'--from: {text[:40]!r} is not like "2027-01-09 22:00"') from None
+        raise UnusableInput(f'{option}: {text[:40]!r} is not like "2027-01-09 22:00"') from None
 
 
 def _lasted(incident: Incident) -> str:
     lasted = (incident.resolved_at or datetime.now(UTC)) - incident.opened_at
     return say_duration(max(0.0, lasted.total_seconds()))
+
+
+def _facts(incident: IncidentDetail) -> Iterator[str]:
+    if incident.as_of and incident.evidence:
+        yield f"These figures are from {local_time(incident.as_of)}."
+    if incident.runbook:
+        yield f"Runbook: {incident.runbook}"
+    if incident.labels:
+        yield "Labels: " + ", ".join(f"{name}={value}" for name, value in incident.labels.items())
+    if others := [each.target for each in incident.sent_with]:
+        more = f" and {len(others) - SHOWN:,} more" if len(others) > SHOWN else ""
+        yield f"Sent together with {', '.join(others[:SHOWN])}{more}."
 
 
 def _notes(incident: Incident) -> str:
@@ -195,6 +246,8 @@ def _notes(incident: Incident) -> str:
 def _each_note(incident: Incident) -> Iterator[str]:
     if incident.failed_deliveries:
         yield f"{counted(incident.failed_deliveries, 'message')} not delivered"
+    if incident.pending_deliveries:
+        yield f"{counted(incident.pending_deliveries, 'message')} not delivered yet"
     if incident.acknowledged_at:
         yield "acknowledged" + (f" by {by}" if (by := incident.acknowledged_by) else "")
     if incident.accepted_at:
@@ -204,7 +257,7 @@ def _each_note(incident: Incident) -> Iterator[str]:
     if incident.drill:
         yield "a drill"
     if words := _WITHHELD.get(incident.withheld or ""):
-        yield words
+        yield "no longer sent" if incident.sent_deliveries else words
 
 
 def _incident_row(incident: Incident) -> list[object]:
@@ -219,7 +272,7 @@ def _delivery_row(sent: Delivery) -> list[object]:
     return [
         local_time(sent.created_at),
         sent.channel,
-        sent.event,
+        "reminder" if sent.reminder else sent.event,
         sent.state,
         sent.attempts,
         details,

@@ -19,6 +19,7 @@ EntryKind = Literal[
     Event,
     "would_alert",
     "acknowledged",
+    "unacknowledged",
     "accepted",
     "silenced",
     "unsilenced",
@@ -95,6 +96,10 @@ class Incident(Struct, frozen=True, kw_only=True):
     summary: str
     advice: str
     evidence: Evidence
+    as_of: datetime | None = None
+    """When those last changed. They stand still while the target cannot be read."""
+    runbook: str | None = None
+    labels: dict[str, str] = {}
     opened_at: datetime
     resolved_at: datetime | None
     acknowledged_at: datetime | None
@@ -106,6 +111,9 @@ class Incident(Struct, frozen=True, kw_only=True):
     """Why nothing is being sent about it."""
     drill: bool
     failed_deliveries: int
+    pending_deliveries: int = 0
+    """Messages that have not arrived yet, and are still being tried."""
+    sent_deliveries: int = 0
 
 
 class Entry(Struct, frozen=True):
@@ -122,8 +130,10 @@ class Delivery(Struct, frozen=True, kw_only=True):
     id: str
     channel: str
     incident_id: int
-    """The incident that the message names: another one, if the two share a dependency."""
+    """The incident that the message names: another one, if the two are sent together."""
     event: Event
+    reminder: bool = False
+    """A "changed" that only repeats what was said."""
     state: DeliveryState
     attempts: int
     created_at: datetime
@@ -132,9 +142,27 @@ class Delivery(Struct, frozen=True, kw_only=True):
     error: str | None
 
 
+class StuckChannel(Struct, frozen=True):
+    name: str
+    waiting: int
+    since: datetime
+    error: str
+
+
+class Companion(Struct, frozen=True):
+    """Another incident in the same messages."""
+
+    id: int
+    target: str
+    state: Literal["open", "resolved"]
+    status: Status
+    cause: Cause | CronCause
+
+
 class IncidentDetail(Incident, frozen=True, kw_only=True):
     timeline: list[Entry]
     deliveries: list[Delivery]
+    sent_with: list[Companion] = []
 
 
 class IncidentPage(Struct, frozen=True):
@@ -151,6 +179,10 @@ class Silence(Struct, frozen=True, kw_only=True):
     ends_at: datetime
     reason: str | None
     by: str | None
+    matches: int | None = None
+    """How many of the known queues, crons, sources and schedulers it fits."""
+    warning: str | None = None
+    """Set if that is none."""
 
 
 class SilenceList(Struct, frozen=True):

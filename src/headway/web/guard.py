@@ -6,7 +6,7 @@ import socket
 import time
 from contextlib import suppress
 from functools import cache
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import cookie_parser
@@ -22,6 +22,7 @@ from headway.web.throttle import FORGIVE_S, Throttle, client_of
 COOKIE = "headway_session"
 
 _PORT = re.compile(r":[0-9]*$")
+_SCHEME_AND_HOST = re.compile(r"^https?://[^/]*")
 _ADDRESS = re.compile(r"[0-9.]+|\[[0-9a-f:.]+\]")
 _REPORT = re.compile(r"/api/v1/(reports|schedulers|crons/[^/]+/runs(/[^/]+/(beat|finish))?)")
 _FORWARDING = re.compile(rb"via|(x-)?(original-)?forwarded.*|.*-(real|client|connecting)-ip")
@@ -125,7 +126,7 @@ class Guard:
             is_own = scope["method"] in _READS or b"origin" in headers
             return None if is_own else error_reply(403, _FOREIGN)
         if b"text/html" in headers.get(b"accept", b""):
-            return _to_login(scope)
+            return _to_login(scope, headers)
         reply = error_reply(
             401, "a token is needed: set HEADWAY_TOKEN, or send it as a bearer token"
         )
@@ -152,7 +153,11 @@ def _own_address() -> str | None:
     return None
 
 
-def _to_login(scope: Scope) -> Response:
+def _to_login(scope: Scope, headers: Headers) -> Response:
     wanted = b"?".join(filter(None, (scope["raw_path"], scope["query_string"])))[1:]
-    query = f"?next={quote(wanted, safe='')}" if wanted and scope["method"] == "GET" else ""
+    query = f"?next={quote(wanted, safe='')}" if wanted else ""
+    if scope["method"] not in _READS:
+        # The form's own address is no page, so the way back is to the one that it was on.
+        page = _SCHEME_AND_HOST.sub("", headers.get(b"referer", b"").decode("latin-1"))
+        query = "?" + urlencode({"unsent": "1", "back": page})
     return RedirectResponse(f"{way_to_root(scope)}login{query}", 303, PRIVATE)

@@ -134,6 +134,12 @@ def add_entry(
     db.execute(entries.insert(), values | about)
 
 
+def has_just_said(db: sa.Connection, incident_id: int, text: str, since: float) -> bool:
+    query = sa.select(entries.c.text, entries.c.at).where(entries.c.incident == incident_id)
+    last = db.execute(query.order_by(entries.c.id.desc()).limit(1)).first()
+    return last is not None and last.text == storable(text) and last.at >= since
+
+
 def last_entry(db: sa.Connection, incident_id: int, kind: EntryKind) -> str | None:
     query = sa.select(entries.c.text).where(
         entries.c.incident == incident_id, entries.c.kind == kind

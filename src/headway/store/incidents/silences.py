@@ -8,7 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from headway.model.incidents import Silence
+from headway.store.database import Store
 from headway.store.incidents.tables import silences
+
+_LOCK = 0x53494C45
 
 
 def moment(instant: float) -> datetime:
@@ -24,9 +27,24 @@ def standing(db: sa.Connection, now: float) -> list[Silence]:
 def covering(found: Iterable[Silence], target: str, now: float) -> Silence | None:
     """Of the silences in force for a target, the one that ends last."""
     at = moment(now)
-    fitting = (s for s in found if s.target == target or fnmatchcase(target, s.target))
-    in_force = (s for s in fitting if s.starts_at <= at < s.ends_at)
+    in_force = (s for s in fitting(found, target) if s.starts_at <= at < s.ends_at)
     return max(in_force, key=lambda silence: silence.ends_at, default=None)
+
+
+def fitting(found: Iterable[Silence], target: str) -> list[Silence]:
+    return [s for s in found if s.target == target or fnmatchcase(target, s.target)]
+
+
+def take_turn(store: Store, db: sa.Connection) -> None:
+    """Until the transaction ends, no other adds a silence. SQLite has one writer anyway."""
+    if not store.is_sqlite:
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
+
+
+def extend(db: sa.Connection, silence: Silence, ends_at: float) -> Silence:
+    update = silences.update().where(silences.c.id == silence.id, silences.c.ends_at < ends_at)
+    row = db.execute(update.values(ends_at=ends_at).returning(silences)).first()
+    return _silence(row) if row else silence
 
 
 def add(

@@ -10,12 +10,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.incidents.actions import IncidentActions, Prospect
+from headway.incidents.actions import IncidentActions, Prospect, with_matches
 from headway.model.acceptance import AcceptedIncident, AcceptRequest
 from headway.model.incidents import AckRequest, IncidentDetail, Silence, SilenceList, SilenceRequest
 from headway.model.settings import UnusableInput
+from headway.model.targets import CRON_SOURCE, Target
 from headway.monitor.service import Service
-from headway.store.incidents.views import MAX_ID, IncidentQuery
+from headway.store.incidents.views import MAX_ID, MAX_LISTED, IncidentQuery
 from headway.web.replies import Refusal, json_reply, read_json, read_query
 
 T = TypeVar("T")
@@ -42,10 +43,13 @@ def routes(service: Service) -> list[Route]:
 
     async def add_silence(request: Request) -> Response:
         body = await read_json(request, SilenceRequest, MAX_BODY)
-        return json_reply(await _call(silence, actions, request, body))
+        return json_reply(await _call(silence, service, request, body))
 
-    def silences(request: Request) -> Response:
-        return json_reply(SilenceList(actions.silences(time.time())))
+    def end_ack(request: Request) -> Response:
+        return json_reply(unacknowledge(actions, request))
+
+    def list_silences(request: Request) -> Response:
+        return json_reply(SilenceList(silences(service, time.time())))
 
     def end_silence(request: Request) -> Response:
         ended = actions.end_silence(path_id(request, "silence"), time.time())
@@ -57,9 +61,10 @@ def routes(service: Service) -> list[Route]:
         Route("/api/v1/incidents", page),
         Route("/api/v1/incidents/{id}", detail),
         Route("/api/v1/incidents/{id}/ack", ack, methods=["POST"]),
+        Route("/api/v1/incidents/{id}/ack", end_ack, methods=["DELETE"]),
         Route("/api/v1/incidents/{id}/accept", accept_as_normal, methods=["POST"]),
         Route("/api/v1/incidents/{id}/silence", add_silence, methods=["POST"]),
-        Route("/api/v1/silences", silences),
+        Route("/api/v1/silences", list_silences),
         Route("/api/v1/silences", add_silence, methods=["POST"]),
         Route("/api/v1/silences/{id}", end_silence, methods=["DELETE"]),
     ]
@@ -81,6 +86,11 @@ def acknowledge(actions: IncidentActions, request: Request, body: AckRequest) ->
     return incident
 
 
+def unacknowledge(actions: IncidentActions, request: Request) -> IncidentDetail:
+    actions.unacknowledge(find(actions, request).id, time.time())
+    return find(actions, request)
+
+
 def prospect(service: Service, incident: IncidentDetail) -> Prospect:
     limits = service.config.limits_of(incident.target)
     return service.incidents.prospect(incident.id, limits, time.time())
@@ -98,10 +108,32 @@ def accept(service: Service, request: Request, body: AcceptRequest) -> AcceptedI
     return AcceptedIncident(**asdict(find(actions, request)), effect=effect)
 
 
-def silence(actions: IncidentActions, request: Request, body: SilenceRequest) -> Silence:
+def silence(service: Service, request: Request, body: SilenceRequest) -> Silence:
     """For the target of the incident that the path names, or else for the body's."""
-    only = find(actions, request).target if request.path_params else None
-    return actions.silence(body, time.time(), only)
+    actions, now = service.incidents, time.time()
+    if request.path_params:
+        return actions.silence(body, now, find(actions, request).target)
+    return actions.silence(body, now, known=_known_targets(service, now))
+
+
+def silences(service: Service, now: float) -> list[Silence]:
+    """Those in force and to come, each with how much it fits."""
+    standing = service.incidents.silences(now)
+    known = _known_targets(service, now) if standing else []
+    return [with_matches(each, known) for each in standing]
+
+
+def _known_targets(service: Service, now: float) -> list[str]:
+    document, config = service.status(now), service.config
+    still_open = service.incidents.page(IncidentQuery(state="open", limit=MAX_LISTED), now)
+    sources = {CRON_SOURCE, *config.sources, *(source.name for source in document.sources)}
+    targets = [
+        *(Target.cron(cron.name) for cron in document.crons),
+        *(Target.scheduler(each.name) for each in service.crons.schedulers(now)),
+        *map(Target, sources),
+    ]
+    ids = [queue.id for queue in document.queues] + [each.target for each in still_open.incidents]
+    return sorted({*ids, *map(str, targets)})
 
 
 def path_id(request: Request, of: str) -> int:

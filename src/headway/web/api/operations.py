@@ -119,6 +119,9 @@ OPERATIONS = [
     Operation("getIncident", f"GET {_INCIDENT}", "An incident in full", IncidentDetail),
     Operation("acknowledge", f"POST {_INCIDENT}/ack", "Acknowledge it", IncidentDetail, AckRequest),
     Operation(
+        "unacknowledge", f"DELETE {_INCIDENT}/ack", "End its acknowledgement", IncidentDetail
+    ),
+    Operation(
         "accept", f"POST {_INCIDENT}/accept", "Accept it as normal", AcceptedIncident, AcceptRequest
     ),
     Operation(

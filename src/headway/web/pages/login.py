@@ -1,16 +1,23 @@
 """Logging in to the pages with the server's token."""
 
 import hmac
+import re
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from headway.store.sessions import LIFETIME_S, Sessions
 from headway.web.guard import COOKIE
 from headway.web.pages.site import Form, Site
+from headway.web.replies import PRIVATE
 from headway.web.throttle import Throttle, client_of
+
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+"""A browser reads "//" and "/\\" as the start of another site."""
 
 
 def routes(site: Site, throttle: Throttle) -> list[Route]:
@@ -20,17 +27,21 @@ def routes(site: Site, throttle: Throttle) -> list[Route]:
     def ask(request: Request) -> Response:
         if not token:
             return site.redirect(request, "")
-        return site.render(request, "login", next=request.query_params.get("next", ""))
+        return site.render(request, "login", **_carried(request.query_params))
 
     def log_in(request: Request, form: Form) -> Response:
-        wanted = form.get("next", "")
         if not token or not hmac.compare_digest(
             form.get("token", "").strip().encode(), token.encode()
         ):
             is_over = throttle.count_wrong(client_of(request.scope), time.monotonic())
-            return site.render(request, "login", 429 if is_over else 403, next=wanted, refused=True)
-        # The redirect begins with "./", so whatever follows stays on this site.
-        reply = site.redirect(request, wanted)
+            return site.render(
+                request, "login", 429 if is_over else 403, refused=True, **_carried(form)
+            )
+        if _OWN_PATH.fullmatch(back := form.get("back", "")):
+            reply: Response = RedirectResponse(back, 303, PRIVATE)
+        else:
+            # The redirect begins with "./", so whatever follows stays on this site.
+            reply = site.redirect(request, form.get("next", ""))
         _set_cookie(request, reply, sessions.begin(time.time()), LIFETIME_S)
         return reply
 
@@ -45,6 +56,11 @@ def routes(site: Site, throttle: Throttle) -> list[Route]:
         site.action("/login", log_in),
         site.action("/logout", log_out),
     ]
+
+
+def _carried(fields: Mapping[str, str]) -> dict[str, Any]:
+    """Where to go after the login, and whether a form was turned away for want of it."""
+    return {name: fields.get(name, "") for name in ("next", "back", "unsent")}
 
 
 def _set_cookie(request: Request, reply: Response, value: str, seconds: int) -> None:

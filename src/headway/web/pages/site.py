@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from headway.model.settings import UnusableInput
+from headway.monitor.labeller import Labeller
 from headway.monitor.service import Service
 from headway.store.database import StoreError
 from headway.web.pages.words import FILTERS
@@ -53,6 +54,7 @@ class Site:
         self._templates.globals.update(
             refresh_s=min(max(settings.poll, 1), 10),
             has_login=bool(settings.token),
+            labelling_of=Labeller(service.config, service.crons).of,
             has_channels=bool(service.config.alerts),
         )
 

@@ -3,6 +3,7 @@
 const TIME = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
 const today = new Intl.DateTimeFormat(undefined, TIME);
 const otherDay = new Intl.DateTimeFormat(undefined, { day: "numeric", month: "short", ...TIME });
+const wholeDay = new Intl.DateTimeFormat(undefined, { dateStyle: "full" });
 const withZone = new Intl.DateTimeFormat(undefined, { ...TIME, timeZoneName: "short" });
 
 export function clock(date) {
@@ -14,6 +15,16 @@ export function localise(page) {
     time.title = time.textContent;
     const date = new Date(time.dateTime);
     time.textContent = time.closest("#freshness") ? withZone.format(date) : clock(date);
+  }
+  const zone = today.resolvedOptions().timeZone;
+  for (const field of page.querySelectorAll("input[name=zone]")) field.value = zone;
+  for (const name of page.querySelectorAll("[data-zone]")) name.textContent = zone;
+  let above;
+  for (const heading of page.querySelectorAll("[data-day]")) {
+    const day = wholeDay.format(new Date(heading.dataset.day));
+    heading.firstElementChild.textContent = day;
+    heading.hidden = day === above;
+    above = day;
   }
 }
 
