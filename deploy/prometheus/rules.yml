@@ -71,6 +71,16 @@ groups:
         annotations:
           summary: "Headway cannot read {{ $labels.source }}, so the state of its queues is unknown."
 
+      - alert: HeadwayQueueUnknown
+        expr: >-
+          max by (source, queue) (headway_queue_status{status="unknown"}) == 1
+          and on (source) max by (source) (headway_source_up) == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Headway cannot read {{ $labels.source }}/{{ $labels.queue }}, although its source answers."
+
   - name: headway-itself
     rules:
       - alert: HeadwayDown

@@ -100,6 +100,25 @@ tests:
             exp_annotations:
               summary: Headway cannot read shop, so the state of its queues is unknown.
 
+  - name: a queue that is unknown alerts by itself only while its source is up
+    interval: 1m
+    input_series:
+      - series: headway_source_up{source="shop", kind="rabbitmq"}
+        values: 1 1 1 0 0 0
+      - series: headway_queue_status{source="shop", queue="mail", status="unknown"}
+        values: 1x5
+      - series: headway_queue_status{source="shop", queue="sms", status="unknown"}
+        values: 0 0 0 1 1 1
+    alert_rule_test:
+      - { eval_time: 1m, alertname: HeadwayQueueUnknown }
+      - eval_time: 2m
+        alertname: HeadwayQueueUnknown
+        exp_alerts:
+          - exp_labels: { severity: critical, source: shop, queue: mail }
+            exp_annotations:
+              summary: Headway cannot read shop/mail, although its source answers.
+      - { eval_time: 5m, alertname: HeadwayQueueUnknown }
+
   - name: one server of two may be down, but not both
     interval: 1m
     input_series:
