@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from headway.cli.options import config_file, duration
 from headway.cli.output import print_json
 from headway.cli.report import print_report
+from headway.cli.unseen import with_unseen
 from headway.model.settings import UnusableInput
 from headway.model.status import StatusDocument
 from headway.plumbing.remote import call
@@ -34,7 +35,7 @@ def command(
     """
     if server and (urls or path):
         raise click.UsageError("--server asks a running monitor, so it takes no URL or config")
-    document = ask(server) if server else _watch(path, urls, seconds)
+    document = ask(server) if server else with_unseen(_watch(path, urls, seconds))
     if as_json:
         print_json(document)
     else:

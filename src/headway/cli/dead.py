@@ -1,35 +1,57 @@
 """headway dead list, show and release. They talk to the queues, and need no server."""
 
+import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 from msgspec import Struct
 
 from headway import sources
-from headway.cli.options import config_file
+from headway.cli.options import config_file, json_flag
 from headway.cli.output import local_time, print_json, print_table
+from headway.cli.report import wrapped
 from headway.config.load import Config, load_config
-from headway.config.queues import is_glob
+from headway.model.durations import say_duration
 from headway.model.quarantine import DeadJob
 from headway.model.settings import UnusableInput
-from headway.model.wording import printable
-from headway.writers import moves_jobs, open_writer
+from headway.model.wording import counted, printable
+from headway.releasing.bulk import RATE, BulkRelease
+from headway.releasing.search import TIMEOUT_S, Found, how_to_keep, search
+from headway.releasing.selection import Selection, parse_since
+from headway.writers import open_writer
 
 T = TypeVar("T")
+Command = TypeVar("Command", bound=Callable[..., Any])
 
-TIMEOUT_S = 10.0
+MOST = 100_000
+"""How many dead jobs of one queue are looked at."""
+GROUPS = 30
 
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_queue = click.option("--queue", metavar="QUEUE", help="Where to look, if several have that id.")
+
+def _not_empty(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """An unset shell variable must not widen a release to all jobs."""
+    if text is not None and not text.strip():
+        raise click.BadParameter("is empty")
+    return text and text.strip()
 
 
-class Found(Struct):
+def _filter(name: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    return click.option(name, metavar=metavar, callback=_not_empty, help=help)
+
+
+_queue = _filter("--queue", "QUEUE", "Only this queue: an id, a glob or a bare name.")
+_task = _filter("--task", "TASK", "Only this task: a name or a glob.")
+_error = _filter("--error", "ERROR", "Only this error: a type, such as KeyError, or a glob.")
+_since = _filter("--since", "WHEN", 'Only jobs that died since then: "2h", or "2026-03-01 14:30".')
+
+
+class Listed(Struct):
     queue: str
     id: str
     dead_at: datetime | None
@@ -46,25 +68,33 @@ def command() -> None:
 
 
 @command.command("list")
-@click.argument("queue", required=False)
+@click.argument("queue_argument", metavar="[QUEUE]", required=False)
+@_queue
+@_task
+@_error
+@_since
 @click.option("--limit", "-n", type=click.IntRange(1, 10_000), default=50, show_default=True)
 @config_file
-@_json
-def list_jobs(queue: str | None, limit: int, path: Path | None, as_json: bool) -> None:
+@json_flag
+def list_jobs(
+    queue_argument: str | None, limit: int, path: Path | None, as_json: bool, **filters: str | None
+) -> None:
     """List the latest dead jobs of each queue. QUEUE is an id, a glob or a bare name."""
-    jobs, faults = _search(load_config(path), queue, limit + 1)
-    latest = [job for each in jobs.values() for job in each[:limit]]
+    selection = _selection(**filters | {"queue": queue_argument or filters["queue"]})
+    is_narrowed = selection != Selection(selection.queue)
+    found = _search(load_config(path), selection, MOST if is_narrowed else limit)
+    latest = [_listed(id, job) for id, jobs in found.jobs.items() for job in jobs[:limit]]
+    longer = [queue_id for queue_id, jobs in found.jobs.items() if len(jobs) > limit]
+    if not is_narrowed:
+        longer, found.cut = found.cut, []
     if as_json:
-        print_json({"jobs": latest})
+        print_json({"jobs": latest, "notes": _notes(found)})
     elif latest:
         rows = [[j.queue, j.id, local_time(j.dead_at), j.attempts, j.task, j.error] for j in latest]
         print_table(["QUEUE", "ID", "SINCE", "ATTEMPTS", "TASK", "ERROR"], rows)
-    elif not faults:
-        click.echo("No dead jobs.")
-    for queue_id in (queue_id for queue_id, each in jobs.items() if len(each) > limit):
+    for queue_id in longer:
         click.echo(f"{printable(queue_id)} has more than these {limit}; raise --limit.", err=True)
-    if faults:
-        raise UnusableInput(*faults)
+    _end(found, selection, as_json)
 
 
 @command.command()
@@ -72,7 +102,7 @@ def list_jobs(queue: str | None, limit: int, path: Path | None, as_json: bool) -
 @_queue
 @click.option("--arguments", is_flag=True, help="Also print its arguments, which may be private.")
 @config_file
-@_json
+@json_flag
 def show(id: str, queue: str | None, arguments: bool, path: Path | None, as_json: bool) -> None:
     """Show one dead job."""
     config = load_config(path)
@@ -100,22 +130,142 @@ def show(id: str, queue: str | None, arguments: bool, path: Path | None, as_json
 
 
 @command.command()
-@click.argument("id")
+@click.argument("id", required=False)
+@click.option("--all", "everything", is_flag=True, help="All dead jobs that fit the filters.")
 @_queue
+@_task
+@_error
+@_since
+@click.option("--dry-run", is_flag=True, help="Show what would be released, and change nothing.")
+@click.option(
+    "--rate",
+    type=click.IntRange(1, 10_000),
+    default=round(RATE),
+    show_default=True,
+    help="At most this many jobs a second.",
+)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first, even in a terminal.")
 @config_file
-@_json
-def release(id: str, queue: str | None, path: Path | None, as_json: bool) -> None:
-    """Put a dead job back in its queue, with a fresh count of attempts."""
+@json_flag
+def release(
+    id: str | None,
+    everything: bool,
+    dry_run: bool,
+    rate: int,
+    yes: bool,
+    path: Path | None,
+    as_json: bool,
+    **filters: str | None,
+) -> None:
+    """Put dead jobs back in their queues, with a fresh count of attempts.
+
+    Give one job's ID, or --all.
+    """
+    if everything == (id is not None):
+        raise click.UsageError("give either one job's ID or --all")
+    selection = _selection(**filters)
+    if id is not None and selection != Selection(selection.queue):
+        raise click.UsageError("--task, --error and --since go with --all")
     config = load_config(path)
-    job = _the_job(config, queue, id)
+    if id is not None:
+        _release_one(config, _the_job(config, selection.queue, id), dry_run, as_json)
+        return
+    found = _search(config, selection, MOST)
+    bulk = BulkRelease(config, found.jobs, rate)
+    if found.count and not as_json:
+        _print_groups(found)
+    if found.count and not dry_run:
+        if sys.stdin.isatty() and not (yes or as_json):
+            click.confirm(f"Release {counted(found.count, 'job')}?", abort=True)
+        _run(bulk, quietly=as_json)
+    found.faults += bulk.faults
+    if as_json:
+        print_json(_outcome(found, bulk, dry_run))
+    elif found.count and dry_run:
+        took = say_duration(max(1, found.count / rate))
+        click.echo(f"Would release {counted(found.count, 'job')}, in about {took}.")
+    elif found.count:
+        click.echo(bulk.summary())
+    if bulk.is_stopped and bulk.left:
+        found.faults.append("stopped; the same command releases the rest")
+    _end(found, selection, as_json)
+
+
+def _release_one(config: Config, job: Listed, dry_run: bool, as_json: bool) -> None:
     source, _, name = job.queue.partition("/")
     with closing(open_writer(config.sources[source], TIMEOUT_S)) as writer:
-        if not _or_exit(source, lambda: writer.release(name, job.id, time.time())):
-            raise UnusableInput(f'the job "{printable(id)}" is no longer dead')
+        if not (dry_run or _or_exit(source, lambda: writer.release(name, job.id, time.time()))):
+            raise UnusableInput(f'the job "{printable(job.id)}" is no longer dead')
     if as_json:
-        print_json({"queue": job.queue, "id": job.id, "released": True})
+        print_json({"queue": job.queue, "id": job.id, "released": not dry_run})
     else:
-        click.echo(printable(f"Job {job.id} is back in {job.queue}."))
+        click.echo(
+            printable(f"Job {job.id} {'would go' if dry_run else 'is'} back in {job.queue}.")
+        )
+
+
+def _run(bulk: BulkRelease, quietly: bool) -> None:
+    """Ctrl-C ends it between two jobs, so that the counts are true."""
+
+    def stop(*_: object) -> None:
+        bulk.is_stopped = True
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        if quietly or not sys.stderr.isatty():
+            bulk.run()
+        else:
+            with click.progressbar(length=bulk.total, show_pos=True, file=sys.stderr) as bar:
+                bulk.run(lambda: bar.update(1))
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _print_groups(found: Found) -> None:
+    groups = found.groups()
+    rows = [
+        [g.queue, g.task, g.error, f"{g.jobs:,}", *map(local_time, map(_moment, g[-2:]))]
+        for g in groups[:GROUPS]
+    ]
+    print_table(["QUEUE", "TASK", "ERROR", "JOBS", "FIRST", "LAST"], rows)
+    if rest := sum(group.jobs for group in groups[GROUPS:]):
+        click.echo(f"and {counted(rest, 'job')} of other kinds")
+
+
+def _outcome(found: Found, bulk: BulkRelease, dry_run: bool) -> dict[str, object]:
+    groups = [
+        {**g._asdict(), "first_at": _moment(g.first_at), "last_at": _moment(g.last_at)}
+        for g in found.groups()
+    ]
+    counts = {"released": bulk.released, "gone": bulk.gone, "left": bulk.left}
+    return {
+        "dry_run": dry_run,
+        "matched": found.count,
+        **counts,
+        "groups": groups,
+        "notes": _notes(found),
+    }
+
+
+def _notes(found: Found) -> list[str]:
+    return found.notes() + (["\n".join(how_to_keep(found.not_kept))] if found.not_kept else [])
+
+
+def _end(found: Found, selection: Selection, as_json: bool) -> None:
+    """Says why there are no more jobs than these. Beside a table, that goes to standard error."""
+    if not as_json:
+        if not (found.count or found.faults):
+            is_whole = not (found.not_kept or found.out_of_reach)
+            is_narrowed = selection != Selection(selection.queue)
+            ending = " fit these filters" if is_narrowed else "" if is_whole else " are kept here"
+            click.echo(f"No dead jobs{ending}.")
+        for note in _notes(found):
+            paragraph, *lines = note.split("\n")
+            text = [*wrapped(paragraph, first=""), *(f"    {printable(line)}" for line in lines)]
+            click.echo("\n".join(["", *text]), err=bool(found.count))
+    if found.faults:
+        raise UnusableInput(*found.faults)
 
 
 def _or_exit(source: str, call: Callable[[], T]) -> T:
@@ -125,13 +275,13 @@ def _or_exit(source: str, call: Callable[[], T]) -> T:
         raise UnusableInput(f"{source}: {error}") from None
 
 
-def _the_job(config: Config, pattern: str | None, job_id: str) -> Found:
+def _the_job(config: Config, pattern: str | None, job_id: str) -> Listed:
     if not (job_id and job_id.isprintable()):
         raise UnusableInput("that is not a job's id; `headway dead list` shows them")
-    by_queue, faults = _search(config, pattern, 1, job_id)
-    jobs = [job for each in by_queue.values() for job in each]
-    if faults:  # It may be there too, and another job with its id would be taken for it.
-        raise UnusableInput(*faults, *["name the job's queue with --queue"] * bool(jobs))
+    found = _search(config, Selection(pattern), 1, job_id)
+    jobs = [_listed(queue_id, job) for queue_id, each in found.jobs.items() for job in each]
+    if found.faults:  # It may be there too, and another job with its id would be taken for it.
+        raise UnusableInput(*found.faults, *["name the job's queue with --queue"] * bool(jobs))
     if not jobs:
         raise UnusableInput(f'there is no dead job "{job_id}"; see `headway dead list`')
     if len(jobs) > 1:
@@ -140,42 +290,25 @@ def _the_job(config: Config, pattern: str | None, job_id: str) -> Found:
     return jobs[0]
 
 
-def _search(
-    config: Config, pattern: str | None, limit: int, job_id: str | None = None
-) -> tuple[dict[str, list[Found]], list[str]]:
-    """The jobs by queue, and what could not be read."""
-    found: dict[str, list[Found]] = {}
-    faults = []
-    only = (pattern or "").partition("/")[0]
-    only = only if only in config.sources and "/" in (pattern or "") else ""
-    for source, settings in config.sources.items():
-        if not moves_jobs(settings) or only not in ("", source):
-            continue
-        try:
-            with closing(open_writer(settings, TIMEOUT_S, to_read=True)) as writer:
-                for name in _queues(config, source, pattern):
-                    jobs = writer.dead(name, limit, job_id)
-                    found[f"{source}/{name}"] = [_found(f"{source}/{name}", job) for job in jobs]
-        except sources.Unreadable as error:
-            faults.append(f"{source}: {error}")
-    if pattern and not (found or faults):
-        raise UnusableInput(f'there is no queue "{printable(pattern)}" whose jobs Headway can move')
-    return found, faults
+def _selection(
+    queue: str | None, task: str | None, error: str | None, since: str | None
+) -> Selection:
+    return Selection(queue, task, error, parse_since(since, time.time()) if since else None)
 
 
-def _queues(config: Config, source: str, pattern: str | None) -> list[str]:
-    ids = (each.partition("/") for each in config.queues if not is_glob(each))
-    named = [name for prefix, _, name in ids if prefix == source]
-    with closing(sources.open_source(config.sources[source], TIMEOUT_S)) as reader:
-        names = [queue.name for queue in reader.read(time.time(), named).queues]
-    return [
-        name
-        for name in names
-        if pattern in (None, name, f"{source}/{name}")
-        or fnmatchcase(f"{source}/{name}", pattern or "")
-    ]
+def _search(config: Config, selection: Selection, most: int, job_id: str | None = None) -> Found:
+    found = search(config, selection, most, job_id)
+    if selection.queue and not (found.jobs or found.faults):
+        missing = f'there is no queue "{printable(selection.queue)}" whose jobs Headway can move'
+        raise UnusableInput(*found.out_of_reach or [missing])
+    return found
 
 
-def _found(queue_id: str, job: DeadJob) -> Found:
-    at = datetime.fromtimestamp(round(job.dead_at), UTC) if job.dead_at else None
-    return Found(queue_id, job.id, at, job.attempts, job.task, job.error, job.reason)
+def _listed(queue_id: str, job: DeadJob) -> Listed:
+    at = _moment(job.dead_at)
+    return Listed(queue_id, job.id, at, job.attempts, job.task, job.error, job.reason)
+
+
+def _moment(instant: float | None) -> datetime | None:
+    """Never later than the instant, so that it can be given to --since."""
+    return datetime.fromtimestamp(int(instant), UTC) if instant else None

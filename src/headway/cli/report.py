@@ -10,6 +10,7 @@ from unicodedata import combining, east_asian_width
 
 import click
 
+from headway.cli.unseen import may_be_busy
 from headway.model.cron_status import CronStatus
 from headway.model.levels import RANK, Status
 from headway.model.schedulers import SchedulerStatus
@@ -117,7 +118,7 @@ def _row(queue: QueueStatus) -> list[str]:
     return [
         queue.id,
         queue.status,
-        queue.cause,
+        "nothing waits" if may_be_busy(queue) else queue.cause,
         say_count(queue.pending),
         say_oldest(queue.pending),
         *map(say_count, (queue.running, queue.retrying, queue.dead)),

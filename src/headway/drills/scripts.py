@@ -12,7 +12,7 @@ from headway.model.durations import say_duration
 from headway.model.incidents import Incident
 from headway.model.status import QueueStatus
 from headway.model.wording import counted, say_rate
-from headway.writers.base import CanaryOnlyWriter
+from headway.writers.base import WriterWithoutQuarantine
 
 ATTEMPT_S = 2.5
 """The longest that a system takes over one attempt of a drill job, with its back-off."""
@@ -126,7 +126,7 @@ def _is_moved(
     stage: Stage, grader: Grader, job_id: str, seconds: float, meanwhile: Callable[[View], None]
 ) -> None:
     is_dead = False
-    if not isinstance(stage.writer, CanaryOnlyWriter):
+    if not isinstance(stage.writer, WriterWithoutQuarantine):
         for view in stage.watch(stage.seconds + seconds, "waiting for the quarantine"):
             if is_dead := bool(stage.writer.dead(stage.name, 1, job_id)):
                 break

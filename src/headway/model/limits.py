@@ -74,6 +74,8 @@ class Limits(Struct, frozen=True):
     canary: Duration | None = None
     """The time between canaries."""
     quarantine: bool = False
+    keep_failed: bool = False
+    release_from_page: bool = False
 
     @property
     def most_attempts(self) -> int:

@@ -1,5 +1,7 @@
 """Jobs that are to be moved aside, and those that have been."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from headway.model.redaction import redact_fields
@@ -28,3 +30,11 @@ class DeadJob(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         redact_fields(self, "error", "reason")
+
+
+def latest_first(jobs: Iterable[DeadJob], limit: int) -> list[DeadJob]:
+    """Each id once."""
+    found: dict[str, DeadJob] = {}
+    for job in sorted(jobs, key=lambda job: job.dead_at or 0, reverse=True):
+        found.setdefault(job.id, job)
+    return list(found.values())[:limit]

@@ -1,4 +1,4 @@
-"""The jobs that the server has told this worker to move aside, in its reply to the reports."""
+"""What the server's replies tell this worker to put aside: poison jobs, and failed ones."""
 
 import time
 from typing import Any
@@ -15,11 +15,26 @@ class Quarantined(Exception):
 
 
 _orders: dict[str, tuple[float, list[Json]]] = {}
+_keeping: dict[str, dict[str, bool] | None] = {}
+"""By system, `keep_failed` of each queue; None where no queue has it. It never lapses."""
 
 
 def take(system: str, reply: Any) -> None:
-    orders = reply.get("quarantine") if isinstance(reply, dict) else None
-    _orders[system] = time.monotonic(), orders or []
+    reply = reply if isinstance(reply, dict) else {}
+    _orders[system] = time.monotonic(), reply.get("quarantine") or []
+    # A worker that is reconnecting names no queues, and so is told of none.
+    told = reply.get("keep_failed")
+    _keeping[system] = None if told is None else (_keeping.get(system) or {}) | told
+
+
+def has_heard(system: str) -> bool:
+    return system in _keeping
+
+
+def keeps_failed(system: str, queue: str) -> bool | None:
+    """None until the server has said."""
+    by_queue = _keeping.get(system, {})
+    return False if by_queue is None else by_queue.get(queue)
 
 
 def order_for(system: str, job_id: str) -> Json | None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -15,6 +15,8 @@ from headway.sources.base import SourceSettings, Unreadable
 LIFETIME_S = 86400
 """How long a canary keeps its place in a queue, and so how long it can outlive the monitor."""
 LOST = "it left the queue, and no result came back"
+
+Keeping = Literal["all", "with keep_failed", "none"]
 
 
 class Refused(Unreadable):
@@ -71,13 +73,21 @@ class Writer(ABC):
     def quarantine(self, order: Order, now: float) -> bool:
         """Move the job aside in one step, if it is waiting. Returns whether it did."""
 
+    def keeps(self, queue: str) -> Keeping:
+        """Which of the queue's dead jobs `dead` can list."""
+        return "all"
+
     @abstractmethod
     def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
-        """The latest dead jobs first, or only the one with that id. It only reads."""
+        """The latest dead jobs first, or only the one with that id. All stay where they are."""
+
+    def is_cut(self, queue: str) -> bool:
+        """Whether `dead`, whatever its limit, has just had to leave some of them out."""
+        return False
 
     @abstractmethod
     def arguments(self, queue: str, job_id: str) -> str | None:
-        """Of a dead job, as far as the system keeps them as text. It only reads."""
+        """Of a dead job, as far as the system keeps them as text."""
 
     @abstractmethod
     def release(self, queue: str, job_id: str, now: float) -> bool:
@@ -98,14 +108,24 @@ class Writer(ABC):
     def close(self) -> None: ...
 
 
-class CanaryOnlyWriter(Writer):
-    """Sends canaries, and moves no jobs."""
-
-    moves_no_jobs: ClassVar[str]
+class WriterWithoutQuarantine(Writer):
+    no_quarantine: ClassVar[str]
     """Why not, and what the user can do instead."""
 
     def quarantine(self, order: Order, now: float) -> bool:
+        raise Refused(self.no_quarantine)
+
+
+class CanaryOnlyWriter(WriterWithoutQuarantine):
+    """Sends canaries, and moves no jobs."""
+
+    moves_no_jobs: ClassVar[str]
+
+    def quarantine(self, order: Order, now: float) -> bool:
         raise Refused(self.moves_no_jobs)
+
+    def keeps(self, queue: str) -> Keeping:
+        return "none"
 
     def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
         raise Refused(self.moves_no_jobs)

@@ -1,5 +1,6 @@
 """What the writers on Redis share: scripts, the check for room, and looking for a canary."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from headway.sources.redis.link import Link, text
@@ -11,6 +12,10 @@ SHORT = 1000
 
 SPARE_BYTES = 1_000_000
 """For a job of ours, and for the connections and keys of the worker that runs it."""
+
+PAGE = 200
+PAGE_BYTES = 4_000_000
+"""Redis holds a whole reply in memory, so large messages are read a few at a time."""
 
 FRONT = """
 local function front(key, most)
@@ -34,6 +39,11 @@ def run(link: Link, script: str, keys: list[str], *arguments: Word) -> Any:
     if result == ():
         raise Refused(f"a Redis key that goes with {', '.join(keys)} is of another type")
     return result
+
+
+def page_size(last_size: int, last_page: Iterable[bytes | None]) -> int:
+    largest = max((len(entry) for entry in last_page if entry), default=0)
+    return max(1, min(2 * last_size, PAGE, PAGE_BYTES // (1 + largest)))
 
 
 def check_room(link: Link) -> None:

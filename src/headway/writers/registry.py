@@ -17,13 +17,15 @@ WRITERS = {
 
 
 def moves_jobs(settings: SourceSettings) -> bool:
-    """Whether its jobs can be quarantined and released."""
+    """Whether its jobs can be quarantined."""
     return reader_of(settings.kind, settings.url) in ("celery", "rq", "sql")
 
 
 def open_writer(settings: SourceSettings, timeout: float, *, to_read: bool = False) -> Writer:
     """Does not connect. It uses the source's `write_url`, unless it is only `to_read`."""
-    if not to_read and (url := getattr(settings, "write_url", "")):
+    kind = reader_of(settings.kind, settings.url)
+    # RabbitMQ shows a message only to an account that may also take it.
+    if (not to_read or kind == "rabbitmq") and (url := getattr(settings, "write_url", "")):
         settings = replace(settings, url=url)
-    writer: type[Writer] = pkgutil.resolve_name(WRITERS[reader_of(settings.kind, settings.url)])
+    writer: type[Writer] = pkgutil.resolve_name(WRITERS[kind])
     return writer(settings, timeout)

@@ -4,7 +4,7 @@ from typing import Any
 
 from celery import signals
 
-from headway.sdk.celery import own_tasks, publishing, routing, scheduled, tasks, worker
+from headway.sdk.celery import failed, own_tasks, publishing, routing, scheduled, tasks, worker
 from headway.sdk.host import takes_drills
 
 _RECEIVERS: list[tuple[Any, Any]] = [
@@ -20,6 +20,7 @@ _RECEIVERS: list[tuple[Any, Any]] = [
     (signals.worker_process_init, worker.child_starting),
     (signals.worker_process_shutdown, worker.stopped),
     *scheduled.RECEIVERS,
+    (signals.worker_init, failed.starting),
 ]
 
 

@@ -58,7 +58,7 @@ def _store(request: Any, order: Json) -> bool:
     """In one transaction with leaving `unacked`: it is never in neither place, nor in both."""
     message, key = request.message, DEAD + order["queue"]
     mark = {"at": time.time(), "attempts": order.get("attempts", 0), "reason": order["reason"]}
-    headers = {**message._raw["headers"], "id": request.id, "task": request.name, MARK: mark}
+    headers = {**message._raw["headers"], "id": request.id, "task": request.type, MARK: mark}
     channel, tag = message.channel, message.delivery_tag
     try:
         with channel.conn_or_acquire() as client:

@@ -1,4 +1,4 @@
-"""The messages that the SDK has quarantined. Celery itself keeps no failed task."""
+"""The messages that the SDK has quarantined or kept. Celery itself keeps no failed task."""
 
 import msgspec
 from msgspec import Struct
@@ -6,14 +6,18 @@ from msgspec import Struct
 from headway.model.figures import UNKNOWN, Figure
 from headway.model.quarantine import QUARANTINED, DeadJob
 from headway.model.readings import Job
+from headway.sources.celery.settings import DEAD
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.ends import End, LeftEnd, RightEnd
-from headway.sources.redis.link import Reply
+from headway.sources.redis.link import Reply, scored
 from headway.sources.sampling import aged
 from headway.sources.tasks import task_name
 
 MARK = "headway_quarantine"
 NEWEST = 10
+FAILED = "headway.failed."
+"""With a queue's name after it: what `keep_failed` keeps. See sdk/celery/failed_stores.py."""
+KEPT_S = 7 * 86400
 
 
 class _Mark(Struct):
@@ -43,14 +47,19 @@ def dead_job(raw: bytes) -> DeadJob | None:
 
 
 class DeadList:
-    def __init__(self, link: BudgetedLink, key: str) -> None:
-        self._link, self._key = link, key
+    def __init__(self, link: BudgetedLink, prefix: str, queue: str) -> None:
+        self._link, self._key, self._kept_key = link, prefix + DEAD + queue, prefix + FAILED + queue
+        self._kept, self._first_kept = Reply(0), Reply(())
         self._size, self._ends = Reply(0), list[End]()
 
     def ask_size(self) -> None:
         self._size = self._link.ask("LLEN", self._key, otherwise=0)
+        self._kept = self._link.ask("ZCARD", self._kept_key, otherwise=0)
 
     def ask_sample(self) -> None:
+        self._first_kept = Reply(())
+        if self._kept.value:
+            self._first_kept = self._link.ask("ZRANGE", self._kept_key, 0, 0, "WITHSCORES")
         ends = (
             LeftEnd(self._key, NEWEST, NEWEST, leads=False),
             RightEnd(self._key, 1, 1, leads=False),
@@ -58,15 +67,17 @@ class DeadList:
         self._ends = [self._link.ask_end(end) for end in ends if self._size.value]
 
     def take(self, now: float) -> tuple[Figure, list[Job]]:
-        """Tasks that failed for good are not in the list, so it gives only a floor."""
+        """Not every task that failed for good is kept, so this is only a floor."""
         found = (dead_job(raw) for end in self._ends for raw in end.entries)
         jobs = {
             job.id: Job(job.id, "dead", job.dead_at, job.attempts or 0, job.task, error=job.error)
             for job in found
             if job
         }
-        if not jobs and not any(end.is_unread for end in self._ends):
+        if not (jobs or self._kept.value or any(end.is_unread for end in self._ends)):
             return UNKNOWN, []
-        count = len(jobs) if self._ends[0].is_exhausted else self._size.value
-        since = (job.since for job in jobs.values())
+        is_whole = not self._ends or self._ends[0].is_exhausted
+        count = self._kept.value + (len(jobs) if is_whole else self._size.value)
+        since = [job.since for job in jobs.values()]
+        since += [at for _, at in scored(self._first_kept.value)]
         return aged(count, since, now, "at_least", "at_least"), list(jobs.values())

@@ -8,7 +8,7 @@ from headway.model.readings import Job, QueueReading
 from headway.sources.celery.dead import DeadList
 from headway.sources.celery.lists import MessageList
 from headway.sources.celery.messages import Message, State
-from headway.sources.celery.settings import CANARY, DEAD, CelerySettings
+from headway.sources.celery.settings import CANARY, CelerySettings
 from headway.sources.celery.unacked import Held, Unacked
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Reply
@@ -54,7 +54,7 @@ class CeleryQueue:
         self.lists = [MessageList(link, key) for key in settings.list_keys(name)]
         self._link, self._canary_key = link, settings.prefix + CANARY + name
         self._canary = Reply(0)
-        self._dead = DeadList(link, settings.prefix + DEAD + name)
+        self._dead = DeadList(link, settings.prefix, name)
         self._started = Latest()
         self._seen: dict[str, Sighting] = {}
         self._unread_heads: dict[str, Sighting] = {}

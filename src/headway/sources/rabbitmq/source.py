@@ -15,6 +15,7 @@ from fnmatch import fnmatchcase
 
 from headway.model.readings import Reading
 from headway.sources.base import Source, Unreadable
+from headway.sources.celery.dead import FAILED
 from headway.sources.rabbitmq.api import Api
 from headway.sources.rabbitmq.layout import CANARY, CELERY_OWN, families, is_celerys
 from headway.sources.rabbitmq.listing import Binding, Row, list_bindings, list_queues
@@ -128,4 +129,4 @@ class RabbitSource(Source):
 def _is_lasting(row: Row) -> bool:
     """Reply and event queues come and go with their clients, and are no backlog of work."""
     transient = row.exclusive or row.auto_delete or CELERY_OWN.search(row.name)
-    return not (transient or row.type == "stream" or row.name.startswith(CANARY))
+    return not (transient or row.type == "stream" or row.name.startswith((CANARY, FAILED)))

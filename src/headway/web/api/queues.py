@@ -11,6 +11,7 @@ from starlette.routing import Route
 from headway.model.quarantine import Order
 from headway.model.reports import MAX_BODY, Envelope
 from headway.monitor.service import Service
+from headway.web.api.keep_failed import KeepFailed
 from headway.web.api.report_batches import ReportBatches
 from headway.web.replies import Refusal, json_reply, read_json
 
@@ -25,6 +26,8 @@ class Stored(Struct, omit_defaults=True):
     stored: int
     quarantine: list[Order] = []
     """The jobs that the sender is to move aside, in place of running them again."""
+    keep_failed: dict[str, bool] | None = None
+    """For each queue of a Celery worker, whether it is to keep tasks that fail for good."""
 
 
 def routes(service: Service) -> list[Route]:
@@ -45,12 +48,14 @@ def routes(service: Service) -> list[Route]:
             503 if problems else 200,
         )
 
-    batches = ReportBatches(service)
+    batches, keep_failed = ReportBatches(service), KeepFailed(service)
 
     async def take_reports(request: Request) -> Response:
         envelope = await read_json(request, Envelope, MAX_BODY)
         size = int(request.headers.get("content-length", MAX_BODY))
-        return json_reply(Stored(len(envelope.reports), await batches.put(envelope, size)))
+        orders = await batches.put(envelope, size)
+        keeping = await keep_failed.for_senders(envelope.reports)
+        return json_reply(Stored(len(envelope.reports), orders, keeping))
 
     return [
         Route("/api/v1/reports", take_reports, methods=["POST"]),

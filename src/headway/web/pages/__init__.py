@@ -3,7 +3,7 @@
 from starlette.routing import BaseRoute
 
 from headway.monitor.service import Service
-from headway.web.pages import cron, failures, incidents, login, overview, queue, tasks
+from headway.web.pages import cron, dead, failures, incidents, login, overview, queue, tasks
 from headway.web.pages.site import Site, static_files
 from headway.web.throttle import Throttle
 
@@ -15,6 +15,7 @@ def routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
         *queue.routes(site),
         *tasks.routes(site),
         *failures.routes(site),
+        *dead.routes(site),
         *cron.routes(site),
         *incidents.routes(site),
         *login.routes(site, throttle),

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.model.cron_status import CronStatus
 from headway.model.status import QueueStatus
 from headway.web.pages import troubles
+from headway.web.pages.filtering import Filter
 from headway.web.pages.site import Site
 from headway.web.pages.sparklines import QueueSparklines, RunBars
 
@@ -27,11 +27,13 @@ def routes(site: Site) -> list[Route]:
         now, wanted = time.time(), request.query_params.get("q", "")[:300]
         everything = "all" in request.query_params
         cards, rows = (None, None) if everything else (CARDS, ROWS)
-        document, terms = service.status(now), wanted.casefold().split()
-        queues = [q for q in document.queues if _fits(terms, q.id, q.status, q.cause)]
-        crons = [c for c in document.crons if _fits(terms, _names(c), c.status, c.cause)]
+        document, chosen = service.status(now), Filter(wanted)
+        queues = list(filter(chosen.has_queue, document.queues))
+        crons = list(filter(chosen.has_cron, document.crons))
         schedulers = [
-            s for s in document.schedulers if _fits(terms, f"scheduler/{s.name}", s.status, s.cause)
+            s
+            for s in document.schedulers
+            if chosen.fits(f"scheduler/{s.name}", s.status, s.cause, "", (s.summary, s.kind))
         ]
         wrong = troubles.worst_first(
             queues, crons, troubles.open_incidents(service, now), schedulers
@@ -63,15 +65,6 @@ def routes(site: Site) -> list[Route]:
     return [site.page("/", overview)]
 
 
-def _names(cron: CronStatus) -> str:
-    """With its scheduler's, so that a filter for that one shows its entries."""
-    return f"cron/{cron.name}" + (f" scheduler/{cron.scheduler}" if cron.scheduler else "")
-
-
 def _stands_in(queue: QueueStatus) -> bool:
     """For the queues of a source that has never been read."""
     return queue.id.partition("/")[2] == "*"
-
-
-def _fits(terms: list[str], name: str, status: str, cause: str | None) -> bool:
-    return all(term in name.casefold() or term in (status, cause) for term in terms)

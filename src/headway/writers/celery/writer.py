@@ -4,13 +4,14 @@ from collections.abc import Collection
 from functools import cache, partial
 
 from headway.model.drills import DrillJob
-from headway.model.quarantine import DeadJob, Order
+from headway.model.quarantine import DeadJob, Order, latest_first
 from headway.sources.celery.settings import DEAD, CelerySettings
 from headway.sources.redis.link import Link
-from headway.writers.base import CanaryPosition, Writer
+from headway.writers.base import CanaryPosition, Keeping, Writer
 from headway.writers.celery import envelopes
 from headway.writers.celery.canary import CeleryCanary
 from headway.writers.celery.dead import DeadList
+from headway.writers.celery.failed import FailedMessages
 from headway.writers.redis import FRONT, check_room, run
 
 SEARCHED = 10_000
@@ -40,6 +41,7 @@ class CeleryWriter(Writer):
         self._link, self._prefix = Link(settings.url, timeout), settings.prefix
         self._canary = cache(partial(CeleryCanary, self._link, settings))
         self._dead = partial(DeadList, self._link, settings)
+        self._failed = partial(FailedMessages, self._link, settings)
 
     def send_canary(self, queue: str, now: float) -> None:
         check_room(self._link)
@@ -55,14 +57,18 @@ class CeleryWriter(Writer):
         """A retry waits in a worker's memory, so only that worker can move it."""
         return False
 
+    def keeps(self, queue: str) -> Keeping:
+        return "with keep_failed"
+
     def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
-        return self._dead(queue).latest(limit, job_id)
+        places = self._failed(queue), self._dead(queue)
+        return latest_first((job for each in places for job in each.latest(limit, job_id)), limit)
 
     def arguments(self, queue: str, job_id: str) -> str | None:
-        return self._dead(queue).arguments(job_id)
+        return self._failed(queue).arguments(job_id) or self._dead(queue).arguments(job_id)
 
     def release(self, queue: str, job_id: str, now: float) -> bool:
-        return self._dead(queue).release(job_id, now)
+        return self._failed(queue).release(job_id, now) or self._dead(queue).release(job_id, now)
 
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
         check_room(self._link)

@@ -5,14 +5,17 @@ headway.canary.<queue>   list   the canary's id, when it was sent, and the worke
 
 import uuid
 from collections.abc import Collection
+from functools import cache, partial
 
 from headway.model.canary import ID_PREFIX
 from headway.model.drills import DrillJob
+from headway.model.quarantine import DeadJob
 from headway.sources.dramatiq.keys import CANARY
 from headway.sources.dramatiq.source import HEARTBEATS, DramatiqSettings
 from headway.sources.redis.link import Link, text
-from headway.writers.base import LIFETIME_S, LOST, CanaryOnlyWriter, CanaryPosition
+from headway.writers.base import LIFETIME_S, LOST, CanaryPosition, WriterWithoutQuarantine
 from headway.writers.dramatiq import messages
+from headway.writers.dramatiq.dead import DeadLetters
 from headway.writers.redis import Search, check_room, run
 
 SILENCE_S = 5.0
@@ -39,15 +42,16 @@ return redis.call('DEL', KEYS[3])
 """
 
 
-class DramatiqWriter(CanaryOnlyWriter):
-    moves_no_jobs = (
-        "Headway does not move Dramatiq's messages: set max_retries on the actor, and Dramatiq "
-        "puts them among its own dead letters"
+class DramatiqWriter(WriterWithoutQuarantine):
+    no_quarantine = (
+        "Headway does not quarantine Dramatiq's messages: set max_retries on the actor, and "
+        "Dramatiq puts them among its own dead letters"
     )
 
     def __init__(self, settings: DramatiqSettings, timeout: float) -> None:
         self._link, self._namespace = Link(settings.url, timeout), settings.namespace
         self._searches: dict[str, Search] = {}
+        self._dead = cache(partial(DeadLetters, self._link, settings.namespace))
 
     def send_canary(self, queue: str, now: float) -> None:
         check_room(self._link)
@@ -75,6 +79,15 @@ class DramatiqWriter(CanaryOnlyWriter):
     def remove_canary(self, queue: str, *, ended: bool) -> None:
         """A worker that has prefetched it still runs it, and its answers are dropped."""
         run(self._link, _REMOVE, self._keys(queue))
+
+    def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
+        return self._dead(queue).latest(limit, job_id)
+
+    def arguments(self, queue: str, job_id: str) -> str | None:
+        return self._dead(queue).arguments(job_id)
+
+    def release(self, queue: str, job_id: str, now: float) -> bool:
+        return self._dead(queue).release(job_id, now)
 
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
         check_room(self._link)

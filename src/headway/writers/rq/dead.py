@@ -15,6 +15,8 @@ from headway.writers.rq.jobs import stamp
 
 KEPT_S = 365 * 86400
 """As long as RQ keeps a failed job by default."""
+PAGE = 200
+"""Each job comes with its traceback, and Redis holds a whole reply in memory."""
 
 _FIELDS = ("status", "ended_at", "description", "headway_reason", "headway_attempts")
 _CALL = re.compile(rb"([\w.]{1,200})\(")
@@ -44,6 +46,11 @@ class FailedJobs:
             ids = list(map(text, link.get("ZREVRANGE", self._failed, 0, limit - 1)))
         else:
             ids = [job_id] if link.get("ZSCORE", self._failed, job_id) else []
+        pages = (ids[start : start + PAGE] for start in range(0, len(ids), PAGE))
+        return [job for page in pages for job in self._read(page)]
+
+    def _read(self, ids: list[str]) -> list[DeadJob]:
+        link = self._link
         replies = [
             (link.ask("HMGET", job, *_FIELDS), link.ask("XREVRANGE", results, "+", "-", "COUNT", 1))
             for job, results in map(self._keys, ids)

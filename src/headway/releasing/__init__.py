@@ -1,0 +1,1 @@
+"""Finds dead jobs and puts them back, for `headway dead` and for the page."""
