@@ -39,7 +39,7 @@ def list_crons(server: str | None, as_json: bool) -> None:
         [
             cron.name,
             cron.status,
-            "running" if cron.running else cron.last_state,
+            "running" if cron.running else _waiting(cron.stage) or cron.last_state,
             local_time(cron.last_run_at),
             local_time(cron.next_at),
             cron.schedule,
@@ -88,6 +88,30 @@ def history(
         _print_indented(reply["log"]["text"])
 
 
+@command.command("forget")
+@click.argument("target", metavar="NAME")
+@click.argument("host", required=False)
+@server_url
+def forget(target: str, host: str | None, server: str | None) -> None:
+    """Stop expecting a cron that has been retired, or stop expecting it on one HOST.
+
+    NAME may also be scheduler/NAME, which forgets that scheduler with its entries. Whatever
+    reports again is watched again.
+    """
+    kind, _, name = target.rpartition("/")
+    if kind not in ("", "cron", "scheduler") or not is_name(name):
+        raise UnusableInput(f'"{target[:100]}" will not do: {NAME_RULE}')
+    if host and kind == "scheduler":
+        raise UnusableInput("a scheduler is forgotten as a whole, so leave the host out")
+    query = f"?{urlencode({'host': host})}" if host else ""
+    reply = call(server, "DELETE", f"{kind or 'cron'}s/{name}{query}", dict[str, str])
+    click.echo(f"Forgot {printable(reply['forgotten'])}.")
+
+
+def _waiting(stage: str | None) -> str | None:
+    return stage if stage in ("waiting", "retrying") else None
+
+
 def _run_row(run: dict[str, Any]) -> list[object]:
     started = datetime.fromisoformat(run["started_at"])
     took = None if run["took_s"] is None else say_duration(run["took_s"])
@@ -100,7 +124,8 @@ def _run_row(run: dict[str, Any]) -> list[object]:
         details.append("overlapped another run")
     details += [f"{key} {run[key]}" for key in ("progress", "on_killed") if run[key]]
     told = "; ".join(filter(None, details))
-    return [local_time(started), run["state"], took, run["exit_code"], run["host"], told]
+    state = _waiting(run.get("stage")) or run["state"]
+    return [local_time(started), state, took, run["exit_code"], run["host"], told]
 
 
 def _print_indented(text: str) -> None:

@@ -95,7 +95,8 @@ def _unread_holds(limits: Limits) -> Holds:
 def of_cron(cron: CronStatus) -> Assessment:
     """A run's end is a fact and not a level that wavers, so nothing is held."""
     target = str(Target.cron(cron.name))
-    if cron.cause is None:
+    # Of a run that no worker reports on, only its wait can be judged, and that is over.
+    if cron.cause is None or cron.cause == "unreported":
         return Assessment(target, ending=cron.summary)
     if cron.status == "unknown" or cron.told_under:
         return Assessment(target, known=False)

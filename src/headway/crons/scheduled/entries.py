@@ -33,7 +33,11 @@ class Overdue(NamedTuple):
 def listed(entry: Entry | None, listing: Listing, process: str, grace: float, now: float) -> Entry:
     if entry is None or entry.removed_at is not None:
         fresh = Entry(listing, now, (process,))
-        return replace(fresh, silent_until=entry.silent_until) if entry else fresh
+        return (
+            replace(entry, listing=listing, known_at=now, processes=(process,), removed_at=None)
+            if entry
+            else fresh
+        )
     old, is_newcomer = entry.listing, process not in entry.processes
     if is_newcomer:
         entry = replace(entry, processes=(*entry.processes, process))

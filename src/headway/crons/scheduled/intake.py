@@ -275,6 +275,7 @@ def with_listing(cron: Cron, before: Cron) -> Cron:
     assert cron.entry
     if cron.entry.removed_at is None:
         return replace(cron, registered=True)
-    if before.entry and before.entry.removed_at is None:
+    # A one-off may be listed, sent and removed within one report.
+    if before.entry is None or before.entry.removed_at != cron.entry.removed_at:
         return replace(cron, registered=cron.entry.listing.once and bool(cron.entry.sent_at))
     return cron

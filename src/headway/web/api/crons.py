@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -12,7 +13,7 @@ from starlette.routing import Route
 from headway.crons.ledger import Ledger
 from headway.crons.messages import RUN_ID, Beat, Finish, Start, moment
 from headway.crons.service import CronService
-from headway.model.cron_runs import Cron, Run, State
+from headway.model.cron_runs import Cron, Run, Stage, State
 from headway.sdk.cron.protocol import NAME_RULE, is_name
 from headway.web.api import ping
 from headway.web.api.cron_work import in_thread
@@ -48,6 +49,13 @@ class ShownRun(Struct, frozen=True):
     overlapped: str | None
     """The id of a run that was going at the same time, although the cron allows no overlap."""
     output: str | None
+    stage: Stage | None = None
+    """This and the rest are for a run that passed through a scheduler or a queue."""
+    due_at: datetime | None = None
+    sent_at: datetime | None = None
+    attempts: int | None = None
+    queue: str | None = None
+    job_id: str | None = None
 
 
 class Log(Struct, frozen=True):
@@ -93,7 +101,7 @@ def run_page(ledger: Ledger, name: str, query: RunQuery, now: float) -> RunPage:
 
 def shown_run(run: Run) -> ShownRun:
     late = run.late_state and LateResult(run.late_state, run.late_exit_code, moment(run.late_at))
-    return ShownRun(
+    shown = ShownRun(
         id=run.id,
         state=run.state,
         started_at=datetime.fromtimestamp(round(run.started_at, 3), UTC),
@@ -109,6 +117,17 @@ def shown_run(run: Run) -> ShownRun:
         on_killed=run.hook_fault or run.hook,
         overlapped=run.overlapped,
         output=run.output,
+    )
+    if not (steps := run.steps):
+        return shown
+    return replace(
+        shown,
+        stage=steps.stage if run.state == "running" or steps.stage == "due" else "ended",
+        due_at=moment(steps.due_at),
+        sent_at=moment(run.waiting_since),
+        attempts=steps.attempt,
+        queue=steps.queue_id,
+        job_id=steps.job_id,
     )
 
 

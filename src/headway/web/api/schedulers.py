@@ -38,6 +38,10 @@ def routes(crons: CronService) -> list[Route]:
         name = request.path_params["name"]
         if not (cron := await in_thread(crons.status, name)):
             raise Refusal(404, f'there is no cron "{name[:100]}"')
+        if (host := request.query_params.get("host")) is not None:
+            if "\0" in host or not await in_thread(crons.ledger.forget_host, name, host):
+                raise Refusal(404, f'{name} is not expected on the host "{host[:200]}"')
+            return json_reply(Forgotten(f"cron/{name} on {host}"))
         if name in crons.ledger.crons:
             raise Refusal(409, f"it is in the config: remove [crons.{name}] there")
         if cron.scheduler:

@@ -25,6 +25,8 @@ def link_to(target: str) -> str:
     parsed = Target.parse(target)
     if parsed.kind == "source":
         return f"?q={quote(parsed.source)}/"
+    if parsed.kind == "scheduler":
+        return f"?q={quote(target)}"
     return (
         f"cron?name={quote(parsed.name)}" if parsed.kind == "cron" else f"queue?id={quote(target)}"
     )
