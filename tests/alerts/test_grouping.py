@@ -140,6 +140,9 @@ def test_a_fault_that_a_queue_and_a_cron_both_see_is_one_message(is_cron_first):
     estate.queue("shop/mail", STALLED)
     estate.wait(900, 100)
     assert events(estate.sent) == ["opened cron/sync" if is_cron_first else "opened shop/mail"]
+    estate.recover(estate.sent[0].target)
+    [left] = estate.wait(1800, 100)
+    assert left.summary.startswith("1 of 2 has recovered. ")
 
 
 def test_a_bad_release_is_one_message_for_each_error():

@@ -161,9 +161,12 @@ class _Teller(NamedTuple):
 
     def _has_stragglers(self, thread: Thread) -> bool:
         """Most of those that were told of have recovered, and the rest are not following."""
-        told = len(thread.last.targets)
-        is_mostly_over = told >= CROWD and 2 * len(thread.seen) <= told
-        return is_mostly_over and self.now - thread.shrank_at >= TOGETHER_S
+        if self.now - thread.shrank_at < TOGETHER_S:
+            return False
+        told = set(thread.last.targets)
+        return bool(told) and 2 * sum(thread.members[each] in told for each in thread.seen) <= len(
+            told
+        )
 
     def _reminder(self, thread: Thread, wanted: list[OpenIncident], owed: list[Brief]) -> Turn:
         # The incidents of a summary are unrelated, so an acknowledgement covers only its own.
