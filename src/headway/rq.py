@@ -37,6 +37,16 @@ class Worker(rq.Worker):
             self._follower.main.end()
         super().teardown(*args, **kwargs)  # type: ignore[no-untyped-call]
 
+    def dequeue_job_and_maintain_ttl(self, *args: Any, **kwargs: Any) -> Any:
+        follower = self._follower
+        if follower:
+            follower.is_dequeuing = True
+        try:
+            return super().dequeue_job_and_maintain_ttl(*args, **kwargs)
+        finally:
+            if follower:
+                follower.is_dequeuing, follower.popped = False, None
+
     def execute_job(self, job: Any, *args: Any, **kwargs: Any) -> Any:
         if self._follower:
             self._follower.taken(job)
@@ -75,6 +85,12 @@ class _Follower:
         self._order: wire.Json | None = None
         self._totals: dict[tuple[str, object], int] = {}
         """For jobs with retries: the attempt plus the retries left, which stays the same."""
+        self._is_copy = False
+        self.is_dequeuing = False
+        self.popped: tuple[Any, Any] | None = None
+        """The queue's key and the id that RQ has popped, until it hands over the job."""
+        for name in ("lpop", "lmove"):
+            self._watch_pops(worker.queue_class, name)
         self.main.name_worker(worker.name)
         self.main.cannot_follow(frameworks.unknown_release("RQ", VERSION))
         self.main.ready(self._status, self._was_stopped)
@@ -86,12 +102,39 @@ class _Follower:
     def _was_stopped(self, job_id: str) -> bool:
         return job_id in (self._worker._stopped_job_id, self._stopped)
 
+    def _watch_pops(self, queue_class: Any, name: str) -> None:
+        """RQ drops an id whose job is gone without a word, and pops the next."""
+        original = getattr(queue_class, name).__func__
+
+        @functools.wraps(original)
+        def pop(*args: Any, **kwargs: Any) -> Any:
+            if not self.is_dequeuing:
+                return original(*args, **kwargs)
+            self._skipped()
+            self.popped = original(*args, **kwargs)
+            return self.popped
+
+        setattr(queue_class, name, classmethod(pop))
+
+    @harmless
+    def _skipped(self) -> None:
+        popped, self.popped = self.popped, None
+        if popped:
+            key, job_id = map(wire.name, popped)
+            queue = key.removeprefix(self._worker.queue_class.redis_queue_namespace_prefix)
+            # Deleting a job also takes it off its queue, so this one's `ttl` has run out.
+            if not canary.is_canary(job_id):
+                self.main.record("drop", queue, "expired", None, job_id)
+
     @harmless
     def taken(self, job: Any) -> None:
         """Work out the attempt. RQ counts down the retries left, and forgets where it began."""
         left, asked = job.retries_left, getattr(job, "number_of_retries", None) or 0
         # A job that repeats keeps the times of its last run, too.
         ran = (job.started_at or job.ended_at) and getattr(job, "repeats_left", None) is None
+        # RQ retries a job that it takes for abandoned, though it may be running or have finished.
+        is_open = job.started_at and not (job.ended_at and job.ended_at >= job.started_at)
+        self._is_copy = bool(ran and left is not None and (is_open or job._status == "finished"))
         if job.id == self._stopped:
             self._stopped = None
         # One that has not run has been released since the order was given.
@@ -137,7 +180,9 @@ class _Follower:
             run.retry_delay_s = max(job._result.intervals)
             run.fail(None, final=job.get_status(refresh=False) == "failed", retry=True)
         else:
-            run.succeed()
+            # A horse that outlives its worker has no heartbeat, so RQ takes its job for abandoned.
+            is_orphan = run.reporter is not self.main and os.getppid() != self.main.pid
+            run.succeed(repeatable=self._is_copy or is_orphan)
         self._run = None
         if run.reporter is not self.main:
             run.reporter.end()

@@ -44,3 +44,8 @@ def stuck():
 
 def fetch(url):
     urllib.request.urlopen(url)
+
+
+def wait_for(name):
+    while not Path(name).exists():
+        time.sleep(0.05)

@@ -5,6 +5,7 @@ runs                                   one attempt of one job
 canary                                 the application's checks, and a canary's way through them
 drill                                  what a drill job does
 quarantine                             the jobs that the server says to move aside
+timeouts                               how long a broker lets a worker hold a job
 services, stacks                       what an exception or a stack says about the cause
 reporter                               one process's counts, and the thread that reports them
 draft, state_file                      the next report, in memory and where it outlives the process

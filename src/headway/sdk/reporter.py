@@ -80,7 +80,7 @@ class Reporter(native.Locked):
 
     def cannot_follow(self, reason: str | None) -> None:
         """Have each report say that this worker's jobs may go unreported, if there is a reason."""
-        if reason:
+        if reason and not self._unfollowed:
             self._unfollowed = wire.name(reason)
             tell(WARNING, "Headway's SDK cannot follow this worker's jobs: %s", reason)
 

@@ -46,6 +46,8 @@ class JobRun:
         self._interrupted_at: float | None = None
         self._stack = stacks.LiveStack()
         self._done = False
+        self.danger_at: float | None = None
+        """From when, on the steady clock, the broker may make a copy of the job."""
         self._blocks: list[str] = []
         self._blamed: list[tuple[BaseException, str]] = []
         self.on_end: Callable[[str, Json | None], None] | None = None
@@ -123,6 +125,15 @@ class JobRun:
             self.reporter.record("fail", self._number, self.queue, {**known, **blamed})
             if self.on_end:
                 self.on_end("failed", {**known, **blamed})
+
+    def drop(self, reason: str) -> None:
+        """The framework has discarded the job in place of running it."""
+        if self._close():
+            self.reporter.record("forget", self._number)
+            self.reporter.record("drop", self.queue, reason, self._task, self.id)
+
+    def is_overheld(self) -> bool:
+        return self.danger_at is not None and time.monotonic() >= self.danger_at
 
     def interrupt(self) -> None:
         """The job was cut short by its process's exit, as it seems, and has no outcome."""

@@ -4,12 +4,27 @@ from typing import Any
 
 from celery import signals
 
-from headway.sdk.celery import failed, own_tasks, publishing, routing, scheduled, tasks, worker
+from headway.sdk.celery import (
+    drops,
+    failed,
+    holding,
+    own_tasks,
+    publishing,
+    routing,
+    scheduled,
+    tasks,
+    worker,
+)
 from headway.sdk.host import takes_drills
 
 _RECEIVERS: list[tuple[Any, Any]] = [
     (signals.before_task_publish, publishing.stamp),
     (signals.after_task_publish, publishing.count),
+    (signals.task_received, holding.received),
+    (signals.task_unknown, drops.unknown),
+    (signals.task_rejected, drops.unreadable),
+    (signals.task_revoked, drops.revoked),
+    (signals.task_internal_error, drops.unstartable),
     (signals.task_prerun, tasks.started),
     (signals.task_retry, tasks.retried),
     (signals.task_failure, tasks.failed),

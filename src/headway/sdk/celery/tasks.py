@@ -1,6 +1,7 @@
 """Follows each task in the process that runs it."""
 
 import sys
+import time
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,7 @@ from celery.exceptions import MaxRetriesExceededError, Reject, WorkerShutdown, W
 from headway.sdk import runs, services
 from headway.sdk.blocks import seconds_since
 from headway.sdk.canary import is_canary
-from headway.sdk.celery import own_tasks, routing, worker
+from headway.sdk.celery import holding, own_tasks, routing, worker
 from headway.sdk.celery.publishing import ENQUEUED_AT, LOSSES
 from headway.sdk.celery.quarantine import RELEASED
 from headway.sdk.guard import harmless
@@ -26,25 +27,35 @@ def started(task: Any, **_: Any) -> None:
     if is_canary(request.id):
         own_tasks.deepen_canary(task)
         return
-    queue = None if request.is_eager else routing.origin(task.app, request.delivery_info or {})
-    if queue is None:
+    if request.is_eager:
         return
-    own = reporter("celery")
+    own, delivery = reporter("celery"), request.delivery_info or {}
+    queue = routing.origin(task.app, delivery)
+    danger_at = holding.danger_at(task.app, queue, delivery)
+    if queue is None:
+        if delivery and not routing.is_broadcast(task.app, delivery.get("exchange")):
+            own.cannot_follow("it cannot tell from which of its queues some tasks come")
+        return
     if not own.worker:  # The app was instrumented after its worker had started.
         own.name_worker(request.hostname)
     losses = getattr(request, LOSSES, 0)
     attempt = (request.retries or 0) + losses + 1
     wait = None if losses else _wait(request)
-    _runs[request] = runs.JobRun(own, queue, request.id, attempt, task.name, wait)
-    marks.follow(_runs[request], _header(request, marks.MARK), wait)
+    run = _runs[request] = runs.JobRun(own, queue, request.id, attempt, task.name, wait)
+    # Any other task has been acknowledged in time.
+    if danger_at and (task.acks_late or danger_at <= time.monotonic()):
+        run.danger_at = danger_at
+    marks.follow(run, _header(request, marks.MARK), wait)
 
 
 # Celery wipes a traceback's variables before `ended`, so failures are taken from these two.
 
 
 @harmless
-def retried(sender: Any, request: Any, reason: Any, **_: Any) -> None:
-    if run := _runs.get(request):
+def retried(sender: Any, request: Any, reason: Any = None, **_: Any) -> None:
+    if reason is None:
+        worker.cancelled(sender, request)
+    elif run := _runs.get(request):
         cause = reason.exc if isinstance(reason.exc, BaseException) else reason.__context__
         run.fail(cause or reason, final=False, retry=True, throws=sender.throws)
 
@@ -66,7 +77,10 @@ def ended(task: Any, state: str | None, retval: Any, **_: Any) -> None:
     if run is None or not run.active:
         return
     if state in ("SUCCESS", "IGNORED"):
-        run.succeed(bool(request.delivery_info.get("redelivered") or _header(request, RELEASED)))
+        redelivered = bool(request.delivery_info.get("redelivered"))
+        # A task that is replaced is ignored, and hands its id on to another.
+        repeatable = state == "SUCCESS" and (redelivered or run.is_overheld())
+        run.succeed(redelivered or bool(_header(request, RELEASED)), repeatable)
     elif isinstance(retval, Reject):
         cause = retval.reason if isinstance(retval.reason, BaseException) else retval
         run.fail(cause, final=not (retval.requeue and task.acks_late), retry=True)

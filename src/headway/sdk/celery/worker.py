@@ -13,7 +13,7 @@ from celery.exceptions import TimeLimitExceeded, WorkerLostError
 
 from headway.sdk import frameworks, runs, stacks, wire
 from headway.sdk.canary import is_canary
-from headway.sdk.celery import quarantine, routing
+from headway.sdk.celery import drops, holding, quarantine, routing
 from headway.sdk.celery.publishing import LOSSES
 from headway.sdk.guard import harmless
 from headway.sdk.reporter import reporter
@@ -36,6 +36,7 @@ def starting(sender: Any, **_: Any) -> None:
     own.name_worker(sender.hostname)
     current_process()._config[_MAIN] = own.pid, own.process, own.worker
     _watch_losses()
+    drops.watch()
     quarantine.watch()
 
 
@@ -79,6 +80,7 @@ def stopped(**_: Any) -> None:
 @harmless
 def _status(consumer: Any, loop: stacks.LiveStack) -> Json:
     status = _load(consumer, loop) or {}  # Even without it, the queues must hear of this worker.
+    status["overheld"] = holding.overheld() or []
     if listener := consumer.task_consumer:  # There is none while it reconnects.
         names = [wire.name(queue.name) for queue in routing.lasting(listener.queues)]
         status["serves"] = names[: wire.MAX_QUEUES]
@@ -165,7 +167,9 @@ def given_up(task_id: str | None) -> None:
 def _lost(request: Any, exc_info: Any, reported: bool) -> None:
     error = exc_info.exception
     error = getattr(error, "exc", error)
-    if isinstance(error, SystemExit) and not request._already_revoked:
+    if isinstance(error, SystemExit) and not (
+        request._already_revoked or request._already_cancelled
+    ):
         error = WorkerLostError()
     elif reported or not isinstance(error, WorkerLostError | TimeLimitExceeded):
         return
@@ -185,6 +189,17 @@ def _lost(request: Any, exc_info: Any, reported: bool) -> None:
     marks.tell_loss(own, request.request_dict.get(marks.MARK), queue, failure)
     if not final:
         remember(request.id, losses)
+
+
+def cancelled(task: Any, request: Any) -> None:
+    """A cold shutdown ends the running tasks. One that was acknowledged early never comes back."""
+    queue = routing.origin(task.app, request.delivery_info or {})
+    if queue is None or task.acks_late or is_canary(request.id):
+        return
+    own, job_id = reporter("celery"), wire.name(request.id)
+    attempt = min(int(request.retries or 0) + 1, wire.MAX_COUNT)
+    failure = runs.failure(job_id, "WorkerShutdown", attempt, wire.name(task.name), final=True)
+    own.record("fail", None, wire.name(queue), failure, own.seen_in_child(job_id))
 
 
 def remember(task_id: str, losses: int) -> None:
