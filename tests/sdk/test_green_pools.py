@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from headway.sources.celery.queue import BLIND_SPOT
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -24,7 +25,7 @@ def site(serve, spawn, run, redis_server, tmp_path):
         command = "-m celery -A tests.sdk.celery_app worker --without-mingle -Q mail -c 4 -P"
         worker = spawn(sys.executable, *command.split(), pool, env=env)
         until(lambda: queue().get("consumers") == 1, 60, worker.output)
-        assert queue()["notes"] == []
+        assert queue()["notes"] == [BLIND_SPOT]
         run(f"from tests.sdk.celery_app import *\n{sending}", **env)
         return worker
 

@@ -16,7 +16,7 @@ SINGLY = 25
 
 class MessageList:
     def __init__(self, link: BudgetedLink, key: str) -> None:
-        self._link, self._key = link, key
+        self._link, self.key = link, key
         self.length = 0
         """A canary is in none of these figures, and in neither sample."""
         self.front: list[Message] = []
@@ -40,15 +40,15 @@ class MessageList:
         self._marks: list[tuple[int, float]] = []
 
     def ask_size(self) -> None:
-        self._size, self._ends = self._link.ask("LLEN", self._key, otherwise=0), None
+        self._size, self._ends = self._link.ask("LLEN", self.key, otherwise=0), None
 
     @property
     def holds_messages(self) -> bool:
         return bool(self._size.value)
 
     def ask_sample(self, size: int) -> None:
-        back = GrowingEnd(self._key, size // 4 + 1, SINGLY // 4, self._newest)
-        self._ends = self._link.ask_end(RightEnd(self._key, size, SINGLY)), self._link.ask_end(back)
+        back = GrowingEnd(self.key, size // 4 + 1, SINGLY // 4, self._newest)
+        self._ends = self._link.ask_end(RightEnd(self.key, size, SINGLY)), self._link.ask_end(back)
 
     def take(self, now: float, canary_waits: bool = False) -> None:
         """`canary_waits` says that one is in the list, though perhaps in neither sample."""

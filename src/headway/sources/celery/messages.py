@@ -1,5 +1,6 @@
 """Reads the headers of Celery's messages. Bodies and arguments are skipped undecoded."""
 
+import re
 import zlib
 from datetime import UTC, datetime
 from typing import Annotated, Literal
@@ -24,6 +25,7 @@ class Message(Struct, frozen=True):
     enqueued_at: float | None = None
     first_at: float | None = None
     returned: bool = False
+    expires: float | None = None
     malformed: bool = False
 
     @property
@@ -40,6 +42,7 @@ class _Headers(Struct):
     id: str | None = None
     task: str | None = None
     eta: str | None = None
+    expires: str | None = None
     retries: Annotated[int, Meta(ge=0, le=10**9)] | None = None
     redelivered: bool = False
     headway_enqueued_at: _Stamp | None = None
@@ -58,6 +61,7 @@ class _Envelope(Struct):
 
 _LISTED = msgspec.json.Decoder(_Envelope)
 _HELD = msgspec.json.Decoder(tuple[_Envelope, str | None, str | None])
+_ZONE = re.compile(r"(Z|[+-]\d\d:\d\d)$")
 _BAD = (ValueError, msgspec.DecodeError, RecursionError)
 
 
@@ -79,14 +83,20 @@ def parse_held(raw: bytes) -> tuple[Message, str, str] | None:
 
 def _message(envelope: _Envelope) -> Message:
     headers, tag = envelope.headers or _Headers(), str(envelope.properties.delivery_tag)
-    eta = datetime.fromisoformat(headers.eta) if headers.eta else None
     return Message(
         tag,
         (headers.id or envelope.properties.correlation_id or tag)[:200],
         task_name(headers.task),
         headers.retries or 0,
-        eta.replace(tzinfo=eta.tzinfo or UTC).timestamp() if eta else 0.0,
+        _instant(headers.eta) if headers.eta else 0.0,
         headers.headway_enqueued_at,
         headers.headway_first_at,
         headers.redelivered,
+        # With no zone it is in the workers' local time, and may not have passed when it seems to.
+        _instant(headers.expires) if headers.expires and _ZONE.search(headers.expires) else None,
     )
+
+
+def _instant(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

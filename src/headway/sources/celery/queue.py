@@ -3,9 +3,12 @@
 from collections import Counter
 from typing import Literal, NamedTuple
 
+from msgspec import structs
+
 from headway.model.figures import EMPTY, UNKNOWN, Figure, Quality
 from headway.model.readings import Job, QueueReading
 from headway.sources.celery.dead import DeadList
+from headway.sources.celery.expiries import Expiries
 from headway.sources.celery.lists import MessageList
 from headway.sources.celery.messages import Message, State
 from headway.sources.celery.settings import CANARY, CelerySettings
@@ -13,9 +16,13 @@ from headway.sources.celery.unacked import Held, Unacked
 from headway.sources.redis.budget import BudgetedLink
 from headway.sources.redis.link import Reply
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, fingerprint, listed
-from headway.sources.tasks import waiting_since
+from headway.sources.tasks import pending_tasks, waiting_since
 
 MAX_HELD = 200
+BLIND_SPOT = (
+    "Celery leaves no trace of a task that is purged. Tasks that a worker discards or runs twice "
+    "are seen only where that worker has the SDK."
+)
 
 
 class Sighting(NamedTuple):
@@ -51,7 +58,12 @@ class Sighting(NamedTuple):
 class CeleryQueue:
     def __init__(self, link: BudgetedLink, settings: CelerySettings, name: str) -> None:
         self._name, self._acks_late = name, settings.acks_late
-        self.lists = [MessageList(link, key) for key in settings.list_keys(name)]
+        self._keys, keys = settings.possible_keys(name), settings.list_keys(name)
+        self.lists = [MessageList(link, key) for key in keys]
+        self._other_keys = [key for key in self._keys if key not in keys]
+        """Of the priorities that are not in the settings. One command a poll looks for all."""
+        self._others = Reply(0)
+        self._expiries = Expiries()
         self._link, self._canary_key = link, settings.prefix + CANARY + name
         self._canary = Reply(0)
         self._dead = DeadList(link, settings.prefix, name)
@@ -65,8 +77,12 @@ class CeleryQueue:
         self._dead.ask_size()
         for each in self.lists:
             each.ask_size()
+        if self._other_keys:
+            self._others = self._link.ask("EXISTS", *self._other_keys, otherwise=0)
 
     def ask_samples(self, size: int) -> None:
+        if self._other_keys and self._others.value:
+            self._add_other_lists()
         self._dead.ask_sample()
         self._canary = Reply(0)
         if self.lists[0].holds_messages:
@@ -74,6 +90,14 @@ class CeleryQueue:
         for each in self.lists:
             if each.holds_messages:
                 each.ask_sample(size)
+
+    def _add_other_lists(self) -> None:
+        others = [MessageList(self._link, key) for key in self._other_keys]
+        for each in others:
+            each.ask_size()
+        self._link.send()
+        self.lists = sorted([*self.lists, *others], key=lambda each: self._keys.index(each.key))
+        self._other_keys = []
 
     def read(self, unacked: Unacked, now: float, continues: bool) -> QueueReading:
         """`continues` says that the previous read worked, so that changes can be counted."""
@@ -97,7 +121,13 @@ class CeleryQueue:
         starts = None
         if departures is not None and not unacked.unread:
             starts = max(0, departures + len(held_before) - len(self._held))
-        return self._reading(unacked, now, arrivals, starts)
+        drops = self._expiries.take(self.lists, self._held, unacked.would_show, now)
+        return structs.replace(
+            self._reading(unacked, now, arrivals, starts),
+            drops=drops,
+            hazards=unacked.visibility.hazards(self._held, now),
+            notes=(*unacked.visibility.notes(self._held, now), BLIND_SPOT),
+        )
 
     def _sightings(self, before: dict[str, Sighting], now: float) -> dict[str, Sighting]:
         found: dict[str, Sighting] = {}
@@ -187,6 +217,7 @@ class CeleryQueue:
             jobs=listed(jobs + quarantined),
             arrivals=arrivals,
             starts=starts,
+            pending_tasks=pending_tasks(s.message.task for s in states["pending"]),
             waiting_since=waiting_since((s.message.task, s.since("pending")) for s in waiting),
             front=None if is_exact else self._front(due_held, now),
             started_at=self._started.at,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from headway.model.durations import Duration
 from headway.sources.redis.link import WritableRedisSettings
 
 SEP = "\x06\x16"
@@ -18,6 +19,7 @@ class CelerySettings(WritableRedisSettings, frozen=True, kw_only=True):
     unacked_key: str = "unacked"
     unacked_index_key: str = "unacked_index"
     acks_late: bool = False
+    visibility_timeout: Duration | None = None
 
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()
@@ -27,7 +29,13 @@ class CelerySettings(WritableRedisSettings, frozen=True, kw_only=True):
         if not self.priority_steps or not all(0 <= step <= 255 for step in self.priority_steps):
             yield "priority_steps", "must be a list of priorities, such as [0, 3, 6, 9]"
 
+    def list_key(self, queue: str, step: int) -> str:
+        return self.prefix + queue + (f"{self.sep}{step}" if step else "")
+
     def list_keys(self, queue: str) -> list[str]:
         """A queue's lists, in the order in which workers serve them."""
-        steps = sorted({0, *self.priority_steps})
-        return [self.prefix + queue + (f"{self.sep}{step}" if step else "") for step in steps]
+        return [self.list_key(queue, step) for step in sorted({0, *self.priority_steps})]
+
+    def possible_keys(self, queue: str) -> list[str]:
+        """An empty list leaves no key, so `priority_steps` may be a guess from an idle broker."""
+        return [self.list_key(queue, step) for step in sorted({*range(10), *self.priority_steps})]

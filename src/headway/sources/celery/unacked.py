@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from headway.sources.celery.messages import Message, State, parse_held
 from headway.sources.celery.settings import CelerySettings
+from headway.sources.celery.visibility import Visibility
 from headway.sources.redis.budget import LARGE, BudgetedLink
 from headway.sources.redis.link import scored
 from headway.sources.sampling import estimate
@@ -35,6 +36,7 @@ class Unacked:
         self.unindexed = False
         self.canaries: set[str] = set()
         """The queues whose canary a worker holds."""
+        self.visibility = Visibility(settings.visibility_timeout)
 
     def ask(self) -> None:
         ask = self._link.ask
@@ -63,6 +65,7 @@ class Unacked:
             elif entry and (queue := queue_of(entry[1], entry[2])):
                 self.by_queue[queue].append(Held(entry[0], scores[tag]))
                 kinds[tag] = queue, entry[0].state(now)
+        self.visibility.take([each for held in self.by_queue.values() for each in held], now)
         ends = ([kinds[tag] for tag, _ in end if tag in kinds] for end in (oldest, newest))
         self.unread_states = estimate(between, *ends)
         # Large messages mostly belong to one queue, so the small ones say little about them.

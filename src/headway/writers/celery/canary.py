@@ -6,6 +6,7 @@ _kombu.binding.headway.canary.<queue>    set    routes the replies; with it gone
 """
 
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
@@ -16,11 +17,12 @@ from headway.sources.celery.settings import CANARY, CelerySettings
 from headway.sources.redis.link import Link
 from headway.writers.base import LIFETIME_S, LOST, CanaryPosition
 from headway.writers.celery import envelopes
-from headway.writers.celery.envelopes import REPLY_KEY, Reply
+from headway.writers.celery.envelopes import REPLY_KEY, SERIALIZERS, Reply
 from headway.writers.redis import FRONT, SHORT, Search, run
 
 ANSWER_S = 1.0
 """How long workers have to answer a roll call."""
+TRUST = 3
 
 # The copy comes first, so that no canary can be out without one. It outlives the binding, or a
 # late reply would make a new list that never expires.
@@ -57,9 +59,16 @@ class CeleryCanary:
         self._search: Search | None = None
         self._called_at: float | None = None
         self._holder: str | None = None
+        self._serializer = "json"
+        self._trust = 0
+        """How many more canaries may be lost in silence before the serializer is doubted."""
+        self._has_tried_others = False
 
     def send(self, now: float) -> None:
-        message = envelopes.canary(ID_PREFIX + uuid.uuid4().hex, self._queue, self._exchange, now)
+        canary_id = ID_PREFIX + uuid.uuid4().hex
+        message = envelopes.canary(
+            canary_id, self._queue, self._exchange, now, serializer=self._serializer
+        )
         route = self._settings.sep.join((REPLY_KEY, "", self._exchange))
         keys = [self._list, self._replies, self._binding]
         run(self._link, _SEND, keys, message, route, LIFETIME_S)
@@ -72,8 +81,11 @@ class CeleryCanary:
         if not (self._search and self._search.sent_at == sent_at):
             self._search = Search(self._link, self._list, copy, sent_at)
             self._called_at = self._holder = None
+            self._has_tried_others = False
         replies = {raw: reply for raw in newer if (reply := _decode(raw))}
         own = [r.headers for r in replies.values() if r.properties.correlation_id == canary_id]
+        if own:
+            self._trust = TRUST
         progress = next((h.headway_progress for h in own if h.headway_progress), None)
         if callback := next((h for h in own if not h.headway_progress), None):
             ended_at = callback.headway_enqueued_at
@@ -82,9 +94,9 @@ class CeleryCanary:
             return CanaryPosition(canary_id, sent_at, progress.stage, progress=progress)
         if self._called_at is None:
             if self._search.misses(now, patience) and not self._returned(canary_id):
-                self._call_roll(canary_id, now)
+                self._call_roll(canary_id, now, [self._serializer])
         elif now - self._called_at >= ANSWER_S and self._is_lost(canary_id, replies):
-            return CanaryPosition(canary_id, sent_at, "running", failed=True, error=LOST)
+            return self._after_loss(canary_id, sent_at, replies.values(), now)
         error = self._holder and f"{self._holder} has reserved it, and its pool has not run it"
         return CanaryPosition(canary_id, sent_at, "waiting", error=error)
 
@@ -107,10 +119,31 @@ class CeleryCanary:
         found: bytes = run(self._link, _RETURNED, [self._list], canary_id, SHORT)
         return found
 
-    def _call_roll(self, canary_id: str, now: float) -> None:
+    def _after_loss(
+        self, canary_id: str, sent_at: float, replies: Iterable[Reply], now: float
+    ) -> CanaryPosition:
+        """Workers that do not accept its serializer discard a canary, and its roll call too."""
+        tickets = (reply.headers.ticket or "" for reply in replies)
+        answered = {ticket.rpartition(" ")[2] for ticket in tickets} & SERIALIZERS.keys()
+        if answered and self._has_tried_others and self._serializer not in answered:
+            self._serializer = next(name for name in SERIALIZERS if name in answered)
+            self.remove(ended=True)
+            self.send(now)
+            return CanaryPosition(canary_id, now, "waiting")
+        # A worker logs each call that it refuses, so a serializer that has worked is kept a while.
+        if not (answered or self._trust or self._has_tried_others):
+            self._has_tried_others = True
+            self._call_roll(canary_id, now, SERIALIZERS.keys() - {self._serializer})
+            return CanaryPosition(canary_id, sent_at, "waiting")
+        self._trust = max(0, self._trust - 1)
+        return CanaryPosition(canary_id, sent_at, "running", failed=True, error=LOST)
+
+    def _call_roll(self, canary_id: str, now: float, serializers: Iterable[str]) -> None:
         """A frozen pool and a killed worker leave the same in Redis. Only one needs a new one."""
         channel = f"{self._settings.prefix}/{self._link.database}.celery.pidbox"
-        self._link.get("PUBLISH", channel, envelopes.roll_call(canary_id, self._exchange, now))
+        for serializer in serializers:
+            call = envelopes.roll_call(canary_id, self._exchange, now, serializer)
+            self._link.get("PUBLISH", channel, call)
         self._called_at = now
 
     def _is_lost(self, canary_id: str, replies: dict[bytes, Reply]) -> bool:
@@ -143,4 +176,5 @@ def _holders(answer: Reply, canary_id: str) -> list[str]:
     with suppress(msgspec.DecodeError):
         tasks = msgspec.json.decode(answer.body, type=dict[str, dict[str, object]])
         return [worker[:100] for worker, held in tasks.items() if canary_id in held]
-    return []
+    # It is in the serializer of the workers' tasks, and a pickle must not be loaded.
+    return ["a worker"] if canary_id.encode() in answer.body else []

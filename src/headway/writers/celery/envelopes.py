@@ -3,9 +3,12 @@
 import base64
 import json
 from datetime import UTC, datetime
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from pickle import dumps
+from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from headway.model.drills import DrillJob
 from headway.model.reports import Progress
@@ -14,12 +17,39 @@ from headway.writers.base import LIFETIME_S
 REPLY_KEY = "reply"
 
 
-def envelope(body: object, headers: dict[str, Any], tag: str, exchange: str, key: str) -> str:
+class Serializer(NamedTuple):
+    content_type: str
+    encoding: str
+    encode: Callable[[object], bytes]
+
+
+def _json(body: object) -> bytes:
+    return json.dumps(body).encode()
+
+
+SERIALIZERS = {
+    "json": Serializer("application/json", "utf-8", _json),
+    "pickle": Serializer("application/x-python-serialize", "binary", partial(dumps, protocol=2)),
+    "msgpack": Serializer("application/x-msgpack", "binary", msgpack.encode),
+    "yaml": Serializer("application/x-yaml", "utf-8", _json),  # JSON is YAML too.
+}
+"""Those that a worker's `accept_content` may list. Headway writes pickles, and never loads one."""
+
+
+def envelope(
+    body: object,
+    headers: dict[str, Any],
+    tag: str,
+    exchange: str,
+    key: str,
+    serializer: str = "json",
+) -> str:
+    content_type, encoding, encode = SERIALIZERS[serializer]
     return json.dumps(
         {
-            "body": base64.b64encode(json.dumps(body).encode()).decode(),
-            "content-encoding": "utf-8",
-            "content-type": "application/json",
+            "body": base64.b64encode(encode(body)).decode(),
+            "content-encoding": encoding,
+            "content-type": content_type,
             "headers": headers,
             "properties": {
                 "correlation_id": tag,
@@ -34,7 +64,7 @@ def envelope(body: object, headers: dict[str, Any], tag: str, exchange: str, key
 
 
 def canary(
-    canary_id: str, queue: str, reply_exchange: str, now: float, key: str = REPLY_KEY
+    canary_id: str, queue: str, reply_exchange: str, now: float, key: str = REPLY_KEY, serializer: str = "json"
 ) -> str:
     """A task that every app has, whose callback the pool sends to a list that we alone read."""
     options = {
@@ -48,7 +78,7 @@ def canary(
     }
     callback = {"task": "headway.reply", "args": [], "kwargs": {}, "options": options}
     headers = _headers("celery.accumulate", canary_id, now, now + LIFETIME_S)
-    return envelope([[], {}, {"callbacks": [callback]}], headers, canary_id, "", queue)
+    return envelope([[], {}, {"callbacks": [callback]}], headers, canary_id, "", queue, serializer)
 
 
 def drill(job: DrillJob, queue: str, now: float) -> str:
@@ -72,15 +102,18 @@ def _headers(task: str, task_id: str, now: float, expires_at: float) -> dict[str
     }
 
 
-def roll_call(canary_id: str, reply_exchange: str, now: float) -> str:
-    """Asks every worker whether it holds the canary, as `celery inspect query_task` does."""
+def roll_call(canary_id: str, reply_exchange: str, now: float, serializer: str) -> str:
+    """Asks every worker whether it holds the canary, as `celery inspect query_task` does.
+
+    An answer carries the ticket, and so says which serializer the worker has accepted.
+    """
     command = {
         "method": "query_task",
         "arguments": {"ids": [canary_id]},
-        "ticket": canary_id,
+        "ticket": f"{canary_id} {serializer}",
         "reply_to": {"exchange": reply_exchange, "routing_key": REPLY_KEY},
     }
-    return envelope(command, {"clock": 0}, f"{canary_id}-{now}", "celery.pidbox", "")
+    return envelope(command, {"clock": 0}, f"{canary_id}-{now}-{serializer}", "celery.pidbox", "", serializer)
 
 
 class _Headers(Struct):

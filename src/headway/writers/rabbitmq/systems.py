@@ -25,13 +25,15 @@ class AmqpMessage(NamedTuple):
 
 
 class System(NamedTuple):
-    canary: Callable[[str, str, float], AmqpMessage]
+    canary: Callable[[str, str, float, str], AmqpMessage]
+    """The last argument is the serializer, which only Celery has a choice of."""
     answered: Callable[[str, float, list[AmqpMessage]], CanaryPosition | None]
     drill: Callable[[DrillJob, str, float], AmqpMessage]
 
 
-def _celery_canary(canary_id: str, queue: str, now: float) -> AmqpMessage:
-    return _opened(envelopes.canary(canary_id, queue, REPLY_EXCHANGE, now, CANARY + queue))
+def _celery_canary(canary_id: str, queue: str, now: float, serializer: str) -> AmqpMessage:
+    key = CANARY + queue
+    return _opened(envelopes.canary(canary_id, queue, REPLY_EXCHANGE, now, key, serializer))
 
 
 def _celery_drill(job: DrillJob, queue: str, now: float) -> AmqpMessage:
@@ -71,7 +73,7 @@ def _celery_answered(
     )
 
 
-def _dramatiq_canary(canary_id: str, queue: str, now: float) -> AmqpMessage:
+def _dramatiq_canary(canary_id: str, queue: str, now: float, serializer: str) -> AmqpMessage:
     return AmqpMessage(messages.canary(canary_id, queue, now).encode(), {})
 
 

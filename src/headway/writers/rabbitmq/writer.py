@@ -6,6 +6,7 @@ arguments say which canary that is. It is the only queue from which messages are
 
 import base64
 import uuid
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
@@ -27,6 +28,8 @@ from headway.writers.rabbitmq.systems import REPLY_EXCHANGE, SYSTEMS, AmqpMessag
 
 HOLD_OFF_S = 600.0
 """A Dramatiq worker with no SDK buries a canary, and RabbitMQ cannot take it out again."""
+_SERIALIZERS = ("json", "pickle", "json", "msgpack", "json", "yaml")
+"""Tried in turn on Celery workers that discard a canary. JSON recurs, as a purge looks the same."""
 
 
 class _Out(NamedTuple):
@@ -47,6 +50,7 @@ class RabbitWriter(CanaryOnlyWriter):
         self._due_by: dict[str, int] = {}
         """The count of acknowledgements by which the canary must have had its turn."""
         self._answering: set[str] = set()
+        self._refusals = Counter[str]()
         self._held_off_until: dict[str, float] = {}
         self._has_room_since: dict[str, float] = {}
 
@@ -54,7 +58,8 @@ class RabbitWriter(CanaryOnlyWriter):
         if now < self._held_off_until.get(queue, 0):
             raise Refused(NEEDS_SDK)
         out = _Out(ID_PREFIX + uuid.uuid4().hex, now, self._system(queue))
-        message = SYSTEMS[out.system].canary(out.id, queue, now)
+        serializer = _SERIALIZERS[self._refusals[queue] % len(_SERIALIZERS)]
+        message = SYSTEMS[out.system].canary(out.id, queue, now, serializer)
         self._check_room(queue, message.body, now)
         api, vhost, replies = self._api, self._vhost, CANARY + queue
         arguments = {"x-queue-type": "classic", "x-expires": LIFETIME_S * 1000, "headway": out}
@@ -82,6 +87,7 @@ class RabbitWriter(CanaryOnlyWriter):
         if not is_gone:
             return CanaryPosition(out.id, out.sent_at, "waiting")
         lacks_sdk = out.system == "dramatiq" and queue not in self._answering
+        self._refusals[queue] += queue not in self._answering
         self._answering.discard(queue)
         if lacks_sdk:
             self._held_off_until[queue] = now + HOLD_OFF_S
