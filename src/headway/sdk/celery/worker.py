@@ -200,6 +200,7 @@ def cancelled(task: Any, request: Any) -> None:
     attempt = min(int(request.retries or 0) + 1, wire.MAX_COUNT)
     failure = runs.failure(job_id, "WorkerShutdown", attempt, wire.name(task.name), final=True)
     own.record("fail", None, wire.name(queue), failure, own.seen_in_child(job_id))
+    marks.tell_loss(own, request.get(marks.MARK), queue, failure)
 
 
 def remember(task_id: str, losses: int) -> None:

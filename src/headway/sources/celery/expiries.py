@@ -28,7 +28,9 @@ class Expiries:
         would_show: Callable[[Held], bool],
         now: float,
     ) -> tuple[Drop, ...]:
-        gone = [message for each in lists if not each.is_unread for message in self._left(each, now)]
+        gone = [
+            message for each in lists if not each.is_unread for message in self._left(each, now)
+        ]
         if self._doomed:
             tags = {message.tag for message, _ in held}
             tags.update(message.tag for each in lists for message in each.front)

@@ -53,7 +53,7 @@ class CelerySource(Source):
         self._bindings.take()
         self._roster.add(named)
         self._roster.admit(
-            self._roster.worth_reading(self._bindings.queues, self._settings.list_keys)
+            self._roster.worth_reading(self._bindings.queues, self._settings.possible_keys)
         )
 
         for queue in self._queues.values():

@@ -2,8 +2,8 @@
 
 import base64
 import json
-from datetime import UTC, datetime
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 from pickle import dumps
 from typing import Any, NamedTuple
@@ -64,7 +64,12 @@ def envelope(
 
 
 def canary(
-    canary_id: str, queue: str, reply_exchange: str, now: float, key: str = REPLY_KEY, serializer: str = "json"
+    canary_id: str,
+    queue: str,
+    reply_exchange: str,
+    now: float,
+    key: str = REPLY_KEY,
+    serializer: str = "json",
 ) -> str:
     """A task that every app has, whose callback the pool sends to a list that we alone read."""
     options = {
@@ -113,7 +118,9 @@ def roll_call(canary_id: str, reply_exchange: str, now: float, serializer: str) 
         "ticket": f"{canary_id} {serializer}",
         "reply_to": {"exchange": reply_exchange, "routing_key": REPLY_KEY},
     }
-    return envelope(command, {"clock": 0}, f"{canary_id}-{now}-{serializer}", "celery.pidbox", "", serializer)
+    return envelope(
+        command, {"clock": 0}, f"{canary_id}-{now}-{serializer}", "celery.pidbox", "", serializer
+    )
 
 
 class _Headers(Struct):

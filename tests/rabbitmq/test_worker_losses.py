@@ -1,4 +1,4 @@
-"""What the SDK makes of Celery on RabbitMQ, where a message's route may not name its queue."""
+"""What the SDK and the canary make of workers on RabbitMQ that are set up in less usual ways."""
 
 import time
 from contextlib import closing
@@ -9,7 +9,7 @@ from headway.model.limits import Limit, Limits
 from headway.monitor.canaries import CanaryCycle
 from headway.writers import open_writer
 from tests.sdk.conftest import collector, run, script, sdk_env
-from tests.sdk.test_losses import CELERY, dropped, overheld
+from tests.sdk.test_losses import CELERY, dropped, overheld, repeatable
 from tests.support.rabbitmq import ON_RABBITMQ
 from tests.support.waiting import until
 
@@ -56,3 +56,31 @@ def test_workers_that_accept_only_pickle_run_the_canary(rabbit, spawn, sdk_env, 
         cycle = CanaryCycle(writer, "mail", Limits(canary=1, wait=Limit(8, 60)), time.time())
         until(lambda: cycle.step(time.time()) or cycle.canary.succeeded_at, 60, worker.output, 0.3)
     assert dropped(collector) == {}
+
+
+DRAMATIQ = """
+import dramatiq
+from dramatiq.brokers.rabbitmq import RabbitmqBroker
+
+broker = RabbitmqBroker(url=os.environ["BROKER"])
+dramatiq.set_broker(broker)
+headway.instrument(broker)
+sleep = dramatiq.actor(time.sleep, actor_name="sleep", queue_name="mail")
+broker.emit_after("process_boot")
+broker.enqueue(sleep.message(0).copy(message_id="later"), delay=600_000)
+broker.enqueue(sleep.message(3).copy(message_id="long"))
+broker.channel.basic_publish("", "mail", b"{not json")
+dramatiq.Worker(broker, worker_threads=1).start()
+time.sleep(120)
+"""
+
+
+def test_dramatiq_holds_messages_past_the_acknowledgement_timeout(rabbit, script, collector):
+    worker = script(DRAMATIQ, BROKER=rabbit.vhost.amqp_url, HEADWAY_CONSUMER_TIMEOUT="1")
+    until(lambda: repeatable(collector) == ["long"], 60, worker.output)
+    until(lambda: "later" in overheld(collector))
+    held = {job: (each.queue, each.is_running) for job, each in overheld(collector).items()}
+    # Only the longest hold of a task is told.
+    assert held.pop("later") == ("mail", False)
+    assert held in ({}, {"long": ("mail", True)})
+    assert dropped(collector) == {("unreadable", None): 1}
