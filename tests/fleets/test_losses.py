@@ -1,9 +1,10 @@
-"""Work that real Celery workers lose or repeat must not read as ok."""
+"""Work that real workers lose or repeat must not read as ok."""
 
 import json
 
 import pytest
 
+from tests.dramatiq.fleet import DramatiqFleet
 from tests.fleets.fleets import CeleryFleet
 from tests.fleets.watch import QUEUE, Watch
 from tests.support.waiting import until
@@ -78,3 +79,13 @@ def test_workers_that_accept_only_pickle_run_the_canary(tmp_path, serve, sdk):
         if not sdk:
             fleet.freeze_pool()
             watch.until(lambda q: "a worker has reserved it" in (q["canary"]["error"] or ""))
+
+
+def test_a_dramatiq_actor_that_the_workers_lack_is_named(tmp_path, serve):
+    with DramatiqFleet(tmp_path) as fleet:
+        fleet.start_workers()
+        watch = Watch(fleet, serve)
+        watch.until(lambda q: q["consumers"])
+        fleet.enqueue(3, actor="renamed")
+        queue = watch.until(lambda q: "3 jobs of renamed" in q["summary"])
+        assert (queue["cause"], queue["findings"][0]["subject"]) == ("dropped", "unknown_task")
