@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from contextlib import closing
 
 import pytest
 import redis
@@ -58,6 +59,24 @@ def test_a_verdict_is_served_in_every_form_and_outlives_a_restart(serve, tmp_pat
     assert monitor.process.stop() == 0
     queue = monitor.start().queue("app/a/b <i>")
     assert (queue["status"], queue["cause"]) == ("critical", "no_consumer")
+
+
+def test_an_emptied_queue_outlives_a_restart_and_a_removed_one_keeps_its_history(serve, tmp_path):
+    monitor = serve(table(tmp_path), server=FAST)
+    seen(monitor, "app/mail", lambda queue: queue["pending"]["count"] == 1)
+    with closing(table_worker.connect(tmp_path / "app.db")) as db:
+        db.execute("DELETE FROM jobs")
+    seen(monitor, "app/mail", lambda queue: queue["pending"]["count"] == 0)
+    assert monitor.process.stop() == 0
+    assert monitor.start().queue("app/mail")["status"] == "ok"
+    assert monitor.process.stop() == 0
+    monitor = serve(table(tmp_path, "other"), server=FAST, store=monitor.store)
+    seen(monitor, "other/mail")
+    status, _, page = monitor.request("/queue?id=app/mail")
+    assert (status, b"no longer has this queue" in page) == (200, True)
+    assert 1 in monitor.get("/api/v1/history?queue=app/mail")["series"]["pending"]
+    assert b"<b>app/mail</b>" in monitor.request("/search?q=mail")[2]
+    assert monitor.request("/queue?id=app/never")[0] == 404
 
 
 def test_a_hung_source_delays_no_other(serve, tmp_path, redis_server):

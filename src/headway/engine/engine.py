@@ -1,7 +1,7 @@
 """The engine's one entrance: what has been read and heard goes in, and verdicts come out."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -94,15 +94,27 @@ class Engine:
         self._queues: dict[str, dict[str, QueueEngine]] = {SDK_SOURCE: {}}
         self._read_at: dict[str, float] = {}
         self._earlier_ids: dict[str, list[str]] = {}
+        self._in_use: dict[str, set[str]] = {}
         self._homeless_since: dict[Address, float] = {}
         self._stepped_at, self._sdk_read_at = registry.hearing_since, -math.inf
 
     def add_source(self, name: str, kind: SourceKind) -> None:
         self._kinds[name] = kind
 
-    def remember(self, earlier: Iterable[Verdicts]) -> None:
+    def remember(self, earlier: Sequence[Verdicts]) -> None:
         """Learn the queues of before a restart, to list them if their source is down."""
         self._earlier_ids = {each.source.name: [q.id for q in each.queues] for each in earlier}
+        for each in earlier:
+            ids = {queue.id for queue in each.queues}.difference(each.dormant)
+            targets = (target for target in map(Target.parse, ids) if target.kind == "queue")
+            self._in_use[each.source.name] = {target.name for target in targets}
+
+    def in_use(self, source: str) -> set[str]:
+        """Until a source is first read, its queues of before the restart that had work lately.
+
+        A queue that is empty just now may leave no trace by which the source could find it.
+        """
+        return self._in_use.get(source, set())
 
     @property
     def has_sdk_queues(self) -> bool:
@@ -185,7 +197,9 @@ class Engine:
         kind = self._kinds[source].name if source in self._kinds else source
         status = SourceStatus(source, kind, "ok", notes=(*reading.notes, *notes))
         good_until = now + policy.fresh_verdict_s(poll, self._timeout)
-        return Verdicts(status, tuple(statuses), good_until, reading.interval_s)
+        dormant = tuple(queue.id for queue in queues.values() if queue.is_dormant)
+        self._in_use.pop(source, None)
+        return Verdicts(status, tuple(statuses), good_until, reading.interval_s, dormant)
 
     def _new_queue(self, target: Target, now: float) -> QueueEngine:
         limits = self._limits_of(queue_id := str(target))

@@ -45,6 +45,13 @@ class QueueEngine:
             learner.resume(baseline, self.window[-1])
             self._note(findings_of(Features(self.window, limits, baseline)))
 
+    @property
+    def is_dormant(self) -> bool:
+        if not self.window or (last := self.window[-1]).pending.count:
+            return False
+        moved_at = max(last.facts.started_at or 0, last.facts.succeeded_at or 0)
+        return last.at - moved_at > policy.WEEK_S
+
     def observe(
         self,
         reading: QueueReading,

@@ -117,6 +117,8 @@ class Verdicts(Struct, frozen=True):
     """After this instant the verdicts are stale, and must be shown as unknown."""
     interval_s: float = 0.0
     """The time between reads, where the source is read less often than `poll`."""
+    dormant: tuple[str, ...] = ()
+    """The ids of the queues that have had no job for a week."""
 
 
 class StatusDocument(Struct, frozen=True):

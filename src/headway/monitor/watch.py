@@ -92,8 +92,7 @@ class Watch:
         outputs = self.engine.step(replace(inputs, reads=reads, moved=moved), time.time())
         self._judged.update(read.source for read in reads)
         for name, poller in self._sources.items():
-            if extra := outputs.look_for.get(name, set()).difference(poller.named):
-                poller.named = {*poller.named, *extra}
+            poller.named = self._named(name) | outputs.look_for.get(name, set())
         for url in self._urls:
             url.hurry = outputs.has_unknown_systems
         return outputs
@@ -102,9 +101,13 @@ class Watch:
         """A bare URL is shown as a source of its own only until something is found there."""
         return [*self._sources.values(), *(url for url in self._urls if not url.found)]
 
+    def _named(self, source: str) -> set[str]:
+        configured = {queue.name for queue in self._configured if queue.source == source}
+        return configured | self.engine.in_use(source)
+
     def _add(self, name: str, settings: SourceSettings) -> SourcePoller:
         poller = self._sources[name] = SourcePoller(name, settings, self._poll, self._polls.put)
-        poller.named = {queue.name for queue in self._configured if queue.source == name}
+        poller.named = self._named(name)
         self.engine.add_source(name, sources.kind_of(settings.kind))
         if self._writing:
             poller.leave_out(self._writing.add_source(name, settings))

@@ -66,6 +66,11 @@ class History:
             queue_id: found[keys[queue_id]] if queue_id in keys else [] for queue_id in queue_ids
         }
 
+    def last_at(self, queue_id: str, now: float) -> float | None:
+        """When a queue was last read, if any of its history is left."""
+        points = self.points(queue_id, 0.0, now, max(KEPT))
+        return points[-1].at if points else None
+
     def watched_after(self, since: float) -> list[str]:
         """The ids of the queues that have samples after an instant."""
         with self._store.read() as db:

@@ -6,6 +6,7 @@ writes a few pages and not a thousand. Chunks compress far better, and are quick
 
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -27,7 +28,6 @@ WHOLE_EVERY_S = 60
 """The first poll of each such period is stored whole, and a later one only if it differs."""
 _NIL = msgpack.encode(None)
 
-_decode_batch = msgpack.Decoder(dict[int, Raw]).decode
 _decode_chunk = msgpack.Decoder(list[Raw]).decode
 
 _OF_STEP = batches.c.step == sa.bindparam("of_step")
@@ -43,6 +43,12 @@ _CHUNKS = (
     .where(chunks.c.last_at > sa.bindparam("after"), chunks.c.first_at < sa.bindparam("before"))
     .order_by(chunks.c.queue, chunks.c.last_at)
 )
+
+
+@lru_cache(256)
+def _opened(batch: bytes) -> dict[int, Raw]:
+    """A start reads the same batches for each queue of a shard."""
+    return msgpack.decode(zlib.decompress(batch), type=dict[int, Raw])
 
 
 def is_repeat(earlier: Sample, sample: Sample) -> bool:
@@ -71,7 +77,7 @@ def read_batches(
 ) -> Iterable[tuple[float, dict[int, Raw]]]:
     bounds = {"shards": list(shards), "of_step": step, "since": since, "until": until}
     for at, body in db.execute(_BATCHES, bounds).all():
-        yield at, _decode_batch(zlib.decompress(body))
+        yield at, _opened(body)
 
 
 def read(
@@ -112,6 +118,6 @@ def keys_after(db: sa.Connection, since: float) -> set[int]:
     for step in sorted(db.scalars(sa.select(batches.c.step).distinct()), reverse=True):
         rows = sa.select(batches.c.at, batches.c.body).where(batches.c.step == step)
         for at, body in db.execute(rows.where(batches.c.at > newer_than)).all():
-            keys.update(_decode_batch(zlib.decompress(body)))
+            keys.update(_opened(body))
             newer_than = max(newer_than, at)
     return keys

@@ -20,8 +20,7 @@ from headway.model.task_figures import ByQueue, Figures, add_queues
 from headway.monitor.service import Service
 from headway.store.database import Store
 from headway.store.incidents.views import MAX_LISTED, IncidentQuery
-from headway.store.queues import baselines
-from headway.store.queues import history as samples
+from headway.store.queues import baselines, roll_ups
 from headway.store.work import deploys, task_history
 from headway.web.api.history import range_seconds
 from headway.web.api.task_summaries import Known, percentiles, usual_of
@@ -139,7 +138,7 @@ def _series(
     ):
         add_queues(places[grid.place(at)], queues)
     # Nothing is stored for an idle queue, so only its samples tell idle from unwatched.
-    step = max(step for step in samples.KEPT if step <= grid.width)
+    step = max(step for step in roll_ups.KEPT if step <= grid.width)
     points = service.history.points(queue_id, grid.start, until, step)
     watched = {grid.place(point.at): point for point in points}
     queue = statuses(store, queue_id, now).get(queue_id)

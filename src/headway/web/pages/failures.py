@@ -32,6 +32,7 @@ class _Unread(Struct, array_like=True, gc=False):
 def routes(site: Site) -> list[Route]:
     service = site.service
     task_names: Reuse[list[tuple[str, str]]] = Reuse()
+    queue_ids: Reuse[list[str]] = Reuse()
 
     def failures(request: Request) -> Response:
         query = read_query(request, FailureQuery)
@@ -44,9 +45,12 @@ def routes(site: Site) -> list[Route]:
             return site.render(request, "search", searched="")
         document = service.status(now)
         tasks = task_names.of(None, lambda: _task_names(service.store, now))
+        watched = queue_ids.of(None, lambda: service.history.watched_after(0.0))
+        gone = set(watched).difference(queue.id for queue in document.queues)
         return site.render(
             request,
             "search",
+            gone=sorted(queue_id for queue_id in gone if fits(words, queue_id)),
             searched=text,
             most=FOUND,
             queues=[queue for queue in document.queues if fits(words, queue.id)],

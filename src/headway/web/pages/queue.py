@@ -1,6 +1,7 @@
 """A queue's page: delay, then causes, then workers."""
 
 import time
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -35,19 +36,33 @@ def routes(site: Site) -> list[Route]:
         document, source_name = service.status(now), queue_id.partition("/")[0]
         # While a source has never been read, any of its queues is unknown, not missing.
         queue = next((q for q in document.queues if q.id in (queue_id, f"{source_name}/*")), None)
-        if queue is None:
+        last_at = None if queue else service.history.last_at(storable(queue_id), now)
+        if queue is None and last_at is None:
             raise Refusal(404, f'there is no queue "{queue_id[:300]}"')
-        source = next(source for source in document.sources if source.name == source_name)
+        if last_at and "range" not in request.query_params:
+            enough = (each for each in RANGES if range_seconds(each) >= 2 * (now - last_at))
+            chosen = next(enough, "30d")
         limits = config.limits_of(queue_id)
         latest = service.incidents.page(IncidentQuery(target=queue_id, limit=INCIDENTS), now)
-        still_open = troubles.open_incidents(service, now, troubles.target_of(queue))
         with service.store.read() as db:
             own = failure_search.condition(db, FailureQuery(queue=storable(queue_id)))
             kinds = failure_search.kinds(db, own, KINDS)
+        past: dict[str, Any] = {
+            "queue_id": queue_id,
+            "incidents": latest.incidents,
+            "tasks": task_list(service.store, TaskQuery(storable(queue_id), chosen), now).tasks,
+            "kinds": kinds,
+            "range_s": range_seconds(chosen),
+            "ranges": RANGES,
+            "chosen": chosen,
+        }
+        if queue is None:
+            return site.render(request, "retired_queue", last_at=last_at, **past)
+        source = next(source for source in document.sources if source.name == source_name)
+        still_open = troubles.open_incidents(service, now, troubles.target_of(queue))
         return site.render(
             request,
             "queue",
-            queue_id=queue_id,
             queue=queue,
             source=source,
             limits=limits,
@@ -55,13 +70,8 @@ def routes(site: Site) -> list[Route]:
             calibration=suggestions.of(queue_id, now),
             takes_canaries=source.kind in WRITERS,
             trouble=troubles.of_queue(queue, still_open) if queue.status != "ok" else None,
-            incidents=latest.incidents,
-            tasks=task_list(service.store, TaskQuery(storable(queue_id), chosen), now).tasks,
-            kinds=kinds,
-            range_s=range_seconds(chosen),
-            ranges=RANGES,
-            chosen=chosen,
             workers=workers_of(service.inbox.processes(), source, queue_id, limits, now),
+            **past,
         )
 
     return [site.page("/queue", queue_page)]
