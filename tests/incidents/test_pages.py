@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from headway.crons.messages import Finish
 from headway.engine.verdict import unknown_verdicts
 from headway.model.incidents import SilenceRequest
+from headway.model.status import Verdicts
 from headway.store.incidents import views
 from tests.incidents.bench import CALM, STALLED, finding, on_both_stores
-from tests.web.stage import broken, healthy
+from tests.web.stage import SHOP, broken, healthy
 
 WAITING = replace(STALLED, evidence={"pending": 120})
 TOKEN = "a-token-that-is-long-enough"
@@ -36,6 +37,29 @@ def test_figures_that_stand_still_say_when_they_are_from(bench, pages):
     text = site.get("/incidents/1").text
     assert "The queue cannot be read now" in text and f"{seen} , 1 h ago" in text
     assert f"{seen} : It is stalled." in site.get("/incidents").text
+
+
+@pytest.mark.parametrize("names", [("mail", "sms"), ()])
+def test_the_overview_keeps_the_open_incidents_of_a_source_that_is_gone(bench, pages, names):
+    bench.poll(2, mail=WAITING, sms=None)
+    site = pages()
+    lose_the_source(site, *names)
+    page = site.get("/")
+    assert page.text.startswith("1 critical, 1 unknown")
+    cards = [attrs["data-key"] for tag, attrs in page.tags if tag == "article"]
+    assert cards == ["shop/*", "shop/mail"]
+    assert "The queue cannot be read now. This is how it stood at" in page.text
+    assert "It is stalled." in site.get("/?q=critical").text
+
+
+def test_a_queue_that_alone_cannot_be_read_has_its_own_card(bench, pages):
+    [unread] = unknown_verdicts("shop", "sql", ["shop/mail"], "its node is down", 0).queues
+    bench.feed(CALM, Verdicts(SHOP, (unread,), 0))
+    site = pages()
+    site.show(unread, healthy("sms"))
+    page = site.get("/")
+    assert [attrs["data-key"] for tag, attrs in page.tags if tag == "article"] == ["shop/mail"]
+    assert "Incident 1: acknowledge" in page.text
 
 
 def test_a_resolved_cron_incident_does_not_say_how_long_ago(bench, pages):
@@ -76,7 +100,8 @@ def test_what_was_sent_is_told_truly(bench, pages):
     ):
         assert words in text
     assert "Not sent" not in text and "Changed" not in text
-    assert "1 alert not delivered to ops yet." in site.get("/incidents").text
+    for path in ("/", "/incidents"):
+        assert "1 alert not delivered to ops yet." in site.get(path).text
 
 
 def test_an_incident_shows_its_runbook_its_labels_and_its_group(bench, pages):
@@ -85,7 +110,7 @@ def test_an_incident_shows_its_runbook_its_labels_and_its_group(bench, pages):
     bench.poll(2, a=STALLED, b=STALLED, c=STALLED)
     site = pages()
     site.show(broken("a"), healthy("fine"))
-    for path in ("/incidents/2", "/", "/queue?id=shop/a", "/cron?name=backup"):
+    for path in ("/incidents/2", "/", "/queue?id=shop/fine", "/cron?name=backup"):
         page = site.get(path)
         assert "team=<b>" in page.text
         assert "https://wiki.example.com/a?b=<c>" in [attrs.get("href") for _, attrs in page.tags]

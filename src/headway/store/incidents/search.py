@@ -1,13 +1,12 @@
 """Whether an incident fits the words of a search."""
 
-import unicodedata
-
 from headway.model.causes import row_of
+from headway.model.folding import fold
 from headway.model.incidents import Problem
 
 
 def terms_of(text: str) -> list[str]:
-    return [term.removeprefix("#") for term in _folded(text).replace('"', " ").split()]
+    return [term.removeprefix("#") for term in fold(text).replace('"', " ").split()]
 
 
 def fits(terms: list[str], incident_id: int, target: str, problem: Problem) -> bool:
@@ -15,13 +14,5 @@ def fits(terms: list[str], incident_id: int, target: str, problem: Problem) -> b
     labels = [f"{name}={value}" for name, value in problem.labels.items()]
     cause = [problem.cause, row_of(problem.cause).label, problem.subject or ""]
     summaries = [problem.summary, problem.dated_summary or ""]
-    text = _folded(" ".join([target, problem.status, *cause, *summaries, *labels]))
+    text = fold(" ".join([target, problem.status, *cause, *summaries, *labels]))
     return all(term == str(incident_id) or term in text for term in terms)
-
-
-def _folded(text: str) -> str:
-    """Without case and accents."""
-    if text.isascii():
-        return text.lower()
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return "".join(each for each in letters if not unicodedata.combining(each))

@@ -1,26 +1,15 @@
 """The overview's filter. It knows the words on the screen, in any case and without accents."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from headway.model.causes import CAUSES, row_of
 from headway.model.cron_status import CronStatus
+from headway.model.folding import fold
 from headway.model.levels import RANK
 from headway.model.status import QueueStatus
 
-# Letters that Unicode does not take apart into a base and a mark, and the quotes of a phone.
-_PLAIN = str.maketrans(
-    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe"}
-    | {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
-)
 _STATES = {*RANK, *CAUSES, *(row.label for row in CAUSES.values())}
-
-
-def fold(text: str) -> str:
-    apart = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    kept = (c for c in apart if not unicodedata.combining(c) and unicodedata.category(c) != "Cf")
-    return "".join(kept).translate(_PLAIN)
 
 
 class Filter:

@@ -35,9 +35,13 @@ def routes(site: Site) -> list[Route]:
             for s in document.schedulers
             if chosen.fits(f"scheduler/{s.name}", s.status, s.cause, "", (s.summary, s.kind))
         ]
-        wrong = troubles.worst_first(
-            queues, crons, troubles.open_incidents(service, now), schedulers
-        )
+        incidents = troubles.open_incidents(service, now)
+        frozen = troubles.frozen(document, incidents)
+        shown = [t for t in frozen if chosen.fits(t.target, t.status, t.cause, "", (t.summary,))]
+        wrong = troubles.worst_first(queues, crons, incidents, schedulers, shown)
+        # A queue that cannot be read counts as what its open incident says.
+        statuses = {each.id: each.status for each in document.queues}
+        statuses |= {each.target: each.status for each in frozen}
         calm_queues = [q for q in queues if q.status in ("ok", "unknown") and not _stands_in(q)]
         calm_crons = [cron for cron in crons if cron.status == "ok"]
         drawn = [*(each.queue for each in wrong[:cards] if each.queue), *calm_queues[:rows]]
@@ -45,10 +49,11 @@ def routes(site: Site) -> list[Route]:
             request,
             "overview",
             document=document,
-            counts=Counter(q.status for q in document.queues)
+            counts=Counter(statuses.values())
             + Counter(c.status for c in document.crons if c.cause != "scheduler_silent")
             + Counter(s.status for s in document.schedulers),
             own_problems=service.problems(),
+            stuck=service.incidents.stuck_channels(),
             wanted=wanted,
             everything=everything,
             cards=cards,
