@@ -28,6 +28,14 @@ _SETTINGS = (
     "SELECT set_config('synchronous_commit', 'on', true) "
     "WHERE current_setting('synchronous_commit') = 'off'"
 )
+_SQLITE_SETTINGS = """
+-- Without it, macOS takes the drive's cache for the disk.
+PRAGMA fullfsync = ON;
+-- Debian's SQLite would write every freed page once more, as zeros.
+PRAGMA secure_delete = FAST;
+-- A page that changes often is copied from the log to the store once in 40 MB, not once in 4.
+PRAGMA wal_autocheckpoint = 10000;
+"""
 
 metadata = sa.MetaData()
 
@@ -171,10 +179,7 @@ def _engine(text: str) -> sa.Engine:
     if address.url.get_backend_name() == "sqlite":
         # With no isolation level the driver begins no transactions; `write` does.
         engine = address.engine({"timeout": WAIT_S, "isolation_level": None})
-        # Without it, macOS takes the drive's cache for the disk.
-        sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA fullfsync = ON"))
-        # Debian's SQLite would write every freed page once more, as zeros.
-        sa.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA secure_delete = FAST"))
+        sa.event.listen(engine, "connect", lambda db, _: db.executescript(_SQLITE_SETTINGS))
         return engine
     limits = {"connect_timeout": WAIT_S, "tcp_user_timeout": 4000 * WAIT_S}
     engine = address.engine(limits, pool_timeout=WAIT_S)

@@ -15,7 +15,7 @@ from headway.model.work import FailedJob
 from headway.store.database import Store
 from headway.store.work.tables import failure_kinds, failures
 
-KEPT, SLACK = 50_000, 10_000
+KEPT, SLACK = 40_000, 40_000
 """The log is thinned to the first once it has grown by the second."""
 KEPT_S = 31 * DAY_S
 BATCH = 2000

@@ -5,12 +5,9 @@ from typing import Any
 
 from msgspec import msgpack
 
-LEVEL = 3
-"""Higher levels take twice the time, and save a twentieth."""
-
 
 def pack(value: object) -> bytes:
-    return zlib.compress(msgpack.encode(value), LEVEL)
+    return zlib.compress(msgpack.encode(value))
 
 
 def unpack(body: bytes, kind: Any) -> Any:
