@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Tests with deadlines mostly wait, so this many at once leave two cores room to spare.
 JOBS ?= 5
 SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx-light \
-	rabbitmq-server pgbouncer ruby-sidekiq $(if $(shell command -v npm),,nodejs npm)
+	rabbitmq-server pgbouncer ruby-sidekiq systemd $(if $(shell command -v npm),,nodejs npm)
 
 # For `make newest`: packages of conda-forge, and the tests that run on them.
 NEWEST := $(CURDIR)/.venv-newest

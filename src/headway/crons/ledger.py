@@ -211,7 +211,8 @@ class Ledger:
 
     def _pass_slot(self, records: CronRecords, run: Run) -> None:
         """Nothing was due. That shows that the host's scheduler works, and nothing of the job."""
-        until = run.started_at + (slots.EARLY if self.planned(records, run.cron).schedule else 0)
+        settings = self.planned(records, run.cron)
+        until = run.started_at + (slots.early(settings) if settings.schedule else 0)
         # On a standby host no success would ever come to clear them.
         cleared = records.history(run.cron, 1, "succeeded", run.own_host)
         records.withdraw_missed(

@@ -1,13 +1,22 @@
-"""Cron expressions as Debian's cron reads them, in a time zone. Instants are epoch seconds."""
+"""Schedules in a time zone: cron's, with or without seconds, and systemd's OnCalendar.
+
+Instants are epoch seconds.
+"""
 
 import math
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from headway.crons import calendars
+from headway.model.durations import parse_duration
+
+LONGEST = 1000
 _MACROS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -17,29 +26,67 @@ _MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+_EVERY = re.compile(r"\s*@every\b(.*)", re.IGNORECASE | re.DOTALL)
 
 
-def _fields(expression: str) -> str:
-    return _MACROS.get(expression.strip().lower(), expression)
+def interval_of(expression: str) -> float | None:
+    """That of "@every 90s", which stands for the setting `every`. None for anything else."""
+    try:
+        return parse_duration(found[1]) if (found := _EVERY.match(expression)) else None
+    except ValueError:
+        return None
+
+
+@lru_cache(maxsize=20_000)
+def _cron_fields(expression: str) -> tuple[str, ...] | None:
+    """Five, or six with the seconds first. None for an OnCalendar expression."""
+    if calendars.looks_like_one(expression):
+        return None
+    fields = _MACROS.get(expression.strip().lower(), expression).split()
+    if len(fields) == 7 and fields[6] == "*":
+        fields.pop()  # Quartz's year.
+    days = (len(fields) - 3, len(fields) - 1) if len(fields) > 5 else range(5)
+    return tuple("*" if field == "?" and n in days else field for n, field in enumerate(fields))
 
 
 def schedule_problem(expression: str) -> str | None:
-    """What is wrong with a cron expression, if anything, in words that can follow `it is`."""
-    fields = _fields(expression)
-    if fields.strip().lower() == "@reboot":
+    """What is wrong with a schedule, if anything, in words that can follow `it is`."""
+    if len(expression) > LONGEST:
+        return f"longer than {LONGEST} characters"
+    if expression.strip().lower() == "@reboot":
         return "no schedule that could be missed: leave the key out"
-    # A sixth field means seconds to some programs and the year to others.
-    if len(fields.split()) != 5 or len(fields) > 1000:
-        return (
-            "not a cron schedule: write five fields (minute, hour, day of month, "
-            f"month, day of week) or one of {', '.join(_MACROS)}"
-        )
+    if _EVERY.match(expression):
+        return None if interval_of(expression) else 'no interval: write one such as "@every 1h30m"'
+    if (fields := _cron_fields(expression)) is None:
+        return calendars.problem(expression)
+    if problem := _dialect_problem(fields):
+        return f"not a cron schedule: {problem}"
     try:
-        next(CronSim(fields, datetime(2024, 1, 1, tzinfo=UTC)))
+        next(CronSim(" ".join(fields), datetime(2024, 1, 1, tzinfo=UTC)))
     except (CronSimError, ValueError) as error:
         return f"not a cron schedule: {str(error).lower()}"
     except StopIteration:
         return "a schedule that never comes round"
+    return None
+
+
+def _dialect_problem(fields: tuple[str, ...]) -> str | None:
+    """Names what other schedulers accept, and Headway does not."""
+    if fields and re.match("(CRON_)?TZ=", fields[0]):
+        return "its zone belongs in the setting timezone"
+    if len(fields) not in (5, 6, 7):
+        return (
+            "write five fields (minute, hour, day of month, month, day of week), six with the "
+            f"seconds first, an OnCalendar expression, @every, or one of {', '.join(_MACROS)}"
+        )
+    if len(fields) == 7 or (
+        len(fields) == 6 and (fields[4] == "?" or re.match(r"\d{4}", fields[5]))
+    ):
+        return "a field for the year is not supported, and of six fields the first is the second"
+    if re.search(r"\dW", fields[-3], re.IGNORECASE):
+        return 'the nearest weekday ("W") is not supported'
+    if any(re.match(r"H\b|.*~", field) for field in fields):
+        return 'a random time ("H" or "~") is not supported: give its earliest time, and a grace'
     return None
 
 
@@ -53,24 +100,40 @@ def zone_problem(name: str) -> str | None:
 
 def slots_after(expression: str, zone: str, instant: float) -> Iterator[float]:
     """The times at which the job is due, strictly after `instant`."""
-    for moment in CronSim(_fields(expression), datetime.fromtimestamp(instant, ZoneInfo(zone))):
-        # From the second pass of a repeated hour, cronsim offers a time of the first.
-        if moment.timestamp() > instant:
+    start, fields = datetime.fromtimestamp(instant, ZoneInfo(zone)), _cron_fields(expression)
+    moments = CronSim(" ".join(fields), start) if fields else calendars.after(expression, start)
+    # Schedulers with seconds differ on a fixed time that repeats, so it is expected only once.
+    once = fields and len(fields) == 6 and not fields[2].startswith("*")
+    for moment in moments:
+        # From the second pass of a repeated hour, the libraries offer a time of the first.
+        if moment.timestamp() > instant and not (once and moment.fold):
             instant = moment.timestamp()
             yield instant
 
 
 def next_slot(expression: str, zone: str, instant: float) -> float:
     """Infinite if there is none."""
-    return _slot_after_minute(expression, zone, instant // 60)
+    slot = _slot_after(expression, zone, instant // 60 * 60)
+    return slot if slot > instant else _slot_after(expression, zone, instant // 1)
 
 
 @lru_cache(maxsize=50_000)
-def _slot_after_minute(expression: str, zone: str, minute: float) -> float:
-    """Slots are whole minutes, and each sweep and each page asks about all crons again."""
-    return next(slots_after(expression, zone, 60 * minute), math.inf)
+def _slot_after(expression: str, zone: str, instant: float) -> float:
+    """Most slots are whole minutes, and each sweep and each page asks about all crons again."""
+    return next(slots_after(expression, zone, instant), math.inf)
+
+
+@lru_cache(maxsize=20_000)
+def shortest_gap(expression: str) -> float:
+    """Between two slots, or a minute if that is less."""
+    if len(_cron_fields(expression) or ()) == 5:
+        return 60.0
+    slots = islice(slots_after(expression, "UTC", 0), 61)
+    return min([60.0, *(later - earlier for earlier, later in pairwise(slots))])
 
 
 @lru_cache(maxsize=20_000)
 def in_words(expression: str) -> str:
-    return CronSim(_fields(expression), datetime(2024, 1, 1)).explain()
+    if (fields := _cron_fields(expression)) is None:
+        return calendars.in_words(expression)
+    return CronSim(" ".join(fields), datetime(2024, 1, 1)).explain()

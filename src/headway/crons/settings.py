@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from headway.crons.schedule import schedule_problem, zone_problem
+from headway.crons.schedule import interval_of, schedule_problem, zone_problem
 from headway.model.databases import driver_for
 from headway.model.durations import Duration, write_duration
 from headway.model.labels import Labelled
@@ -72,7 +72,8 @@ class CronSettings(Labelled, frozen=True, kw_only=True):
             yield "every", "give schedule or every, not both"
         if problem := zone_problem(self.timezone):
             yield "timezone", problem
-        for key, seconds in (("beat", self.beat), ("every", self.every)):
+        interval = interval_of(self.schedule or "")
+        for key, seconds in (("beat", self.beat), ("every", self.every), ("schedule", interval)):
             if seconds is not None and seconds < SHORTEST:
                 yield key, f"must be at least {write_duration(SHORTEST)}"
         if self.dead_after < 2 * self.beat:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from headway.crons.schedule import next_slot, slots_after
+from headway.crons.schedule import next_slot, shortest_gap, slots_after
 from headway.crons.settings import CronSettings
 from headway.model.cron_runs import Cron, Run
 from headway.model.durations import say_duration
@@ -27,7 +27,8 @@ def plan(settings: CronSettings) -> str:
 
 
 def early(settings: CronSettings) -> float:
-    return min(EARLY, settings.every / 2) if settings.every else EARLY
+    gap = shortest_gap(settings.schedule) if settings.schedule else settings.every
+    return min(EARLY, gap / 2) if gap else EARLY
 
 
 def slot_after(settings: CronSettings, instant: float) -> float:
@@ -39,7 +40,7 @@ def slot_after(settings: CronSettings, instant: float) -> float:
 
 def following_slot(settings: CronSettings, started_at: float) -> float:
     """The slot after the one that a start belongs to."""
-    return slot_after(settings, started_at + (EARLY if settings.schedule else 0))
+    return slot_after(settings, started_at + (early(settings) if settings.schedule else 0))
 
 
 def launch_after(settings: CronSettings, instant: float) -> float:
@@ -51,7 +52,7 @@ def launch_after(settings: CronSettings, instant: float) -> float:
 
 def slots_met(settings: CronSettings, started_at: float) -> tuple[float, float]:
     """The earliest and the latest slot for which this start was in time."""
-    return started_at - settings.grace, started_at + (settings.every or EARLY)
+    return started_at - settings.grace, started_at + (settings.every or early(settings))
 
 
 def marks(settings: CronSettings, runs: Sequence[Run]) -> list[float]:
@@ -95,8 +96,9 @@ def _walk(
 ) -> Iterator[tuple[float, float, bool]]:
     """Yield each slot after the cursor, the cursor once it is judged, and whether it was met."""
     if settings.schedule:
+        before = early(settings)
         for slot in slots_after(settings.schedule, settings.timezone, cursor):
-            yield slot, slot, any(slot - EARLY <= at <= slot + settings.grace for at in seen)
+            yield slot, slot, any(slot - before <= at <= slot + settings.grace for at in seen)
     elif settings.every:
         cursor = max(cursor, now - settings.grace - (BACKLOG + 1) * settings.every)
         while True:

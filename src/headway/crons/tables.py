@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from headway.crons.schedule import interval_of
 from headway.crons.settings import CronSettings, is_glob
 from headway.model.cron_runs import Cron, Declared
 
@@ -79,7 +80,7 @@ class CronTables(Mapping[str, CronSettings]):
         written: Written = {}
         for pattern in [*(glob for glob in self._globs if fnmatchcase(name, glob)), name]:
             written = _over(written, self._written.get(pattern, {}))
-        settings = replace(DEFAULTS, **written)
+        settings = _with_interval(replace(DEFAULTS, **written))
         if settings.dead_after < 2 * settings.beat:  # Each came from another table.
             settings = replace(settings, beat=settings.dead_after / 2)
         return written, settings
@@ -89,7 +90,14 @@ class CronTables(Mapping[str, CronSettings]):
         if written.keys() & _PLAN:
             return settings
         given = {key: getattr(declared, key) for key in (*_PLAN, "timezone", "grace")}
-        return replace(settings, **{k: v for k, v in given.items() if v and k not in written})
+        given = {key: value for key, value in given.items() if value and key not in written}
+        return _with_interval(replace(settings, **given))
+
+
+def _with_interval(settings: CronSettings) -> CronSettings:
+    """A schedule of "@every 90s" is another way to write `every`."""
+    interval = interval_of(settings.schedule or "")
+    return replace(settings, schedule=None, every=interval) if interval else settings
 
 
 def _over(lower: Written, upper: Written) -> Written:

@@ -213,7 +213,7 @@ def _next_at(settings: CronSettings, cron: Cron, runs: Sequence[Run], now: float
     if settings.every and not settings.command:
         return max([cron.judged_until or now, *seen]) + settings.every
     # A start that came a little early has used its slot.
-    after = max([now, *(at + slots.EARLY for at in seen)]) if settings.schedule else now
+    after = max([now, *(at + slots.early(settings) for at in seen)]) if settings.schedule else now
     slot = slots.launch_after(settings, after)
     return slot if math.isfinite(slot) else None
 
