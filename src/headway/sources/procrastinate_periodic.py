@@ -5,7 +5,6 @@ procrastinate_periodic_defers   for each, the last slot that a worker has deferr
 Their cron expressions are only in the application's code, so none has a due time here.
 """
 
-from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -90,11 +89,13 @@ class PeriodicTasks:
         started = sa.select(last.filter(events.c.type == untyped("started"))).where(its)
         # That of "scheduled" is the time that it is scheduled for.
         changed = sa.select(last.filter(events.c.type != untyped("scheduled"))).where(its)
-        times = (
-            started.scalar_subquery().label("started"),
-            changed.scalar_subquery().label("changed"),
-        )
-        query = sa.select(jobs, *times).where(jobs.c.id.in_(ids))
+        times = {
+            "ready_at": jobs.c.scheduled_at,
+            "started_at": started.scalar_subquery(),
+            "changed_at": changed.scalar_subquery(),
+        }
+        epochs = (sa.cast(sa.extract("epoch", at), sa.Double).label(n) for n, at in times.items())
+        query = sa.select(jobs, *epochs).where(jobs.c.id.in_(ids))
         return {row.id: row for row in self._database.rows(query)}
 
 
@@ -104,8 +105,8 @@ def _in_queue(news: RunNews, job: Any) -> RunNews:
 
 def _news(last: RunNews, job: Any, is_orphan: bool, now: float) -> RunNews:
     """`attempts` counts those that have ended."""
-    changed_at = _instant(job.changed) or now
-    news = replace(last, started_at=_instant(job.started), delay_s=0.0)
+    changed_at = job.changed_at or now
+    news = replace(last, started_at=job.started_at, delay_s=0.0)
     if job.status in _ENDS:
         reason = f"it was {job.status}" if _ENDS[job.status] == "skipped" else None
         attempt = max(1, job.attempts)
@@ -115,9 +116,5 @@ def _news(last: RunNews, job: Any, is_orphan: bool, now: float) -> RunNews:
         return replace(news, event=event, at=now, attempt=job.attempts + 1)
     if not job.attempts:
         return last
-    delay_s = max(0.0, (_instant(job.scheduled_at) or 0) - changed_at)
+    delay_s = max(0.0, (job.ready_at or 0) - changed_at)
     return replace(news, event="retrying", at=changed_at, attempt=job.attempts, delay_s=delay_s)
-
-
-def _instant(moment: datetime | None) -> float | None:
-    return moment.timestamp() if moment else None

@@ -21,6 +21,10 @@ class Finding(NamedTuple):
     told_under: str | None = None
 
 
+def is_removed(cron: Cron) -> bool:
+    return bool(cron.entry and cron.entry.removed_at is not None and not cron.registered)
+
+
 def is_told_elsewhere(cron: Cron, run: Run) -> bool:
     """It was missed while its scheduler was silent, and that has its own incident."""
     entry, steps = cron.entry, run.steps

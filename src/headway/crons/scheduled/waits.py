@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from headway.crons.ledger import Ledger
 from headway.crons.scheduled.queues import QueueView
+from headway.crons.scheduled.verdict import is_removed
 from headway.crons.slots import DELIVERY
 from headway.model.cron_runs import Cron, Run
 from headway.model.durations import DAY_S
@@ -66,7 +67,7 @@ def _fate(
     limit_at = max(steps.ready_at + steps.wait_limit_s, heard_since + DELIVERY)
     if waited < SETTLED_S and now < limit_at:
         return None, limit_at
-    is_unlisted = entry and entry.removed_at is not None and cron and not cron.registered
+    is_unlisted = cron and run.is_scheduled and is_removed(cron)
     is_overtaken = (
         entry and steps.stage == "waiting" and entry.followed_at > steps.ready_at + 2 * SETTLED_S
     )
