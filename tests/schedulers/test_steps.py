@@ -101,6 +101,14 @@ def test_a_worker_that_falls_silent_has_died_and_a_redelivery_is_the_same_run(st
     assert story.states() == ["succeeded"]
 
 
+def test_an_end_that_was_lost_in_a_long_outage_is_no_death(story):
+    story.work(story.send(story.every(HOUR)), "started")
+    story.wait(600, heard=False)
+    for _ in range(4):
+        story.wait(35)
+    assert story.cron().cause == "unreported"
+
+
 @pytest.mark.parametrize(("then", "state"), [(None, "killed"), ("retrying", "running")])
 def test_a_dead_childs_job_waits_for_word_from_its_main_process(story, then, state):
     run = story.send(story.every(HOUR))

@@ -96,7 +96,8 @@ class Ledger:
                 f"add [crons.{name}] to the config"
             )
         records.add_crons([name])
-        records.change_cron(name, registered=unlisted)
+        # If a scheduler once had it, it has moved out of there.
+        records.change_cron(name, registered=unlisted, scheduler=None, entry_key=None, entry=None)
         return self.lock(records, name)
 
     def start(self, name: str, request: Start, now: float) -> Terms:

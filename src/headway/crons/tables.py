@@ -67,9 +67,10 @@ class CronTables(Mapping[str, CronSettings]):
     def settings(self, name: str, cron: Cron | None = None) -> CronSettings:
         """With the cron's record, also what its job has declared and what its pace calls for."""
         written, settings = self._layered(name)
-        if cron and cron.declared and not cron.entry:
+        entry = cron.entry if cron and cron.registered else None
+        if cron and cron.declared and not entry:
             settings = self._declared(name, cron.declared)
-        period = cron and cron.entry and cron.entry.period_s
+        period = entry and entry.period_s
         if period and "tolerate" not in written:
             # With a margin, as the period of a calendar is measured.
             tolerated = min(MOST_TOLERATED, int(1.05 * FREQUENT_S / period))

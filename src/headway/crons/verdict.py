@@ -45,6 +45,8 @@ def verdict(
     settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: BeatReception, now: float
 ) -> CronStatus:
     """`runs` must include all that had not ended when the last success began."""
+    if scheduled.is_removed(cron):  # It is still shown if the config names it.
+        runs = [run for run in runs if not run.is_scheduled]
     runs = sorted(runs, key=lambda run: (run.latest_at, run.started_at))
     running = [run for run in runs if run.state == "running"]
     ended = [run for run in runs if run.state != "running"]
@@ -244,7 +246,9 @@ def _notes(
         )
     if cron.declared and cron.declared.fault:
         notes.append(f"The schedule that its job declares is not used: {cron.declared.fault}.")
-    if cron.entry and cron.entry.listing.opaque and not slots.plan(settings):
+    if scheduled.is_removed(cron) and not latest:
+        notes.append(f"Its entry in scheduler/{cron.scheduler} has been disabled or removed.")
+    elif cron.registered and cron.entry and cron.entry.listing.opaque and not slots.plan(settings):
         notes.append(
             "Headway cannot ask when it is due, so a run that is left out is not noticed. "
             f"To have that, set schedule or every in [crons.{cron.name}]."

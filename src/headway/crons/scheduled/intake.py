@@ -237,6 +237,11 @@ class _Batch:
                 self._entries[each.entry] = replace(entry, followed_at=run.asked_at)
             if each.event == "started":
                 beats[each.id] = _Beat(each.attempt, self._now + settings.beat / 2)
+        ended = {key: run.state for key, run in before.items() if run.state != "running"}
+        reopened = (
+            key for key in ended if key in self._runs and self._runs[key].state != ended[key]
+        )
+        stored.weigh_again(self._db, reopened)
         return beats
 
     def _first_steps(self, name: str, news: RunNews) -> Steps:

@@ -23,6 +23,9 @@ LONGEST_WAIT_S = 7 * DAY_S
 UNMENTIONED_S = 600.0
 """A source that says nothing of a started run for this long has lost track of it."""
 
+KEPT_BY_WORKERS_S = 280.0
+"""After a longer outage of Headway's, a worker may have dropped the report of a run's end."""
+
 Fate = Literal["late", "unseen", "dropped"]
 
 
@@ -60,6 +63,13 @@ def _fate(
     steps, entry = run.steps, cron.entry if cron else None
     assert steps
     if steps.stage == "started":
+        if (
+            run.is_scheduled
+            and run.beats
+            and heard_since - (run.last_beat_at or 0) > KEPT_BY_WORKERS_S
+        ):
+            settled_at = heard_since + min(SETTLED_S, (run.dead_after or 0) / 2)
+            return ("unseen", math.inf) if now > settled_at else (None, settled_at)
         mentioned_at = max(run.last_beat_at or 0, heard_since)
         is_lost = steps.is_read and not run.beats and now - mentioned_at > UNMENTIONED_S
         return "unseen" if is_lost else None, math.inf

@@ -58,6 +58,8 @@ class Entries:
         key, schedule = entry_key(entry.name), entry.schedule
         last_run_at = schedule.now() if is_known(schedule) else None
         found = describe(entry.task, schedule, last_run_at, getattr(entry, "model", None))
+        if not self._is_listable():  # Its removal would never be seen, and would pass for a miss.
+            found = listing(entry.task, found["words"], None, opaque=True)
         self._known.pop(key, None)
         self._reporter.put(key, {**found, "due_at": None} if found.get("once") else found)
 
@@ -65,6 +67,9 @@ class Entries:
         key = entry_key(entry.name)
         if self._reporter.entries.get(key, {}).get("once"):
             self._reporter.put(key, None)
+
+    def _is_listable(self) -> bool:
+        return self._scheduler._heap is not None
 
     def _version(self) -> object:
         is_stale = getattr(self._scheduler, "_heap_invalidated", False)
@@ -195,6 +200,9 @@ class RedBeatEntries(Entries):
         self._full_reads = Budget(1.0)
         self._redis_keys: dict[str, str] = {}
         self._stored: dict[str, tuple[object, str, Json | None]] = {}
+
+    def _is_listable(self) -> bool:
+        return True
 
     def refresh(self, sleep_s: float) -> None:
         if not self._full_reads.run(self._list_all):

@@ -15,6 +15,7 @@ from headway.model.cron_runs import Cron, Run
 from headway.model.schedulers import Scheduler
 from headway.store.crons.tables import BRIEF_CRONS, BRIEF_RUNS, THE_RUN, crons, runs, schedulers
 from headway.store.database import Store
+from headway.store.incidents.tables import weighed_runs
 
 T = TypeVar("T")
 
@@ -116,6 +117,13 @@ def lock_runs(db: sa.Connection, keys: Collection[tuple[str, str]]) -> dict[tupl
 def save_runs(store: Store, db: sa.Connection, changed: Iterable[Run]) -> None:
     if rows := [asdict(run) for run in sorted(changed, key=lambda run: (run.cron, run.id))]:
         db.execute(store.upsert(runs), rows)
+
+
+def weigh_again(db: sa.Connection, keys: Iterable[tuple[str, str]]) -> None:
+    """For runs that were given up and have gone on, and so may go wrong a second time."""
+    the_run = (weighed_runs.c.cron == given("of")) & (weighed_runs.c.id == given("run"))
+    if values := [{"of": cron, "run": run} for cron, run in sorted(keys)]:
+        db.execute(weighed_runs.delete().where(the_run), values)
 
 
 def drop_runs(db: sa.Connection, keys: Iterable[tuple[str, str]]) -> None:
