@@ -256,3 +256,12 @@ def test_a_canary_behind_a_draining_burst_raises_nothing():
         return {"pending": backlog, "canary": canary("waiting"), **moving(t, 0, 100)}
 
     assert not Story().play(210, scene).alarms
+
+
+def test_a_rare_error_that_is_listed_in_a_flood_counts_once():
+    listed = [failure(n, error="Refused", final=True) for n in range(49)]
+    said = worker(failed=[*listed, failure("odd", error="KeyError", final=True)])
+    said["queues"]["mail"].failed = said["queues"]["mail"].dead = 491
+    story = Story().play(5, lambda t: {"workers_say": [said], "keeps_only_quarantined": True})
+    died = {each.error: each.died for each in story.queue.window[-1].flow.errors}
+    assert died == {"Refused": 490, "KeyError": 1}

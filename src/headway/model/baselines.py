@@ -9,8 +9,8 @@ from headway.model.losses import Drop, Duplicate
 from headway.model.readings import Job
 
 WHOLE_QUEUE = ""
-OTHER_TASKS = "(other)"
-"""Stands for the tasks that there is no room for."""
+OTHER_TASKS = "other"
+"""Stands for the tasks that there is no room for, here and in reports."""
 
 Weights = dict[int, float]
 

@@ -71,7 +71,15 @@ def _ours(instant: float | None, counted: Counted) -> float:
 
 
 def _reported_failures(counted: Counted) -> list[Failed]:
-    listed = sum(failure.count for failure in counted.tally.failures)
+    if not counted.tally.failures:
+        return []
+    kinds = Counter[tuple[str, str | None]]()
+    for failure in counted.tally.failures:
+        kinds[failure.error, failure.task] += failure.count
+    # A list that is cut short favours rare kinds, so the failures left out are of common ones.
+    common = {kind for kind, n in kinds.items() if n >= policy.HALF * max(kinds.values())}
+    left_out = max(0, counted.tally.failed - kinds.total())
+    scale = 1 + left_out / max(1, sum(kinds[kind] for kind in common))
     found = []
     for failure in counted.tally.failures:
         at = _ours(failure.at, counted)
@@ -87,7 +95,7 @@ def _reported_failures(counted: Counted) -> list[Failed]:
             dependency=failure.dependency,
             ref=failure.ref,
         )
-        jobs = max(1.0, counted.tally.failed / max(1, listed))
+        jobs = scale if (failure.error, failure.task) in common else 1.0
         found.append(
             Failed(job, at, failure.count, jobs, failure.where, failure.expected, counted.release)
         )
