@@ -63,6 +63,8 @@ def test_https_needs_the_private_ca(rabbit, tmp_path):
     url = f"https://{rabbit.vhost.login}@127.0.0.1:{broker.https_port}"
     watch = Watch(RabbitSettings(kind="rabbitmq", url=url, ca_file=str(broker.ca_file)))
     assert watch().pending.count == 2
+    pasted = f"{url.replace('https', 'http')}?cacertfile={broker.ca_file}&heartbeat=5"
+    assert Watch(RabbitSettings(kind="rabbitmq", url=pasted))().pending.count == 2
     assert "TLS failed" in refusal(url)
     assert "set ca_file" in refusal(url)
     assert "there is no ca_file" in refusal(url, ca_file=str(tmp_path / "none.pem"))
@@ -81,6 +83,8 @@ def test_a_server_that_is_gone_is_unreadable_and_reading_resumes(rabbit):
     rabbit.server.kill()
     with pytest.raises(Unreadable, match="connection refused"):
         watch()
+    nodes = f"{rabbit.url};{rabbit.vhost.url}"
+    assert Watch(RabbitSettings(kind="rabbitmq", url=nodes))().pending.count == 1
     done = run_headway("check", rabbit.url, "--json")
     assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "unknown")
     rabbit.server.start()

@@ -140,8 +140,11 @@ class BullMqSource(BullSource):
         self._schedulers: dict[str, JobSchedulers] = {}
 
     def _schedules(self, queues: list[BullQueue], now: float) -> SchedulerReading:
-        for name in {queue.name for queue in queues} - self._schedulers.keys():
-            self._schedulers[name] = JobSchedulers(self._link, self._prefix + name, name)
+        self._schedulers = {
+            q.name: self._schedulers.get(q.name)
+            or JobSchedulers(self._link, self._prefix + q.name, q.name)
+            for q in queues
+        }
         steps = (self._schedulers[q.name].fetch(now, q.keys.events.scheduled) for q in queues)
         in_step(self._link, steps)
         found = self._schedulers.values()

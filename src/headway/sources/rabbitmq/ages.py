@@ -35,3 +35,14 @@ class Oldest:
         if len(marks) > MAX_MARKS:
             self._marks = deque(list(marks)[::2])
         return marks[0].at if marks else None
+
+
+class Standstill:
+    """Since when messages have waited with none taken. A TTL or a cap keeps the head young."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def note(self, at: float, size: int, has_moved: bool) -> float | None:
+        self._since = None if not size else at if has_moved else self._since or at
+        return self._since

@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, structs
 
 from headway.sources.base import Unreadable
 from headway.sources.rabbitmq.api import Api
@@ -39,9 +40,10 @@ class Row(Struct, frozen=True):
     name: str
     type: str = "classic"
     state: str = "running"
-    exclusive: bool = False
+    exclusive: bool | None = False
     auto_delete: bool = False
     arguments: dict[str, Any] = {}
+    policy: str | None = None
     effective_policy_definition: dict[str, Any] | list[Any] | None = None
     messages_ready: int | None = None
     messages_unacknowledged: int = 0
@@ -55,6 +57,21 @@ class Row(Struct, frozen=True):
         policy = self.effective_policy_definition
         fallback = policy.get(name) if isinstance(policy, dict) else None
         return self.arguments.get(f"x-{name}", fallback)
+
+    def limit(self, name: str) -> int | None:
+        """Of the queue's argument and its policy, RabbitMQ keeps to the lower."""
+        policy = self.effective_policy_definition
+        given = (
+            self.arguments.get(f"x-{name}"),
+            policy.get(name) if isinstance(policy, dict) else None,
+        )
+        return min((each for each in given if isinstance(each, int)), default=None)
+
+    @property
+    def is_consumed(self) -> bool:
+        """As a rule, and not just once by an operator. That shows while its consumers are away."""
+        stats = self.message_stats
+        return self.messages_unacknowledged > 0 or 2 * stats.settled > stats.publish > 0
 
     @property
     def is_up(self) -> bool:
@@ -83,8 +100,17 @@ class Binding(Struct, frozen=True):
     routing_key: str
 
 
+class _Policy(Struct):
+    name: str
+    definition: dict[str, Any]
+
+
+class _Named(Struct):
+    name: str
+
+
 class _Page(Struct):
-    items: list[Row]
+    items: list[msgspec.Raw]
     page_count: int
 
 
@@ -99,14 +125,37 @@ _COLUMNS = ",".join(
 def list_queues(api: Api, vhost: str) -> dict[str, Row]:
     rows: dict[str, Row] = {}
     number, pages = 0, 1
-    query = {"page_size": PAGE_SIZE, "columns": _COLUMNS, "enable_queue_totals": "true"}
+    query: dict[str, Any] = {
+        "page_size": PAGE_SIZE,
+        "columns": _COLUMNS,
+        "enable_queue_totals": "true",
+    }
     while (number := number + 1) <= pages:
         page = api.get("queues", _Page, vhost, page=number, **query)
-        rows |= {row.name: row for row in page.items}
+        rows |= {row.name: row for row in map(_row, page.items)}
         if (pages := page.page_count) > MAX_PAGES:
             limit = f"{MAX_PAGES * PAGE_SIZE:,}"
             raise Unreadable(f'{api.place}: "{vhost}" has more than the limit of {limit} queues')
     return rows
+
+
+def _row(item: msgspec.Raw) -> Row:
+    """One queue that is described oddly has no counts, and hides no other."""
+    try:
+        return msgspec.json.decode(item, type=Row)
+    except msgspec.ValidationError:
+        return Row(msgspec.json.decode(item, type=_Named).name)
+
+
+def list_policies(api: Api, vhost: str) -> dict[str, dict[str, Any]]:
+    return {each.name: each.definition for each in api.get("policies", list[_Policy], vhost)}
+
+
+def with_policy(row: Row, policies: dict[str, dict[str, Any]]) -> Row:
+    """With the metrics collector off, a classic queue only names its policy."""
+    if row.effective_policy_definition or row.policy not in policies:
+        return row
+    return structs.replace(row, effective_policy_definition=policies[row.policy])
 
 
 def list_bindings(api: Api, vhost: str) -> list[Binding]:

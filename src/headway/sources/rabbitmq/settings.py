@@ -1,11 +1,13 @@
 """The settings of a RabbitMQ source, and the way from any of its URLs to the management API."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from headway.model.durations import Duration
 from headway.sources.base import SourceSettings
+from headway.sources.rabbitmq.tls import tls_options
 
 DEFAULT_LAG_S = 10.0
 """Queues and channels emit statistics every 5 s, and the management plugin collects every 5 s."""
@@ -14,6 +16,7 @@ DEFAULT_LAG_S = 10.0
 _AMQP = {
     "amqp": (5672, "http", 15672),
     "pyamqp": (5672, "http", 15672),
+    "librabbitmq": (5672, "http", 15672),
     "amqps": (5671, "https", 15671),
 }
 
@@ -32,6 +35,7 @@ class RabbitSettings(SourceSettings, frozen=True, kw_only=True):
     management_url: str | None = None
     ca_file: str | None = None
     lag: Duration = DEFAULT_LAG_S
+    consumer_timeout: Duration | None = None
     queues: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     dead_letters: dict[str, str] = {}  # noqa: RUF012
@@ -40,7 +44,7 @@ class RabbitSettings(SourceSettings, frozen=True, kw_only=True):
         vhosts = set()
         for key in ("url", "write_url") if self.write_url else ("url",):
             try:
-                vhosts.add(address(getattr(self, key), self.management_url).vhost)
+                vhosts.add(addresses(getattr(self, key), self.management_url)[0].vhost)
             except ValueError as error:
                 yield key, str(error)
         if len(vhosts) > 1 and not self.vhost:
@@ -55,6 +59,19 @@ class RabbitSettings(SourceSettings, frozen=True, kw_only=True):
 
     def name_among_several(self) -> str:
         return f"{self.kind}-{self.vhost or ''}"
+
+
+def addresses(url: str, management_url: str | None = None) -> list[Address]:
+    """Celery lists the nodes of a cluster with semicolons. Any of them can tell of all."""
+    return [address(each, management_url) for each in _nodes(url)]
+
+
+def tls_of(url: str) -> dict[str, str]:
+    return tls_options(urlsplit(_nodes(url)[0]).query) or {}
+
+
+def _nodes(url: str) -> list[str]:
+    return re.split(r";\s*(?=\w+://)", url.strip().rstrip(";"))
 
 
 def address(url: str, management_url: str | None = None) -> Address:
@@ -84,10 +101,15 @@ def _split(url: str) -> SplitResult:
         _ = parts.port
     except ValueError:
         raise bad from None
+    if parts.scheme in ("amqp+ssl", "pyamqp+ssl"):
+        parts = parts._replace(scheme="amqps")
     if parts.scheme not in ("http", "https", *_AMQP):
         raise ValueError("must start with http://, https://, amqp:// or amqps://")
     if not parts.hostname or "@" in parts.path + parts.query + parts.fragment:
         raise bad
+    # Celery keeps `broker_use_ssl` apart from the URL, where only the port shows it.
+    if tls_options(parts.query) is not None or (parts.scheme in _AMQP and parts.port == 5671):
+        return parts._replace(scheme="amqps" if parts.scheme in _AMQP else "https")
     return parts
 
 
