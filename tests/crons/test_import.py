@@ -1,15 +1,18 @@
 import re
 import shlex
+import subprocess
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from headway.config.load import load_config
 from headway.crons.crontab import read_crontab
-from tests.support.processes import run_headway
+from tests.support.processes import HEADWAY, run_headway
 
 SAMPLES = Path(__file__).with_name("samples")
+PING = "https://ping.example.com/3f2b8c1e-0000-4000-8000-000000000000"
 
 
 def imported(path, *options):
@@ -33,16 +36,18 @@ def test_a_users_crontab_becomes_a_config_that_loads(tmp_path):
         "warm-cache": None,
     }
     assert crons["backup"].timezone == "Europe/Prague"
+    assert (crons["backup"].per_host, crons["backup"].overlap) == (True, "allow")
+    assert crons["sync"].grace == 3600
     assert crons["sync"].ping_id == "3f2b8c1e-0000-4000-8000-000000000000"
-    assert "run backup -- /bin/bash -c '/opt/shop/backup.sh --full >/dev/null 2>&1'" in done.stdout
-    assert re.findall(r"line (\d+)", done.stderr) == ["11", "12", "13"]
+    assert "allow -- /bin/bash -c '/opt/shop/backup.sh --full' >/dev/null 2>&1" in done.stdout
+    assert re.findall(r"line (\d+)", done.stderr) == ["11", "12", "12", "13"]
     assert "hunter2" not in done.stdout + done.stderr
 
 
 def test_a_system_crontab_keeps_its_users():
     done = imported(SAMPLES / "system.crontab")
     assert list(tomllib.loads(done.stdout)["crons"]) == ["cron-hourly", "feed"]
-    assert re.search(r"^# @daily www-data \S+ -m headway run feed -- /bin/sh", done.stdout, re.M)
+    assert re.search(r"^# @daily www-data .* headway run feed .*-- php /srv", done.stdout, re.M)
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
@@ -57,9 +62,9 @@ def test_bad_lines_are_reported_by_number_and_the_rest_is_imported():
         f"CRON_TZ=Mars/Base\n0 3 * * * caf\ufffd\n@daily {'x' * 20_000}\n0 3 * * token=secret a\n"
     )
     assert [job.name for job in crontab.jobs] == ["good"]
-    assert [number for number, _ in crontab.faults] == [1, 3, 4, 5, 6, 7, 8, 9]
-    assert "secret" not in str(crontab.faults)
-    assert read("0 3 * * * /bin/job", system=True).faults
+    assert [place[5:] for place, _ in crontab.messages] == list("13456789")
+    assert "secret" not in str(crontab.messages)
+    assert not read("0 3 * * * /bin/job", system=True).jobs
 
 
 @pytest.mark.parametrize(
@@ -73,15 +78,64 @@ def test_bad_lines_are_reported_by_number_and_the_rest_is_imported():
 )
 def test_a_wrapped_line_runs_the_same_command(command, for_the_shell, as_input):
     (job,) = read(f"@daily {command}").jobs
-    line, *rest = re.split(r"(?<!\\)%", job.line, maxsplit=1)
+    line, *rest = re.split(r"(?<!\\)%", job.wrapped, maxsplit=1)
     assert shlex.split(line.replace(r"\%", "%"))[-3:] == ["/bin/sh", "-c", for_the_shell]
     assert "".join(rest) == as_input
 
 
 def test_importing_again_wraps_nothing_twice():
-    first = read("CRON_TZ=Asia/Tokyo\n0 3 * * * /bin/backup")
-    (again,) = read(f"CRON_TZ=Asia/Tokyo\n{first.jobs[0].line}").jobs
-    assert (again.name, again.settings["timezone"], again.line) == ("backup", "Asia/Tokyo", None)
+    first = read("CRON_TZ=Asia/Tokyo\n0 3 * * * [ -e x ] && sleep 90 && /bin/backup")
+    again = read(first.whole)
+    assert again.jobs == [replace(first.jobs[0], wrapped=None)] and again.whole == first.whole
+    assert (again.jobs[0].name, again.jobs[0].settings["timezone"]) == ("backup", "Asia/Tokyo")
+
+
+@pytest.mark.parametrize(
+    ("line", "settings"),
+    [
+        (r"@daily sleep $((RANDOM \% 600)); job", {"grace": "11m"}),
+        (r"@daily sleep $[RANDOM\%60]m && job", {"grace": "61m"}),
+        ("@daily perl -e 'sleep int(rand(3600))' && job", {"grace": "61m"}),
+        ("@daily sleep $SPLAY; job", {"grace": "61m"}),
+        ("@daily job; sleep 600; other", {"grace": None}),
+        ("RANDOM_DELAY=30\n@daily job", {"grace": "31m"}),
+        ("@every 90s job", {"every": "90s", "schedule": None}),
+        ("*/5 * * * * ? * job", {"schedule": "*/5 * * * * ? *"}),
+        (f"@daily job && curl {PING}", {"grace": "1h", "per_host": None}),
+        (f"@daily [ -e x ] && job && curl {PING}", {"schedule": None}),
+    ],
+)
+def test_a_line_gets_the_timing_that_it_needs(line, settings):
+    (job,) = read(line).jobs
+    assert {key: job.settings.get(key) for key in settings} == settings
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "check || repair",
+        "job | grep -q OK",
+        "! job",
+        "a & b",
+        "su app -c 'job | grep -v ok'",
+        "if check; then job; fi",
+        "for d in *; do [ -d $d ] && job $d; done",
+        "job " + "x" * 980,
+    ],
+    ids=lambda command: command[:30],
+)
+def test_a_line_whose_result_is_in_doubt_is_left_alone_and_gets_no_table(command):
+    crontab = read(f"@daily {command}\n")
+    assert (crontab.jobs, crontab.whole) == ([], f"@daily {command}\n")
+    assert "left unwrapped" in crontab.messages[0][1]
+
+
+def test_the_wrapped_crontab_keeps_every_other_line(tmp_path):
+    (tmp_path / "tab").write_bytes(b"# caf\xe9\nA=1\n\n@daily job\n61 * * * * bad")
+    command = [*HEADWAY, "cron", "import", "--wrapped", tmp_path / "tab"]
+    lines = subprocess.run(command, capture_output=True).stdout.split(b"\n")
+    assert b" run job " in lines.pop(3)
+    assert lines == [b"# caf\xe9", b"A=1", b"", b"61 * * * * bad", b""]
 
 
 @pytest.mark.parametrize(

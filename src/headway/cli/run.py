@@ -32,6 +32,12 @@ from headway.sdk.cron.wrapper import run_command
     help="Count this exit status as a success. May be repeated.",
 )
 @click.option(
+    "--log",
+    multiple=True,
+    metavar="FILE",
+    help="Keep what the command appends to this file, as its output. May be repeated.",
+)
+@click.option(
     "--failure-file",
     is_flag=True,
     help="Also fail the run if the command writes a status to the file $HEADWAY_FAILURE.",

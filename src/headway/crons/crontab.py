@@ -1,48 +1,40 @@
 """Reads a crontab into crons' settings and wrapped lines."""
 
+import math
 import re
 import shlex
-from dataclasses import dataclass, field
 
-from headway.crons.schedule import schedule_problem, zone_problem
+from headway.crons import calendars
+from headway.crons.importing import wrapping
+from headway.crons.importing.jobs import Imported, Job, Names, as_setting, slug, wrapped_name
+from headway.crons.schedule import interval_of, schedule_problem, zone_problem
 
 _VARIABLE = re.compile(r"([A-Za-z_]\w*)[ \t]*=[ \t]*(.*?)[ \t]*")
 # A leading "-" tells cronie not to log the job.
-_JOB = re.compile(r"(-?(@\S+|(?:\S+[ \t]+){4}\S+))[ \t]+(\S.*)")
+# Seven fields are supercronic's, with the seconds first and the year last.
+_TIMES = r"@every[ \t]+\S+|@\S+|(?:\S+[ \t]+){5}[*?\d]\S*[ \t]+\*|(?:\S+[ \t]+){4}\S+"
+_JOB = re.compile(rf"(-?({_TIMES}))[ \t]+(\S.*)")
 _USER = re.compile(r"([\w.$@-]+)[ \t]+(\S.*)")
 _TITLE = re.compile(r"#\s*(?:Ansible|Puppet Name|Name):\s*(.+)")
 _BEFORE_PERCENT = re.compile(r"(?:\\.?|[^\\%])*")
-_WRAPPED = re.compile(
-    r"\bheadway run (?:--unreachable[ =]\w+ )?([A-Za-z0-9][\w.-]{0,99})", re.ASCII
-)
 _PING_ID = re.compile(
     r"(?:https?://\S{1,200}/|runitor\b.{0,200}-uuid[ =]|CHECK_UUID=)[\"']?"
     r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 )
 _NOT_THE_JOB = re.compile(
     r"(?:ba|da|z)?sh|env|nice|ionice|nohup|timeout|flock|chronic|sudo|exec|bundle|runitor|"
-    r"python[\d.]*|php[\d.]*|perl|ruby|node|manage|artisan|rake|run-parts|[\d.]+[smhd]?"
+    r"then|else|do|run-one|cronic|time|python[\d.]*|php[\d.]*|perl|ruby|node|manage|artisan|rake|run-parts|[\d.]+[smhd]?"
 )
-_PRELUDES = {"cd", "test", "[", "command", "source", ".", "sleep", "export", "umask"}
+_PRELUDES = re.compile(
+    r"cd|test|\[\[?|command|source|\.|sleep|export|umask|set|if|for|mkdir|pgrep|mountpoint|exit"
+)
+_SLEEP = re.compile(r"\bsleep\b([^;&|]*)")
 LONGEST_LINE = 10_000
 DEBIAN_COMMAND = 998
-
-
-@dataclass
-class Job:
-    number: int
-    name: str
-    settings: dict[str, str]
-    line: str | None
-    """What to put in the crontab instead; None if the line can stay."""
-
-
-@dataclass
-class Crontab:
-    jobs: list[Job] = field(default_factory=list)
-    faults: list[tuple[int, str]] = field(default_factory=list)
-    """The lines that were left out, and why."""
-    notes: list[tuple[int, str]] = field(default_factory=list)
+GRACE = 60.0
+PING_GRACE = 3600.0
+"""A ping may come only when the job has ended. This is what Healthchecks allows."""
+UNKNOWN_SLEEP = 3600.0
 
 
 def names_root(text: str) -> bool:
@@ -51,28 +43,33 @@ def names_root(text: str) -> bool:
     return any(job and job[1][0] != "#" and job[3].split()[0] == "root" for job in jobs)
 
 
-def read_crontab(text: str, *, system: bool, zone: str, headway: str) -> Crontab:
+def read_crontab(
+    text: str, *, system: bool, zone: str, headway: str, names: Names | None = None
+) -> Imported:
     """`system` crontabs name a user before each command. `headway` is how to call Headway."""
-    reader = _Reader(system, zone, headway)
-    for number, line in enumerate(text.split("\n"), 1):
-        reader.number = number
+    reader = _Reader(system, zone, headway, names or Names())
+    imported, lines = reader.imported, text.removesuffix("\n").split("\n")
+    for number, line in enumerate(lines):
+        reader.place = f"line {number + 1}"
         try:
             reader.take(line.strip())
         except ValueError as error:
-            reader.crontab.faults.append((number, str(error)))
-    return reader.crontab
+            imported.leave_out(reader.place, error)
+        if imported.jobs and imported.jobs[-1].place == reader.place:
+            lines[number] = imported.jobs[-1].wrapped or line
+    imported.whole = "\n".join(lines) + "\n"
+    return imported
 
 
 class _Reader:
-    def __init__(self, system: bool, zone: str, headway: str) -> None:
-        self.crontab = Crontab()
-        self.number = 0
-        self._system, self._headway = system, headway
+    def __init__(self, system: bool, zone: str, headway: str, names: Names) -> None:
+        self.imported = Imported(f"a {'system' if system else 'user'} crontab")
+        self.place = ""
+        self._system, self._headway, self._names = system, headway, names
         self._host_zone = self._zone = zone
         self._shell = "/bin/sh"
+        self._delay = 0.0
         self._title: str | None = None
-        self._names: set[str] = set()
-        self._repeats: dict[str, int] = {}
         self._ping_ids: set[str] = set()
 
     def take(self, line: str) -> None:
@@ -88,7 +85,7 @@ class _Reader:
             self._job(line, title)
 
     def _note(self, message: str) -> None:
-        self.crontab.notes.append((self.number, message))
+        self.imported.note(self.place, message)
 
     def _comment(self, line: str) -> None:
         if title := _TITLE.fullmatch(line):
@@ -110,11 +107,11 @@ class _Reader:
             )
         elif name == "TZ":
             self._note("TZ does not move the schedule, so it is not used as the timezone")
-        elif name == "RANDOM_DELAY":
-            self._note("RANDOM_DELAY makes jobs start late: give those below a longer grace")
+        elif name == "RANDOM_DELAY" and re.fullmatch(r"[0-9]{1,4}", value):
+            self._delay = 60.0 * int(value)
 
     def _job(self, line: str, title: str | None) -> None:
-        if "\ufffd" in line or re.search(r"[\x00-\x08\x0b-\x1f\x7f]", line):
+        if re.search(r"[\x00-\x08\x0b-\x1f\x7f\ufffd\ud800-\udfff]", line):
             raise ValueError("is not plain UTF-8 text")
         if not (job := _JOB.fullmatch(line)):
             raise ValueError("is neither NAME=value nor five time fields and a command")
@@ -124,33 +121,64 @@ class _Reader:
             if not (user := _USER.fullmatch(command)):
                 raise ValueError("a system crontab needs a user and then a command")
             times, command = f"{times} {user[1]}", user[2]
-        elif re.match(r"[*?]\s", command):
-            raise ValueError("has more than five time fields")
+        elif re.match(r"[*?\d][-*?\d,/]*\s", command):
+            raise ValueError("has six time fields, and the sixth could be a second or a year")
         times = " ".join(times.split())
-        if wrapped := _WRAPPED.search(command):
-            if wrapped[1] in self._names:
-                raise ValueError(f"{wrapped[1]} is the name of an earlier job")
-            self._add(wrapped[1], settings, None)
+        if name := wrapped_name(command):
+            self._keep_wrapped(name, settings, command)
             return
-        name = self._unused(_slug(title or "") or _name_from(command))
+        name = slug(title or "") or _name_from(wrapping.job_of(command))
         if (ping := _PING_ID.search(command)) and ping[1] not in self._ping_ids:
             self._ping_ids.add(ping[1])
-            self._note("pings a monitor already, so it is not wrapped: point its URL at /ping")
-            self._add(name, settings | {"ping_id": ping[1]}, None)
+            self._keep_pinging(self._names.take(name), settings, command, ping[1])
+            return
+        name = self._names.take(name)
+        try:
+            command = self._wrap(name, command)
+        except wrapping.Unwrappable as why:
+            self.imported.left_alone += 1
+            self._note(f"is left unwrapped and is not watched, as {why}")
         else:
-            self._add(name, settings, f"{times} {self._wrap(name, command)}")
+            self._add_wrapped(name, settings, command, f"{times} {command}")
 
-    def _add(self, name: str, settings: dict[str, str], line: str | None) -> None:
-        self._names.add(name)
-        self.crontab.jobs.append(Job(self.number, name, settings, line))
+    def _keep_wrapped(self, name: str, settings: dict[str, object], command: str) -> None:
+        if name in self._names:
+            raise ValueError(f"{name} is the name of an earlier job")
+        self._add_wrapped(self._names.take(name), settings, command, None)
 
-    def _timing(self, schedule: str) -> dict[str, str]:
+    def _add_wrapped(
+        self, name: str, settings: dict[str, object], command: str, line: str | None
+    ) -> None:
+        before = re.split(r" run (?:(?!--not-due)\S+ ){1,20}?-- ", command)[0]
+        if settings and (delay := self._delay + _sleep_in(before)):
+            settings["grace"] = as_setting(GRACE + delay)
+        if "--per-host" in command:
+            settings["per_host"] = True
+        if re.search("--overlap[ =]allow", command):
+            settings["overlap"] = "allow"
+        self.imported.jobs.append(Job(self.place, name, settings, line))
+
+    def _keep_pinging(self, name: str, settings: dict[str, object], command: str, id: str) -> None:
+        self._note("pings a monitor already, so it is not wrapped: point its URL at /ping")
+        if wrapping.is_guarded(command):
+            self._note("may not ping when its condition says no, so it gets no schedule")
+            settings = {}
+        elif settings:
+            settings["grace"] = as_setting(PING_GRACE + self._delay + _sleep_in(command))
+            self._note("its grace must cover the job's run time: raise it if the job takes longer")
+        self.imported.jobs.append(Job(self.place, name, settings | {"ping_id": id}, None))
+
+    def _timing(self, schedule: str) -> dict[str, object]:
         if schedule.lower() == "@reboot":
             self._note("@reboot has no schedule, so a run that never starts is not noticed")
             return {}
+        if calendars.looks_like_one(schedule):
+            raise ValueError("does not begin with five time fields")
         if problem := schedule_problem(schedule):
             # Without the text, which may be the start of a command and hold a secret.
             raise ValueError(f"its first fields are {problem}")
+        if interval := interval_of(schedule):
+            return {"every": as_setting(interval)}
         if "#" in schedule:
             self._note('Debian\'s cron ignores "#" in a weekday and runs the job every week')
         return {"schedule": schedule, "timezone": self._zone}
@@ -161,34 +189,44 @@ class _Reader:
         head = found[0] if found else ""
         if head != command:
             self._note('cron ends the command at "%"; if that is not meant, write "\\%"')
-        call = f"{self._headway} run {name} -- {shlex.quote(self._shell)} -c".replace("%", r"\%")
-        wrapped = f"{call} {shlex.quote(head)}{command[len(head) :]}"
-        if len(wrapped) > DEBIAN_COMMAND:
-            self._note("the wrapped command is too long for Debian's cron: move it into a script")
+        # cron runs the line on every host that has it, and also while the last run is going.
+        call = f"{self._headway} run {name} --per-host".replace("%", r"\%")
+        shell = shlex.quote(self._shell).replace("%", r"\%")
+        wrapper = wrapping.Wrapper(call, " --overlap=allow", shell)
+        wrapped = wrapping.wrap(head, wrapper) + command[len(head) :]
+        if len(wrapped) > DEBIAN_COMMAND >= len(command):
+            raise wrapping.Unwrappable("it would be too long for Debian's cron; use a script")
+        for note in dict.fromkeys(wrapper.notes):
+            self._note(note)
         return wrapped
 
-    def _unused(self, name: str) -> str:
-        candidate = name
-        while candidate in self._names:
-            self._repeats[name] = self._repeats.get(name, 1) + 1
-            candidate = f"{name}-{self._repeats[name]}"
-        return candidate
 
-
-def _slug(text: str) -> str:
-    return re.sub(r"[^a-z0-9_]+", "-", text.lower())[:60].strip("-_")
+def _sleep_in(command: str) -> float:
+    """The longest that the command's sleeps may take, in whole minutes, if they are random too."""
+    total = 0.0
+    for length in _SLEEP.findall(
+        re.sub(r"\$\([^()]*\)", lambda m: m[0].replace("|", " "), command)
+    ):
+        numbers = [float(each) for each in re.findall(r"\d{1,9}(?:\.\d+)?", length)[:9]]
+        unit = re.search(r"[\d)\]}`]([mhd])\b", length)
+        most = math.prod(filter(None, numbers)) if "*" in length else sum(numbers)
+        total += most * {"m": 60, "h": 3600, "d": 86400}.get(unit[1] if unit else "", 1)
+        total += 0 if numbers else UNKNOWN_SLEEP
+    return 60.0 * math.ceil(total / 60)
 
 
 def _name_from(command: str) -> str:
     """The first word that says what the job is: not `cd`, an interpreter, a lock or a flag."""
     for step in re.split(r"&&|\|\||;", command):
-        words = re.sub(r"[\"'(){}]", " ", re.split(r"\d?>|[<|%]", step)[0]).split()
+        words = re.sub(
+            r"[\"'(){}]|\bsudo +-u *\S+|\bsu +(- +)?\w\S*", " ", re.split(r"\d?>|[<|%]", step)[0]
+        ).split()
         for word in words:
-            if word in _PRELUDES:
+            if _PRELUDES.fullmatch(word):
                 break
             program = re.sub(r"\.(sh|py|rb|pl|php|js)$", "", word.rstrip("/").rpartition("/")[2])
             if word[0] == "-" or "=" in word or word.endswith(".lock"):
                 continue
-            if _slug(program) and not _NOT_THE_JOB.fullmatch(program):
-                return _slug(program)
+            if slug(program) and not _NOT_THE_JOB.fullmatch(program):
+                return slug(program)
     return "job"

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from headway.sdk.cron import family, inheritance, progress
 from headway.sdk.cron.run import Run
-from headway.sdk.cron.tail import as_text, read_left
+from headway.sdk.cron.tail import Source, as_text, read_left
 
 _NAMES = "HUP INT QUIT ABRT USR1 USR2 ALRM TERM VTALRM PROF IO PWR"
 _FATAL = {
@@ -46,7 +46,7 @@ class Remains(NamedTuple):
     """From `Run.describe`."""
     files: list[str]
     """To remove."""
-    output: list[tuple[int, int | None]]
+    output: list[Source]
 
 
 class Job:
@@ -171,7 +171,7 @@ class Job:
     def _new_guard(self) -> "_Witness":
         facts = f"{os.getpgrp()}, {json.dumps(self._remains)!a}"
         code = f"import sys, {__name__} as job; job.clear_up(int(sys.argv[1]), {facts})"
-        kept = [descriptor for descriptor, _ in self._remains.output]
+        kept = [each for each, _ in self._remains.output if isinstance(each, int)]
         return _Witness({"PYTHON": sys.executable, "CLEAR_UP": code}, apart=True, kept=kept)
 
 

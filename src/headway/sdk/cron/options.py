@@ -25,6 +25,8 @@ def read_words(words: Sequence[str]) -> tuple[str, list[str], dict[str, Any]] | 
             value and option in _TEXTS
         ):
             options[option[2:]] = value
+        elif option == "--log" and value:
+            options["log"] = (*options.get("log", ()), value)
         elif option == "--ok-status" and value in map(str, range(1, 256)):
             options["ok_status"] = (*options.get("ok_status", ()), int(value))
         else:

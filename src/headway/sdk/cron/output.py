@@ -6,11 +6,12 @@ import select
 import signal
 import stat
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from headway.sdk import native
-from headway.sdk.cron.tail import Tail, as_text, read_left, spare_pipe
+from headway.sdk.cron.tail import Source, Tail, as_text, read_left, spare_pipe
 
 _CHUNK = 1 << 20
 """No pipe holds more."""
@@ -19,10 +20,12 @@ _CHUNK = 1 << 20
 class Output:
     """Give `streams` to the command in place of those descriptors, and then call `started`."""
 
-    def __init__(self, setting: str) -> None:
+    def __init__(self, setting: str, logs: Sequence[str] = ()) -> None:
         self.streams: dict[int, int] = {}
         self._relays: list[_Relay] = []
-        self._kept: list[_FileTail | _Relay] = []
+        self._kept: list[_FileTail | _LogTail | _Relay] = [
+            _LogTail(path) for path in logs if setting != "none"
+        ]
         for numbers in _to_keep(setting):
             # Without descriptors or threads to spare, the job still runs.
             with suppress(OSError, RuntimeError):
@@ -48,7 +51,7 @@ class Output:
         for relay in self._relays:
             os.close(relay.inlet)
 
-    def sources(self) -> list[tuple[int, int | None]]:
+    def sources(self) -> list[Source]:
         """For `read_left`, in a process that outlives this one."""
         return [kept.source for kept in self._kept]
 
@@ -90,7 +93,19 @@ class _FileTail:
         file = os.open(f"/dev/fd/{target}", os.O_RDONLY)
         appends = fcntl.fcntl(target, fcntl.F_GETFL) & os.O_APPEND
         start = os.fstat(target).st_size if appends else os.lseek(target, 0, os.SEEK_CUR)
-        self.source: tuple[int, int | None] = file, start
+        self.source: Source = file, start
+
+    def tail(self) -> bytes:
+        return read_left(*self.source)
+
+
+class _LogTail:
+    """A file that the job opens for itself, and appends to."""
+
+    def __init__(self, path: str) -> None:
+        self.source: Source = path, 0
+        with suppress(OSError):
+            self.source = path, Path(path).stat().st_size
 
     def tail(self) -> bytes:
         return read_left(*self.source)
@@ -102,13 +117,15 @@ class _Relay:
     def __init__(self, target: int) -> None:
         copy = spare_pipe()
         self._target, self._tail = target, Tail(copy)
-        self.source: tuple[int, int | None] = copy[0], None
+        self.source: Source = copy[0], None
         self._released, self._release = os.pipe()
         self._outlet, self.inlet = _terminal_like(target) if os.isatty(target) else os.pipe()
         with suppress(OSError):  # For a job that changes user, and then opens /dev/stderr.
             found = os.fstat(target)
             os.fchmod(self.inlet, stat.S_IMODE(found.st_mode))
-            os.fchown(self.inlet, found.st_uid, found.st_gid)
+            # Only where it can matter, as a hardened service is killed for this call.
+            if os.geteuid() == 0 and (found.st_uid, found.st_gid) != (0, os.getegid()):
+                os.fchown(self.inlet, found.st_uid, found.st_gid)
         self.thread = native.Thread(self._copy)
         self.thread.start()
 

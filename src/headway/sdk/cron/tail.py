@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from headway.sdk import native
 from headway.sdk.cron.protocol import TAIL
@@ -55,9 +56,18 @@ class Tail:
             end.close()
 
 
-def read_left(descriptor: int, start: int | None) -> bytes:
+Source = tuple[int | str, int | None]
+"""A descriptor or a path, and where in that file the run's output begins."""
+
+
+def read_left(descriptor: int | str, start: int | None) -> bytes:
     """What a file has from `start` on or, without that, what a Tail has left in its pipe."""
     try:
+        if isinstance(descriptor, str):
+            if not Path(descriptor).is_file():
+                return b""
+            with Path(descriptor).open("rb") as file:
+                return read_left(file.fileno(), start)
         if start is None:
             return os.read(descriptor, 4 * TAIL)[-TAIL:]
         size = os.fstat(descriptor).st_size

@@ -35,6 +35,7 @@ def run_command(
     overlap: str | None = None,
     ok_status: Sequence[int] = (),
     failure_file: bool = False,
+    log: Sequence[str] = (),
     not_due: bool = False,
     schedule: str | None = None,
     every: str | None = None,
@@ -63,7 +64,7 @@ def run_command(
     except Skipped as skipped:
         warn(f"{name}: skipped: {skipped}")
         return REFUSED if isinstance(run.fault, Refused) else 0
-    output, progress_file = Output(run.output_setting), progress.ProgressFile(run.progress)
+    output, progress_file = Output(run.output_setting, log), progress.ProgressFile(run.progress)
     about = {
         b"HEADWAY_CRON": name.encode(),
         b"HEADWAY_RUN_ID": run.id.encode(),

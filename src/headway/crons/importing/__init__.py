@@ -1,0 +1,1 @@
+"""Turns the schedules of cron, Kubernetes and systemd into settings and wrapped commands."""
