@@ -12,6 +12,7 @@ _LOOPS = {"for": "done", "while": "done", "until": "done", "case": "esac"}
 _BEFORE_COMMAND = {";", "&", "&&", "||", "|", "(", ")", "{", "do", "then", "else", ";;", "!"}
 _STOPS = {")", "}", "then", "elif", "else", "fi", "do", "done", "esac", ";;"}
 DEEPEST = 30
+MOST_STEPS = 100
 
 
 class BadSyntax(ValueError):
@@ -157,7 +158,7 @@ class _Parser:
             steps.append(Step(before, stages, start, negated, before := after or ";"))
             if not after:
                 break
-        if before in ("&&", "||") or not steps:
+        if before in ("&&", "||") or not 0 < len(steps) <= MOST_STEPS:
             raise BadSyntax
         return steps
 

@@ -138,7 +138,7 @@ def _delay(timer: Unit) -> float:
 
 
 def _condition(*units: Unit) -> str | None:
-    """One that may change from run to run. Those on the machine and its setup do not, on a server."""
+    """One that may change from run to run. Those on a server and its setup do not."""
     for unit in units:
         for key in dict(unit.entries):
             varies = re.match(r"ExecCondition|Condition(Path|Directory|File|\w+Pressure)", key)
