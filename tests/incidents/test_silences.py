@@ -3,7 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from click.testing import CliRunner
 
+from headway.cli.incidents import command
 from headway.crons.messages import Finish
 from headway.incidents.silence_targets import checked
 from headway.model.incidents import AckRequest, SilenceRequest
@@ -149,3 +151,20 @@ def test_an_incidents_page_ends_its_silence_and_its_acknowledgement(bench, pages
     bench.poll(mail=STALLED)
     assert bench.bodies()[1]["reminder"]
     assert len(bench.timeline("unacknowledged")) == 1
+
+
+def test_the_commands_warn_search_and_end_an_acknowledgement(bench, pages):
+    bench.poll(2, mail=MAIL_API, sms=MAIL_API)
+    bench.actions.acknowledge(1, AckRequest(), bench.now)
+    site = pages()
+
+    def run(*words):
+        result = CliRunner().invoke(command, [*words, "--server", site.url])
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    assert 'Did you mean "shop/mail"?' in run("silence", "shop/mial")
+    assert run("unack", "1") == "Incident 1 (shop/mail) is not acknowledged.\n"
+    assert "Sent together with shop/sms." in run("show", "1")
+    found = run("list", "--search", "SMS", "--since", "2020-01-01")
+    assert "shop/sms" in found and "shop/mail" not in found

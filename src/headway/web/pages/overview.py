@@ -39,9 +39,6 @@ def routes(site: Site) -> list[Route]:
         frozen = troubles.frozen(document, incidents)
         shown = [t for t in frozen if chosen.fits(t.target, t.status, t.cause, "", (t.summary,))]
         wrong = troubles.worst_first(queues, crons, incidents, schedulers, shown)
-        # A queue that cannot be read counts as what its open incident says.
-        statuses = {each.id: each.status for each in document.queues}
-        statuses |= {each.target: each.status for each in frozen}
         calm_queues = [q for q in queues if q.status in ("ok", "unknown") and not _stands_in(q)]
         calm_crons = [cron for cron in crons if cron.status == "ok"]
         drawn = [*(each.queue for each in wrong[:cards] if each.queue), *calm_queues[:rows]]
@@ -49,7 +46,7 @@ def routes(site: Site) -> list[Route]:
             request,
             "overview",
             document=document,
-            counts=Counter(statuses.values())
+            counts=_queue_counts(document.queues, frozen)
             + Counter(c.status for c in document.crons if c.cause != "scheduler_silent")
             + Counter(s.status for s in document.schedulers),
             own_problems=service.problems(),
@@ -68,6 +65,15 @@ def routes(site: Site) -> list[Route]:
         )
 
     return [site.page("/", overview)]
+
+
+def _queue_counts(queues: list[QueueStatus], frozen: list[troubles.Trouble]) -> Counter[str]:
+    """One that cannot be read counts as what its open incident says."""
+    statuses = {each.id: each.status for each in queues} | {t.target: t.status for t in frozen}
+    counts = Counter[str](statuses.values())
+    if frozen:
+        counts["unknown"] = max(counts["unknown"], 1)  # Its source, at least.
+    return counts
 
 
 def _stands_in(queue: QueueStatus) -> bool:
