@@ -9,11 +9,12 @@ import pytest
 from headway.releasing.bulk import BulkRelease
 from tests.releasing.shops import CeleryShop, DramatiqShop, RqShop
 from tests.support.processes import HEADWAY, free_port
+from tests.support.rabbitmq import ON_RABBITMQ
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
 
-BROKERS = ["redis"]
+BROKERS = ["redis", pytest.param("rabbitmq", marks=ON_RABBITMQ)]
 ORDERS = [f"order-{number}" for number in range(20)]
 KEEP = '[queues."shop/mail"]\nkeep_failed = true\n'
 
@@ -92,6 +93,7 @@ def test_celery_keeps_what_fails_for_good(new_shop, serve, broker):
     [
         (RqShop, "rq", "redis"),
         (DramatiqShop, "dramatiq", "redis"),
+        pytest.param(DramatiqShop, "dramatiq", "rabbitmq", marks=ON_RABBITMQ),
     ],
 )
 def test_a_system_that_keeps_its_own_dead(new_shop, shop_type, kind, broker):

@@ -114,24 +114,3 @@ class WriterWithoutQuarantine(Writer):
 
     def quarantine(self, order: Order, now: float) -> bool:
         raise Refused(self.no_quarantine)
-
-
-class CanaryOnlyWriter(WriterWithoutQuarantine):
-    """Sends canaries, and moves no jobs."""
-
-    moves_no_jobs: ClassVar[str]
-
-    def quarantine(self, order: Order, now: float) -> bool:
-        raise Refused(self.moves_no_jobs)
-
-    def keeps(self, queue: str) -> Keeping:
-        return "none"
-
-    def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
-        raise Refused(self.moves_no_jobs)
-
-    def arguments(self, queue: str, job_id: str) -> str | None:
-        raise Refused(self.moves_no_jobs)
-
-    def release(self, queue: str, job_id: str, now: float) -> bool:
-        raise Refused(self.moves_no_jobs)

@@ -1,7 +1,7 @@
 """Celery and Dramatiq on RabbitMQ, through the management API.
 
 Answers go to the queue headway.canary.<queue>, which exists while a canary is out, and whose
-arguments say which canary that is. It is the only queue from which messages are ever fetched.
+arguments say which canary that is. No message is ever fetched from a queue of work.
 """
 
 import base64
@@ -9,21 +9,34 @@ import uuid
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import msgspec
 
 from headway.model.canary import ID_PREFIX
 from headway.model.drills import DrillJob
+from headway.model.quarantine import DeadJob, latest_first
 from headway.sources.base import Unreadable
+from headway.sources.celery.dead import FAILED
 from headway.sources.rabbitmq.api import Api, Missing
 from headway.sources.rabbitmq.layout import CANARY, is_celerys
-from headway.sources.rabbitmq.listing import list_queues
+from headway.sources.rabbitmq.listing import Row, list_queues
 from headway.sources.rabbitmq.settings import RabbitSettings
-from headway.writers.base import LIFETIME_S, LOST, CanaryOnlyWriter, CanaryPosition, NoRoom, Refused
+from headway.writers.base import (
+    LIFETIME_S,
+    LOST,
+    CanaryPosition,
+    Keeping,
+    NoRoom,
+    Refused,
+    WriterWithoutQuarantine,
+)
 from headway.writers.dramatiq.messages import NEEDS_SDK
+from headway.writers.rabbitmq.amqp_link import AmqpLink
 from headway.writers.rabbitmq.caps import SizedRow, check_room, is_capped
+from headway.writers.rabbitmq.dead import DeadQueue
+from headway.writers.rabbitmq.dead_forms import FORMS
 from headway.writers.rabbitmq.systems import REPLY_EXCHANGE, SYSTEMS, AmqpMessage
 
 HOLD_OFF_S = 600.0
@@ -38,8 +51,8 @@ class _Out(NamedTuple):
     system: str
 
 
-class RabbitWriter(CanaryOnlyWriter):
-    moves_no_jobs = (
+class RabbitWriter(WriterWithoutQuarantine):
+    no_quarantine = (
         "RabbitMQ cannot give up one message without delivering those ahead of it: limit the "
         "job's retries, and give the queue a dead-letter exchange"
     )
@@ -53,6 +66,8 @@ class RabbitWriter(CanaryOnlyWriter):
         self._refusals = Counter[str]()
         self._held_off_until: dict[str, float] = {}
         self._has_room_since: dict[str, float] = {}
+        self._timeout = timeout
+        self._held: DeadQueue | None = None
 
     def send_canary(self, queue: str, now: float) -> None:
         if now < self._held_off_until.get(queue, 0):
@@ -102,6 +117,25 @@ class RabbitWriter(CanaryOnlyWriter):
                 self._due_by.pop(queue, None)
                 self._api.call("DELETE", ["queues", self._vhost, CANARY + queue])
 
+    def keeps(self, queue: str) -> Keeping:
+        if f"{queue}.XQ" in self._listed:
+            return "all"
+        is_celery = self._settings.kind == "celery" or is_celerys(self._listed)
+        return "with keep_failed" if is_celery or FAILED + queue in self._listed else "none"
+
+    def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
+        jobs = held.jobs() if (held := self._hold(queue)) else []
+        return latest_first((job for job in jobs if job_id in (None, job.id)), limit)
+
+    def is_cut(self, queue: str) -> bool:
+        return bool(self._held and self._held.is_cut)
+
+    def arguments(self, queue: str, job_id: str) -> str | None:
+        return held.arguments(job_id) if (held := self._hold(queue)) else None
+
+    def release(self, queue: str, job_id: str, now: float) -> bool:
+        return held.release(job_id, now) if (held := self._hold(queue)) else False
+
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
         system = SYSTEMS[self._system(queue)]
         if is_capped(self._target(queue)):
@@ -115,7 +149,34 @@ class RabbitWriter(CanaryOnlyWriter):
         """They cannot be taken back, and pass at once when a worker gets to them."""
 
     def close(self) -> None:
+        self._let_go()
         self._api.close()
+
+    def _hold(self, queue: str) -> DeadQueue | None:
+        """One queue's dead messages at a time. Nobody else can have them meanwhile."""
+        if self._held and self._held.queue == queue:
+            return self._held
+        self._let_go()
+        for form in FORMS:
+            if row := self._listed.get(form.name_for(queue)):
+                if row.type != "classic":
+                    raise Refused(
+                        f'"{row.name}" is a {row.type} queue, where a look at a message counts '
+                        "towards its delivery limit, so Headway leaves it alone"
+                    )
+                link = AmqpLink(self._settings, self._vhost, self._timeout)
+                self._held = DeadQueue(link, form, queue, partial(self._target, queue))
+                break
+        return self._held
+
+    def _let_go(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            held.close()
+
+    @cached_property
+    def _listed(self) -> dict[str, Row]:
+        return list_queues(self._api, self._vhost)
 
     @cached_property
     def _vhost(self) -> str:
