@@ -231,6 +231,8 @@ def _print_groups(found: Found) -> None:
     print_table(["QUEUE", "TASK", "ERROR", "JOBS", "FIRST", "LAST"], rows)
     if rest := sum(group.jobs for group in groups[GROUPS:]):
         click.echo(f"and {counted(rest, 'job')} of other kinds")
+    if caution := found.caution():
+        click.echo(caution)
 
 
 def _outcome(found: Found, bulk: BulkRelease, dry_run: bool) -> dict[str, object]:

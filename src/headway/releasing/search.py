@@ -12,10 +12,11 @@ from typing import NamedTuple
 from headway import sources
 from headway.config.load import Config
 from headway.config.queues import is_glob
+from headway.model.limits import Limits
 from headway.model.quarantine import DeadJob
 from headway.model.wording import counted
-from headway.releasing.selection import Selection, kind_of_error
-from headway.writers import WRITERS, Refused, Writer, open_writer
+from headway.releasing.selection import Selection, is_error, kind_of_error
+from headway.writers import WRITERS, OutOfReach, Refused, Writer, open_writer
 
 TIMEOUT_S = 10.0
 
@@ -43,6 +44,8 @@ class Found:
     """The queues that have more dead jobs than were looked at."""
     untold: int = 0
     """How many were left out because the system has not kept what the selection asks about."""
+    expected: int = 0
+    """How many of the jobs died of one of their `expected_errors`, which no fix will cure."""
 
     @property
     def count(self) -> int:
@@ -61,6 +64,14 @@ class Found:
             Group(*key, count, min(times[key], default=None), max(times[key], default=None))
             for key, count in counts.most_common()
         ]
+
+    def caution(self) -> str | None:
+        if not self.expected:
+            return None
+        return (
+            f"Among these, {counted(self.expected, 'job')} failed with an error that is listed in "
+            "expected_errors. Filter by error to leave such jobs alone."
+        )
 
     def notes(self) -> list[str]:
         """Why there may be dead jobs beside these."""
@@ -113,8 +124,8 @@ def how_to_keep(queue_ids: list[str]) -> tuple[str, str]:
     return (
         f"Celery discards a task that has failed for good, so those of {some_of(queue_ids)} cannot "
         "be released. `headway failures` names the ones that have failed, so that your application "
-        "can send them again. To keep the next ones, call `headway.instrument(app)` in the "
-        "workers, add this to the config, and restart Headway:",
+        "can send them again. Workers with the SDK keep the next ones once you add this to the "
+        "config and restart Headway:",
         setting_for(queue_ids, "keep_failed"),
     )
 
@@ -146,16 +157,21 @@ def _search_source(
     most: int,
     job_id: str | None,
 ) -> None:
-    unknown = []
+    left_alone: dict[str, list[str]] = {}
     for name in names:
         queue_id, keeping = f"{source}/{name}", writer.keeps(name)
         if keeping == "none":
-            unknown.append(queue_id)
+            why = "on RabbitMQ it knows only the messages of Celery and Dramatiq"
+            left_alone.setdefault(why, []).append(queue_id)
             continue
-        if keeping == "with keep_failed" and not config.limits_of(queue_id).keep_failed:
+        limits = config.limits_of(queue_id)
+        if keeping == "with keep_failed" and not limits.keep_failed:
             found.not_kept.append(queue_id)
         try:
             jobs = writer.dead(name, most + 1, job_id)
+        except OutOfReach as error:
+            left_alone.setdefault(str(error), []).append(queue_id)
+            continue
         except Refused as error:
             if (fault := f"{source}: {error}") not in found.faults:
                 found.faults.append(fault)
@@ -164,12 +180,17 @@ def _search_source(
             found.cut.append(queue_id)
         answers = [(job, selection.fits(job)) for job in jobs[:most]]
         found.jobs[queue_id] = [job for job, fits in answers if fits]
+        found.expected += sum(_is_expected(limits, job) for job in found.jobs[queue_id])
         found.untold += sum(fits is None for _, fits in answers)
-    if unknown:
+    for why, queue_ids in left_alone.items():
         found.out_of_reach.append(
-            f"Headway does not release the jobs of {some_of(unknown)}: on RabbitMQ it knows only "
-            "the messages of Celery and Dramatiq."
+            f"Headway cannot release the jobs of {some_of(queue_ids)}: {why}."
         )
+
+
+def _is_expected(limits: Limits, job: DeadJob) -> bool:
+    globs = limits.of_task(job.task).expected_errors or limits.expected_errors
+    return any(is_error(job.error, glob) for glob in globs if job.error)
 
 
 def _read_queues(config: Config, source: str) -> list[str]:

@@ -41,7 +41,7 @@ class Selection(Struct, frozen=True):
         if self.task:
             answers.append(_is(job.task, self.task) if job.task else None)
         if self.error:
-            answers.append(_is_error(job.error, self.error) if job.error else None)
+            answers.append(is_error(job.error, self.error) if job.error else None)
         if self.since is not None:
             answers.append(job.dead_at >= self.since if job.dead_at else None)
         return False if False in answers else None if None in answers else True
@@ -71,7 +71,7 @@ def _is(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
-def _is_error(error: str, pattern: str) -> bool:
+def is_error(error: str, pattern: str) -> bool:
     """By its whole text or by its type, with or without the module."""
     kind = kind_of_error(error) or ""
     names = (error, kind, kind.rpartition(".")[2])

@@ -23,6 +23,10 @@ class Refused(Unreadable):
     """The server was reached, and the write cannot be done."""
 
 
+class OutOfReach(Refused):
+    """Nothing is broken, but as things are set up Headway cannot get at these dead jobs."""
+
+
 class NoRoom(Refused):
     """A write could cost the user a job or a key just now. That is no fault of the workers."""
 

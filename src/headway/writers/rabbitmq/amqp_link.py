@@ -10,7 +10,7 @@ import amqp
 
 from headway.sources.base import Unreadable
 from headway.sources.rabbitmq.settings import RabbitSettings, address
-from headway.writers.base import Refused
+from headway.writers.base import OutOfReach
 
 _PORTS = {"amqp": 5672, "pyamqp": 5672, "amqps": 5671}
 _BESIDE_MANAGEMENT = {("http", 15672): "amqp", ("https", 15671): "amqps"}
@@ -26,7 +26,7 @@ class AmqpLink:
             scheme, port = beside, _PORTS[beside]
         else:
             # Beside another port, the usual one may well belong to another broker.
-            raise Refused(
+            raise OutOfReach(
                 "dead jobs are reached over AMQP, whose port Headway cannot tell. Set write_url "
                 "to the broker's amqp:// URL, and management_url to its management API"
             )
@@ -65,7 +65,7 @@ class AmqpLink:
             self._connection.collect()
             if isinstance(error, amqp.AccessRefused):
                 why = f"permission denied: {error.reply_text}; see write_url"
-                raise Unreadable(f"{self._place}: {why}", "permission denied") from None
+                raise OutOfReach(f"{self._place}: {why}", "permission denied") from None
             raise Unreadable(f"{self._place}: {error or type(error).__name__}") from None
 
     def close(self) -> None:

@@ -29,6 +29,7 @@ from headway.writers.base import (
     CanaryPosition,
     Keeping,
     NoRoom,
+    OutOfReach,
     Refused,
     WriterWithoutQuarantine,
 )
@@ -160,7 +161,7 @@ class RabbitWriter(WriterWithoutQuarantine):
         for form in FORMS:
             if row := self._listed.get(form.name_for(queue)):
                 if row.type != "classic":
-                    raise Refused(
+                    raise OutOfReach(
                         f'"{row.name}" is a {row.type} queue, where a look at a message counts '
                         "towards its delivery limit, so Headway leaves it alone"
                     )
