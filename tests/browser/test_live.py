@@ -24,7 +24,7 @@ def test_an_update_leaves_the_reader_alone(stage, new_page):
     page.keyboard.press("/")
     page.keyboard.type("shop/q")
     expect(page.get_by_role("link", name="shop/other")).to_be_hidden()
-    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("searchbox", name="Filter")).to_be_focused()
 
     # The card with the focus and the selection changes places with the other.
     link = page.get_by_role("link", name="shop/q-b")
@@ -34,7 +34,7 @@ def test_an_update_leaves_the_reader_alone(stage, new_page):
     expect(page.locator("article").first).to_contain_text("shop/q-b")
     expect(link).to_be_focused()
     assert page.evaluate("getSelection().toString()") == "Nothing starts on q-b."
-    expect(page.get_by_role("searchbox")).to_have_value("shop/q")
+    expect(page.get_by_role("searchbox", name="Filter")).to_have_value("shop/q")
 
     # A new card above must not push away the row that is being read.
     row = page.get_by_role("link", name="shop/q40")
@@ -112,7 +112,7 @@ def test_pages_fit_a_phone_and_work_without_scripts(stage, new_page):
 
     page = new_page(java_script_enabled=False)
     page.goto(stage.url)
-    page.get_by_role("searchbox").fill("critical")
+    page.get_by_role("searchbox", name="Filter").fill("critical")
     page.keyboard.press("Enter")
     expect(page.locator("#queues")).to_have_count(0)
     page.get_by_role("link", name="acknowledge or silence").click()
