@@ -39,7 +39,7 @@ def command(listen: str | None, seconds: float | None) -> None:
         serving.start()
         story = Story(lambda: service.status(time.time()), click.echo, seconds)
         click.echo(f"The dashboard is at {url}/  (Ctrl-C ends the demo)")
-        click.echo("Billing and exports begin with two made-up hours of history. The rest is live.")
+        click.echo("The tasks begin with three made-up hours of history. The rest is live.")
         try:
             story.play(shop)
         finally:

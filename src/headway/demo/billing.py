@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 from headway.demo.table import JobsTable
+from headway.demo.tasks import CHARGE
 from headway.demo.worker import IDLE_S, exit_with_parent
 
-CHARGE_S = 0.03
 DECLINED_SHARE, BROKEN_SHARE = 0.04, 0.5
 DECLINED = "CardDeclined"
 
@@ -23,7 +23,7 @@ def work(path: str) -> None:
         if row is None:
             time.sleep(IDLE_S)
             continue
-        time.sleep(CHARGE_S * random.uniform(0.8, 1.2))
+        time.sleep(CHARGE.seconds * random.uniform(0.8, 1.2))
         if table.is_release_bad() and random.random() < BROKEN_SHARE:
             table.give_up(row, "KeyError: 'currency'")
         elif random.random() < DECLINED_SHARE:

@@ -14,10 +14,12 @@ from headway.crons.settings import CronSettings
 from headway.demo import digest
 from headway.demo.mail_api import MailApi
 from headway.demo.table import JobsTable
+from headway.model.deploys import DeployMark
+from headway.plumbing.remote import call
 from headway.sources.sql.settings import SqlSettings
 
-WORKERS = {"mail": (4, 0.2), "sms": (1, 0.05), "reports": (1, 1.5)}
-"""For each queue, how many workers it has and the seconds that a job takes."""
+WORKERS = {"mail": 4, "sms": 1, "reports": 1}
+RELEASE = "shop-41"
 TRAFFIC = {"mail": 4.0, "sms": 1.5, "reports": 0.2, "billing": 6.0}
 """Jobs a second on an ordinary day."""
 DIGEST_EVERY_S = 8.0
@@ -50,11 +52,14 @@ class Shop:
     """Used by one thread, which calls `tick` several times a second."""
 
     def __init__(self, folder: Path, monitor_url: str, token: str | None) -> None:
+        self._monitor_url, self._token = monitor_url, token
+        self._billing_version = 7
         self._path = folder / "shop.db"
         self._environment = {
             **{key: value for key, value in os.environ.items() if not key.startswith("HEADWAY_")},
             "HEADWAY_URL": monitor_url,
             "HEADWAY_TOKEN": token or "",
+            "HEADWAY_RELEASE": RELEASE,
             "HEADWAY_STATE_DIR": str(folder),
             "XDG_STATE_HOME": str(folder),
         }
@@ -69,9 +74,9 @@ class Shop:
 
     def __enter__(self) -> Self:
         self.table.enqueue("reports", 3, delay=3600)
-        for queue, (count, seconds) in WORKERS.items():
+        for queue, count in WORKERS.items():
             for number in range(1, count + 1):
-                arguments = str(self._path), queue, str(seconds), self.mail_api.url
+                arguments = str(self._path), queue, self.mail_api.url
                 self._start("worker", *arguments, name=f"{queue}-{number}")
         self._start("billing", str(self._path))
         return self
@@ -95,6 +100,13 @@ class Shop:
             self._children = [child for child in self._children if child.poll() is None]
             self._start("digest", *["crash"] * (self._digests % 8 == 2))
             self.table.prune()
+
+    def deploy_billing(self, *, is_bad: bool) -> None:
+        """Its worker has no SDK, so the pipeline marks the deploy, as `headway deploy` does."""
+        self._billing_version += 1
+        mark = {"label": f"billing-{self._billing_version}"}
+        call(self._monitor_url, "POST", "deploys", DeployMark, mark, self._token)
+        self.table.deploy(is_bad=is_bad)
 
     def _start(self, module: str, *arguments: str, name: str = "") -> None:
         self._children.append(

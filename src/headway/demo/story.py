@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from headway.demo.shop import TRAFFIC, Shop
+from headway.demo.tasks import NEWSLETTER, RECEIPT
+from headway.demo.worker import BAD_ORDER
 from headway.model.causes import Cause
 from headway.model.status import QueueStatus, StatusDocument
 
@@ -43,7 +45,7 @@ ACTS = (
         "burst",
         "A newsletter: 90 mails at once. Nobody should be woken.",
         "draining",
-        lambda shop: shop.table.enqueue("mail", 90),
+        lambda shop: shop.table.enqueue("mail", 90, NEWSLETTER),
     ),
     Act(
         "stall",
@@ -61,9 +63,9 @@ ACTS = (
     ),
     Act(
         "poison",
-        "One order has no address, and its job fails every time.",
+        f"One order has no address, and its job fails every time. Search for {BAD_ORDER}.",
         "poison",
-        lambda shop: shop.table.enqueue("mail", recipient=None),
+        lambda shop: shop.table.enqueue("mail", 1, RECEIPT, recipient=None),
         lambda shop: shop.table.mend_recipients(),
     ),
     Act(
@@ -77,8 +79,8 @@ ACTS = (
         "bad deploy",
         "A new release of billing loses half of the charges.",
         "failing",
-        lambda shop: shop.table.deploy(is_bad=True),
-        lambda shop: shop.table.deploy(is_bad=False),
+        lambda shop: shop.deploy_billing(is_bad=True),
+        lambda shop: shop.deploy_billing(is_bad=False),
         "shop/billing",
     ),
     Act(

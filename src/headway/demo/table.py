@@ -1,19 +1,20 @@
 """The shop's jobs table: an ordinary SQLite queue that knows nothing of Headway."""
 
+import random
 import sqlite3
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+from headway.demo.tasks import EXPORT, Task, tasks_of
+
 BACK_OFF_S = 0.4
-EXPORT_S = 600
-"""How long the sales report takes."""
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY, queue TEXT NOT NULL, status TEXT NOT NULL DEFAULT 'pending',
-    recipient TEXT, attempts INTEGER NOT NULL DEFAULT 0, error TEXT,
+    task TEXT, recipient TEXT, attempts INTEGER NOT NULL DEFAULT 0, error TEXT,
     enqueued_at REAL NOT NULL, run_at REAL NOT NULL, started_at REAL, finished_at REAL
 );
 CREATE INDEX jobs_by_state ON jobs (status, queue, run_at);
@@ -28,12 +29,13 @@ WHERE id = (
         AND queue NOT IN (SELECT queue FROM frozen)
     ORDER BY run_at LIMIT 1
 )
-RETURNING id, recipient, attempts, run_at
+RETURNING id, task, recipient, attempts, run_at
 """
 
 
 class Row(NamedTuple):
     id: int
+    task: str
     recipient: str | None
     attempts: int
     run_at: float
@@ -53,12 +55,21 @@ class JobsTable:
         self._db.close()
 
     def enqueue(
-        self, queue: str, count: int = 1, *, recipient: str | None = "ada", delay: float = 0
+        self,
+        queue: str,
+        count: int = 1,
+        task: Task | None = None,
+        *,
+        recipient: str | None = "ada",
+        delay: float = 0,
     ) -> None:
-        now = time.time()
+        now, usual = time.time(), tasks_of(queue)
+        names: list[str | None] = [task.name if task else None] * count
+        if usual and not task:
+            names = [t.name for t in random.choices(usual, [t.share for t in usual], k=count)]
         self._db.executemany(
-            "INSERT INTO jobs (queue, recipient, enqueued_at, run_at) VALUES (?, ?, ?, ?)",
-            [(queue, recipient, now, now + delay)] * count,
+            "INSERT INTO jobs (queue, task, recipient, enqueued_at, run_at) VALUES (?, ?, ?, ?, ?)",
+            [(queue, name, recipient, now, now + delay) for name in names],
         )
 
     def claim(self, queue: str) -> Row | None:
@@ -80,9 +91,10 @@ class JobsTable:
     def begin_export(self) -> None:
         """A report that is nearly done, since nobody would watch a demo for ten minutes."""
         self._db.execute(
-            "INSERT INTO jobs (queue, status, attempts, enqueued_at, run_at, started_at) "
-            "VALUES ('exports', 'running', 1, :at, :at, :at)",
-            {"at": time.time() - 0.9 * EXPORT_S},
+            "INSERT INTO jobs "
+            "(queue, task, status, attempts, enqueued_at, run_at, started_at) "
+            "VALUES ('exports', :task, 'running', 1, :at, :at, :at)",
+            {"task": EXPORT.name, "at": time.time() - 0.9 * EXPORT.seconds},
         )
 
     def finish_export(self) -> None:

@@ -1,6 +1,6 @@
 """A worker of the shop, instrumented as a user's own loop would be.
 
-Usage: python -m headway.demo.worker TABLE QUEUE SECONDS_PER_JOB MAIL_API_URL
+Usage: python -m headway.demo.worker TABLE QUEUE MAIL_API_URL
 """
 
 import os
@@ -13,8 +13,10 @@ from pathlib import Path
 
 import headway
 from headway.demo.table import JobsTable, Row
+from headway.demo.tasks import TASKS
 
 IDLE_S = 0.05
+BAD_ORDER = "order-123"
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -28,17 +30,18 @@ def exit_with_parent() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def handle(queue: str, row: Row, seconds: float, mail_api: str) -> None:
+def handle(queue: str, row: Row, mail_api: str) -> None:
+    headway.ref(f"order-{1000 + row.id}" if row.recipient else BAD_ORDER)
     if row.recipient is None:
         raise ValueError("the order has no address")
     if queue == "mail":
         with headway.dependency("mail-api"):
             _direct.open(mail_api, data=b"", timeout=30).close()
-    time.sleep(seconds * random.uniform(0.8, 1.2))
+    time.sleep(TASKS[row.task].seconds * random.uniform(0.7, 1.3))
     headway.done()
 
 
-def work(path: str, queue: str, seconds: str, mail_api: str) -> None:
+def work(path: str, queue: str, mail_api: str) -> None:
     table = JobsTable(Path(path))
     while True:
         row = table.claim(queue)
@@ -46,8 +49,10 @@ def work(path: str, queue: str, seconds: str, mail_api: str) -> None:
             time.sleep(IDLE_S)
             continue
         try:
-            with headway.job(queue, id=row.id, attempt=row.attempts, enqueued_at=row.run_at):
-                handle(queue, row, float(seconds), mail_api)
+            with headway.job(
+                queue, id=row.id, task=row.task, attempt=row.attempts, enqueued_at=row.run_at
+            ):
+                handle(queue, row, mail_api)
         except (OSError, ValueError) as error:
             table.retry(row, error)
         else:
