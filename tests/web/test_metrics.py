@@ -25,6 +25,8 @@ from tests.web.stage import ODD_NAMES, ask, broken, healthy
 from tests.work.recording import record
 
 RULES = ROOT / "deploy/prometheus/rules.yml"
+RECORDING = RULES.with_name("recording.yml")
+KEDA = ROOT / "deploy/kubernetes/keda.yml"
 GRAFANA = ROOT / "deploy/grafana/headway.json"
 NAMES = {f"headway_{name}" for name in HELP | job_metrics.HELP}
 
@@ -149,14 +151,16 @@ def test_scrapes_and_pages_never_touch_the_broker(serve, redis_server):
 
 
 def test_the_alert_rules_pass_their_tests():
-    promtool("test", "rules", RULES.with_name("rules_test.yml"))
+    promtool("test", "rules", *RULES.parent.glob("*_test.yml"))
     tested = RULES.with_name("rules_test.yml").read_text()
     assert all(alert in tested for alert in re.findall(r"alert: (\w+)", RULES.read_text()))
 
 
-def test_grafanas_queries_are_valid(tmp_path):
+def test_grafanas_and_kedas_queries_are_valid(tmp_path):
     panels = json.loads(GRAFANA.read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
+    queries += re.findall(r"query: (.*)", KEDA.read_text())
+    queries = [query.replace("$__rate_interval", "5m") for query in queries]
     rules = [{"record": f"query:{n}", "expr": query} for n, query in enumerate(queries)]
     assert len(rules) > 10
     (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
@@ -165,7 +169,7 @@ def test_grafanas_queries_are_valid(tmp_path):
 
 def test_rules_dashboard_and_manual_name_real_metrics():
     def named(path):
-        return set(re.findall(r"(headway_\w+?)(?:_bucket)?\b", path.read_text()))
+        return set(re.findall(r"(?<!:)\b(headway_\w+?)(?:_bucket)?\b", path.read_text()))
 
-    assert named(RULES) | named(GRAFANA) <= NAMES
+    assert named(RULES) | named(RECORDING) | named(GRAFANA) | named(KEDA) <= NAMES
     assert named(ROOT / "docs/prometheus.md") == NAMES
