@@ -52,10 +52,10 @@ def test_figures_against_the_usual_and_the_range_before(stage):
     for text in (stage.get("/tasks").text, stage.get("/queue?id=shop/mail").text, printed):
         assert "4 times as long as usual" in text
         assert "40% fail for good, where 2% is usual" in text
-        assert "2 times as long as in the" in text
+        assert "twice as long as in the" in text
     slowest = stage.get("/tasks?sort=slower").text.partition("By task")[2]
     assert slowest.index("receipt") < slowest.index("digest") < slowest.index("text")
-    assert "Median usually 0.3 s 1 s" in stage.get("/task?queue=shop/mail&name=receipt").text
+    assert "Median usually 260 ms 1 s" in stage.get("/task?queue=shop/mail&name=receipt").text
 
 
 def test_what_cannot_be_seen_is_not_zero_and_estimates_are_marked(stage):

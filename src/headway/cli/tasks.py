@@ -6,8 +6,7 @@ import click
 
 from headway.cli.options import json_flag, server_url
 from headway.cli.output import local_time, print_json, print_table
-from headway.model.durations import say_duration
-from headway.model.task_wording import NO_NAME, changes, say_number
+from headway.model.task_wording import NO_NAME, changes, say_number, say_time
 from headway.model.tasks import TaskList, TaskSummary
 from headway.model.wording import say_share
 from headway.plumbing.remote import call
@@ -45,6 +44,6 @@ def _row(task: TaskSummary) -> list[object]:
         *(say_number(count, task.counts_is) for count in (task.succeeded, task.failed, task.died)),
         say_number(task.pending, task.pending_is),
         None if task.busy_share is None else say_share(task.busy_share),
-        *(seconds and say_duration(seconds) for seconds in times),
+        *map(say_time, times),
         "; ".join(changes(task, "the range before")),
     ]

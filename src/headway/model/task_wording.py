@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from headway.model.durations import say_duration
 from headway.model.figures import Quality
 from headway.model.status import Percentiles
 from headway.model.tasks import TaskSummary
@@ -17,6 +18,15 @@ LEAST_SLOWER_S = 0.02
 
 def say_number(count: int | None, quality: Quality = "exact") -> str:
     return "?" if count is None else f"{MARKS[quality] if count else ''}{count:,}"
+
+
+def say_time(seconds: float | None) -> str:
+    """Finer than in a sentence, so that two columns can be compared."""
+    if seconds is None:
+        return "-"
+    return (
+        f"{round(1000 * seconds, -1):.0f} ms" if 0.095 <= seconds < 0.995 else say_duration(seconds)
+    )
 
 
 def slowdown(task: TaskSummary) -> float:
@@ -58,4 +68,5 @@ def _slowdowns(task: TaskSummary) -> tuple[float, float]:
 
 
 def _times(ratio: float) -> str:
-    return f"{ratio:,.0f} times" if ratio >= 10 else f"{round(ratio, 1):g} times"
+    times = f"{ratio:,.0f}" if ratio >= 10 else f"{round(ratio, 1):g}"
+    return "twice" if times == "2" else f"{times} times"

@@ -18,6 +18,7 @@ from headway.store.work.packing import pack
 from headway.store.work.present import Present
 from headway.store.work.task_history import MINUTE
 
+PEAK_RATIO = 1.25
 PRESENT_BYTES_A_SECOND = 2000
 """A source with very many waiting and running jobs has their list stored less often."""
 
@@ -36,7 +37,8 @@ class WorkRows(NamedTuple):
 class WorkRecorder:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._backlog_noted: dict[str, float] = {}
+        self._minute = 0.0
+        self._highest: dict[str, int] = {}
         self._present: dict[str, tuple[float, bytes]] = {}
         self._deaths = TableDeaths()
         self._was_thinned = threading.Event()
@@ -47,12 +49,11 @@ class WorkRecorder:
         for queue_id, work in out.work.items():
             by_source[Target.parse(queue_id).source][queue_id] = work
         poll, bodies = {}, {}
+        if self._minute != now // MINUTE:
+            self._minute, self._highest = now // MINUTE, {}
         for source in {*by_source, *(each.source.name for each in out.verdicts)}:
-            # Once a minute is enough for a chart, and a backlog that only lies there costs little.
-            with_backlog = self._backlog_noted.get(source) != now // MINUTE
-            self._backlog_noted[source] = now // MINUTE
             for queue_id, work in by_source[source].items():
-                if tasks := figures_of(work, with_backlog=with_backlog):
+                if tasks := figures_of(work, with_backlog=self._is_peak(queue_id, work)):
                     poll[queue_id] = tasks
             if body := self._changed_present(source, by_source[source], now):
                 bodies[source] = body
@@ -73,6 +74,13 @@ class WorkRecorder:
         if failure_log.thin(self._store, now):
             self._was_thinned.set()
         return MINUTE - now % MINUTE + 1
+
+    def _is_peak(self, queue_id: str, work: Work) -> bool:
+        """A chart shows each minute's highest backlog, so one that does not grow is noted once."""
+        backlog = sum(work.pending.values())
+        if is_peak := backlog > PEAK_RATIO * self._highest.get(queue_id, 0):
+            self._highest[queue_id] = backlog
+        return is_peak
 
     def _changed_present(self, source: str, works: dict[str, Work], now: float) -> bytes | None:
         stored_at, stored = self._present.get(source, (0.0, b""))

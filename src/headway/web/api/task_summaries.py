@@ -51,8 +51,11 @@ def summaries(
     backlog = queue.pending.count if queue else None
     for name, pending in present.pending.items() if backlog else ():
         tasks.setdefault(name, Figures()).pending = pending
-    for job in present.running if queue else ():
-        tasks.setdefault(job.task or NO_TASK, Figures())
+    # A task that has only waited for a moment in this range gets no row.
+    running = {job.task or NO_TASK for job in present.running} if queue else set()
+    tasks = {name: Figures() for name in running} | {
+        name: figures for name, figures in tasks.items() if figures != Figures()
+    }
     pending_is: Quality = "estimate" if backlog and present.pending_is_estimate else "exact"
     if backlog is None or (backlog and not present.pending):
         pending_is = "unknown"

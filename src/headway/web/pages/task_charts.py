@@ -1,10 +1,11 @@
 """The two charts of tasks that the server draws: the workers' time, and the spread of run times."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from headway.model.figures import bucket_seconds
 from headway.model.tasks import TaskSummary
@@ -22,6 +23,9 @@ class _Time(Struct, array_like=True, gc=False):
 
     succeeded: int = 0
     busy_ms: int = 0
+    runs: Raw = Raw()
+    waits: Raw = Raw()
+    failed: int = 0
 
 
 class Block(NamedTuple):
@@ -57,10 +61,15 @@ def time_chart(
     for at, queues in task_history.periods(
         store, _Time, queue_id, grid.start, None, grid.stored_step
     ):
-        column = busy_ms[grid.place(at)]
+        last = grid.place(at)
         for each, times in queues.items():
             for name, time in times.items():
-                column[colours.get((each, name), COLOURED)] += time.busy_ms
+                colour = colours.get((each, name), COLOURED)
+                # A job counts when it ends, but a long one has run in the periods before too.
+                run_s = time.busy_ms / 1000 / max(1, time.succeeded + time.failed)
+                periods = math.ceil(run_s / grid.width)
+                for place in range(max(0, last + 1 - periods), last + 1):
+                    busy_ms[place][colour] += time.busy_ms // periods
     bounds = {place: grid.bounds(place, now) for place in busy_ms}
     slots = {
         place: [ms / 1000 / max(1, end - start) for ms in busy_ms[place]]

@@ -1,6 +1,6 @@
 // The charts of a task's page. Those with a `limit` show durations.
 
-const P95 = { label: "95% within", colour: "unknown" };
+const P95 = { label: "95% within", colour: "warning" };
 
 export const TASK_CHARTS = {
   "task-jobs": {
@@ -11,6 +11,7 @@ export const TASK_CHARTS = {
   },
   "task-runs": {
     limit: "none",
+    least: 0.01,
     lines: [
       { label: "Median", column: "run_p50_s" },
       { ...P95, column: "run_p95_s" },
@@ -20,6 +21,7 @@ export const TASK_CHARTS = {
   "task-pending": { lines: [{ label: "Pending", column: "pending" }] },
   "task-waits": {
     limit: "none",
+    least: 0.01,
     lines: [{ label: "Median", column: "wait_p50_s" }, { ...P95, column: "wait_p95_s" }],
   },
 };
