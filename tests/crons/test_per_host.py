@@ -1,5 +1,7 @@
 """Crons that run on each of several hosts."""
 
+import pytest
+
 from headway.crons.sweep import tidy
 from headway.store.crons import survey
 from tests.crons.harness import empty
@@ -75,6 +77,24 @@ def test_a_host_misses_its_own_slots_until_it_is_back_or_forgotten(bench):
     assert not job.ledger.forget_host("job", "c", job.now)
     slot(job, "a", "b")
     assert (job.status().status, missed(job)) == ("ok", ["a"])
+
+
+def test_the_newest_trouble_stays_in_the_lead(bench):
+    job = bench(per_host=True)
+    run(job, "a", "failed"), run(job, "b", "killed"), run(job, "a", "failed")
+    assert job.status().cause == "killed"
+
+
+@pytest.mark.parametrize("per_host", [True, False])
+def test_a_slot_that_is_held_back_for_a_long_run_is_a_skip(bench, per_host):
+    job = bench(schedule="0 * * * *", dead_after=DAY, per_host=per_host)
+    job.start("long", host="a")
+    job.wait(3601), job.beat("long"), job.wait(60)
+    assert (job.states(), job.status().status) == (["running", "skipped"], "warning")
+    job.finish("long")
+    assert job.status().status == "ok"
+    slot(job)
+    assert job.status().cause == "missed"
 
 
 def test_every_counts_from_each_hosts_own_run(bench):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from headway.crons import slots
+from headway.crons import rules, slots
 from headway.crons.settings import CronSettings
 from headway.crons.verdict import verdict
 from headway.model.cron_runs import BeatReception, Cron, Host, Run
@@ -41,7 +41,7 @@ def judge(
     """`slots.judge` for each host, or for the cron as a whole if it has none."""
     if not hosts:
         cron, missed, deadline = slots.judge(settings, cron, runs, heard_since, now)
-        return Judgement(cron, [], [], missed, deadline)
+        return Judgement(cron, [], [], [_told(run, runs, settings) for run in missed], deadline)
     runs_of = _by_host(runs)
     kept, replaced, missed, soonest = [], [], [], math.inf
     newcomers = sorted(hosts, key=lambda host: host.joined_at)
@@ -55,7 +55,8 @@ def judge(
             replaced.append(host)
             continue
         kept.append(replace(host, judged_until=own.judged_until))
-        missed += [_missed_on(host, run, settings) for run in lost]
+        own_runs = runs_of[host.name]
+        missed += [_told(_missed_on(host, run, settings), own_runs, settings) for run in lost]
         soonest = min(soonest, deadline)
     cron = replace(cron, judged_until=min(host.judged_until for host in kept))
     return Judgement(cron, kept, replaced, missed, soonest)
@@ -68,6 +69,26 @@ def _succeeds(newcomer: Host, host: Host, due_from: float) -> bool:
 def _missed_on(host: Host, run: Run, settings: CronSettings) -> Run:
     reason = f"no run began on {host.name} within {say_duration(settings.grace)}"
     return replace(run, id=f"{run.id}-{host.name}", host=host.name, per_host=True, reason=reason)
+
+
+def _told(missed: Run, runs: Sequence[Run], settings: CronSettings) -> Run:
+    """Kubernetes and systemd start nothing while a run is going. That is a skip, and no miss."""
+    slot = missed.started_at
+    for run in runs if settings.schedule else ():
+        # Beats that go to Redis are not in the record, but without them it would be killed by now.
+        alive_at = rules.last_alive(run)
+        outlasts = run.state == "running" and missed.latest_at > alive_at + (run.dead_after or 0)
+        is_going = alive_at > slot or outlasts
+        if run.beats and run.started_at < slot and is_going and rules.is_exclusive(run, settings):
+            reason = "nothing started it, as the run before was still going"
+            return replace(missed, state="skipped", finished_at=slot, reason=reason)
+    return missed
+
+
+def _troubled_since(runs: Sequence[Run]) -> float:
+    """The newest trouble leads, and stays in the lead while an older one repeats itself."""
+    bad = [run.latest_at for run in runs if run.state not in ("running", "succeeded")]
+    return min(bad) if bad else max(run.latest_at for run in runs)
 
 
 def _by_host(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
@@ -89,21 +110,22 @@ def verdict_over_hosts(
     if None in groups:
         groups[None] += [run for run in runs if run.per_host and run.state == "succeeded"]
     statuses = {}
-    for host, own in sorted(groups.items(), key=lambda item: max(r.latest_at for r in item[1])):
+    for host, own in sorted(groups.items(), key=lambda item: _troubled_since(item[1])):
         newest = max(run.fence or 0 for run in own) if host else cron.fence
         statuses[host] = verdict(settings, replace(cron, fence=newest), own, hearing, now)
     lead = max(reversed(statuses), key=lambda h: (RANK[statuses[h].status], statuses[h].running))
     worst = statuses[lead]
     others = sorted(h for h, each in statuses.items() if h and h != lead and each.status != "ok")
-    summary, advice = worst.summary, worst.advice
+    also, advice = "", worst.advice
     if others:
         more = f" and {len(others) - NAMED} more" if len(others) > NAMED else ""
-        summary += f" It is also in trouble on {', '.join(others[:NAMED])}{more}."
+        also = f" It is also in trouble on {', '.join(others[:NAMED])}{more}."
     if lead and worst.cause == "missed":
         advice = f"{advice} If the host is gone for good: headway cron forget {cron.name} {lead}"
     return replace(
         worst,
-        summary=summary,
+        summary=worst.summary + also,
+        dated_summary=worst.dated_summary and worst.dated_summary + also,
         advice=advice,
         running=any(each.running for each in statuses.values()),
         last_run_at=whole.last_run_at,
