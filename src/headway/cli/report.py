@@ -72,7 +72,7 @@ def sentence_lines(document: StatusDocument) -> Iterator[str]:
         for text in texts:
             yield from wrapped(text)
     notes = [(source.name, note) for source in document.sources for note in source.notes]
-    notes += [(queue.id, note) for queue in document.queues for note in queue.notes]
+    notes += _notes_on(document.queues)
     notes += [(f"cron/{cron.name}", note) for cron in document.crons for note in cron.notes]
     notes += [(f"scheduler/{s.name}", note) for s in document.schedulers for note in s.notes]
     yield from [""] * bool(notes)
@@ -80,6 +80,16 @@ def sentence_lines(document: StatusDocument) -> Iterator[str]:
         yield from wrapped(f"Note on {name}: {note}", first="")
     if not (document.queues or document.crons or document.schedulers or notes):
         yield "Nothing is being watched yet."
+
+
+def _notes_on(queues: list[QueueStatus]) -> Iterator[tuple[str, str]]:
+    """Each once for a source, since all of its queues may have the same."""
+    ids: dict[tuple[str, str], list[str]] = {}
+    for queue in queues:
+        for note in queue.notes:
+            ids.setdefault((queue.id.partition("/")[0], note), []).append(queue.id)
+    for (_, note), (first, *others) in ids.items():
+        yield f"{first} and {len(others):,} more" if others else first, note
 
 
 def _of_queues(queues: list[QueueStatus]) -> Iterator[_Paragraph]:
