@@ -3,6 +3,7 @@ out of sight. Jobs that fail for good are in test_every_source.py."""
 
 import pytest
 
+from headway.model.drills import DRILL_ID_PREFIX
 from headway.model.figures import EMPTY
 from tests.support.waiting import until
 
@@ -113,6 +114,15 @@ def test_a_job_that_keeps_no_result_is_not_taken_for_an_expired_one(app):
     assert (mail.drops, mail.pending) == ((), EMPTY)
 
 
+@pytest.mark.parametrize("app", ["rq"], indirect=True)
+def test_the_jobs_that_a_drill_takes_away_are_no_drops(app):
+    app.enqueue("mail", job_id=f"{DRILL_ID_PREFIX}1")
+    watch = app.watch()
+    watch()
+    app.call("empty", queue="mail")
+    assert dropped(watch) == []
+
+
 @pytest.mark.parametrize("app", ["bullmq"], indirect=True)
 def test_a_timer_that_is_called_off_is_no_drop(app):
     job_id = app.enqueue("mail", delay=3600)
@@ -134,9 +144,7 @@ def test_a_group_that_is_too_slow_for_a_capped_stream_drops_entries(app):
         mail = watch()
         lost, done = lost + sum(drop.count for drop in mail.drops), done + mail.completions
         app.complete("mail", 4)
-    # Of 160 entries, 16 were read and 10 wait. The first gap that Redis closes is not noticed.
-    assert 100 <= lost <= 134
-    assert done == 16
+    assert (lost, done) == (160 - 16 - 10, 16)
     app.complete("mail", 6)
     for _ in range(3):
         app.enqueue("mail", count=8, **capped)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from headway.config.drill import DrillSettings
 from headway.drills.monitor import Monitor
-from headway.model.drills import DrillJob, DrillTerms
+from headway.model.drills import DRILL_ID_PREFIX, DrillJob, DrillTerms
 from headway.model.incidents import Incident
 from headway.model.readings import QueueReading
 from headway.model.settings import UnusableInput
@@ -102,7 +102,9 @@ class Stage:
         row = {**(self.settings.row or {}), self.settings.column: json.dumps({KEY: order})}
         for _ in range(number):
             self._check_interrupt()
-            job = DrillJob(f"drill-{uuid.uuid4().hex[:16]}", order, BACK_OFF_S, until + 600, row)
+            job = DrillJob(
+                DRILL_ID_PREFIX + uuid.uuid4().hex[:16], order, BACK_OFF_S, until + 600, row
+            )
             self._sent.append(self.writer.send_drill(self.name, job, time.time()))
         self._failing += self._sent[-number:] if act in ("fail", "refuse") else []
         return self._sent[-1]

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from headway.model.limits import Limits
 
+DRILL_ID_PREFIX = "drill-"
 DRILL_ERROR = "DrillFailure"
 """The error of the job that a poison drill sends."""
 LEASE_S = 30.0

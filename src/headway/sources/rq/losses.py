@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from headway.model.drills import DRILL_ID_PREFIX
 from headway.model.durations import say_duration
 from headway.model.losses import Drop, DropReason
 from headway.sources.redis.link import text
@@ -34,6 +35,8 @@ class Losses:
         if any(job.ttl and not self._would_stay(job, 1) for job in keys.jobs("front")):
             self.notes = (BLIND_SPOT, UNTRACED)
         gone = {i: j for i, j in keys.gone.items() if last and self._would_stay(j, now - last + 5)}
+        # A drill takes its own jobs away when it ends.
+        gone = {i: job for i, job in gone.items() if not job.id.startswith(DRILL_ID_PREFIX)}
         expired = {i: job for i, job in gone.items() if job.expires_at and job.expires_at <= now}
         drops = list(_expired([expired[i] for i in self._vanished.uncounted(expired)]))
         missing = {e.member for part in WAITING for e in keys.parts.get(part, ()) if not e.job}

@@ -13,7 +13,7 @@ from headway.sources.redis.link import Reply, text
 from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, front_of, listed
 from headway.sources.streams.ids import place_of, time_of
 from headway.sources.streams.released import Released
-from headway.sources.streams.trimming import Position, Trimming
+from headway.sources.streams.trimming import Position, Trimming, closes_gaps
 
 Fields = dict[bytes, Any]
 
@@ -82,6 +82,8 @@ class Group:
         ids, self._next.entries = [entry[0] for entry in self._next.entries], []
         group, consumers = self._group, [fields(each) for each in self._consumers.value]
         moved = before is None or before.delivered != group[b"last-delivered-id"]
+        if (closes := closes_gaps(self._link.info)) and moved:
+            self._excess = 0
         pending, jobs = self._pending(ids, moved, now), self._running()
         count = None if pending.count_is == "at_least" else pending.count
         self._before = after = Before(
@@ -91,7 +93,7 @@ class Group:
             count,
             group[b"pending"],
         )
-        trimmed = self._trimming.take(self._position(ids))
+        trimmed = self._trimming.take(self._position(ids), closes)
         arrivals, starts, acks = (
             _flow(before, after, self._trimming.passed_over) if before and last else (None,) * 3
         )
@@ -184,6 +186,8 @@ class Group:
             return count, "exact"
         if lag is None:
             return seen, "at_least"
+        if lag - (self._excess or 0) < seen:  # The server has put it right meanwhile.
+            self._excess = None
         sure = self._excess == 0 or self._stream[b"entries-added"] == length
         return max(seen, min(lag - (self._excess or 0), length)), "exact" if sure else "estimate"
 

@@ -1,6 +1,17 @@
 """Counts the entries that were taken from a stream before a group had read them."""
 
+import re
 from typing import NamedTuple
+
+_CLOSING_SERVERS = re.compile(rb"redis_version:([89]|\d\d)\.|valkey_version:(9|\d\d)\.")
+
+
+def closes_gaps(info: bytes) -> bool:
+    """Whether the server is known to count trimmed entries as read at the next delivery.
+
+    Redis 7.0 never does. The releases in between show it by what they do.
+    """
+    return _CLOSING_SERVERS.search(info) is not None
 
 
 class Position(NamedTuple):
@@ -19,15 +30,16 @@ class Trimming:
         self._before: Position | None = None
         self._gap: int | None = None
         """The entries that were neither read nor waiting, when that could last be told."""
-        self._gap_closes = False
-        """Redis 7.0 keeps such a gap for ever. Later versions close it at the next delivery."""
+        self._has_closed = False
         self.passed_over = 0
         """Lost entries that Redis has counted as read since the last time."""
 
-    def take(self, after: Position) -> int:
+    def take(self, after: Position, closes: bool) -> int:
         """How many are known to have been lost since the last time."""
         before, self._before, old = self._before, after, self._gap
         self.passed_over = 0
+        if closes and before and before.delivered != after.delivered:
+            self.passed_over, self._gap = max(0, old or 0), 0
         if after.added is None or not after.is_exact:
             return 0
         self._gap = gap = None if after.read is None else after.added - after.read - after.waiting
@@ -37,6 +49,6 @@ class Trimming:
             return max(0, before.waiting + after.added - before.added - after.waiting)
         if gap is None or old is None:
             return 0
-        self._gap_closes |= gap < old
-        self.passed_over = max(0, old) if self._gap_closes and gap != old else 0
+        self._has_closed |= gap < old
+        self.passed_over = max(0, old) if closes or (self._has_closed and gap != old) else 0
         return max(0, gap - max(0, old) + self.passed_over)
