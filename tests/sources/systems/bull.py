@@ -6,14 +6,14 @@ from tests.support import node
 from tests.support.newest import latest
 from tests.support.servers import program
 
-PINS = latest(("bullmq@6.9.0", "bull@4.16.5", "ioredis@6.2.0"))
+PINS = ("bullmq@6.9.0", "bull@4.16.5", "ioredis@6.2.0")
 APP = Path(__file__).with_name("bull_app.js")
 
 
 class BullDriver(OnRedis):
     kind = "bull"
     task = "send"
-    pins = PINS
+    pins = latest(PINS)
     rights = (*OnRedis.rights, "+client|list")
 
     def call(self, name, queue="mail", url=None, **given):
