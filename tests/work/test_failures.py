@@ -64,6 +64,8 @@ def test_searches(either_store):
     assert (jobs[-1].attempts, jobs[-1].final) == (2, True)
     assert (missing.failed, missing.died, missing.where) == (3, 2, "billing.py:44")
     assert (missing.first_at.timestamp(), missing.last_at.timestamp()) == (T0, T0 + 2)
+    assert find(either_store, queue="shop/billing", task="Přání")[0] == jobs[:1]
+    assert find(either_store, "order-1", queue="shop/mail") == ([], [])
     assert find(either_store, kind=declined.id)[0] == jobs[:1]
 
 

@@ -16,11 +16,11 @@ _BOTH = failures.join(failure_kinds, _k.key == _f.kind)
 
 def condition(db: sa.Connection, query: FailureQuery) -> sa.ColumnElement[bool]:
     """A text that is a whole job id or ref finds only that, or "order-1" would drown in others."""
-    scope = [
-        column == value
-        for column, value in ((_k.queue, query.queue), (_k.task, query.task))
-        if value
-    ]
+    named = ((_k.queue, query.queue), (_k.task, query.task))
+    scope: list[sa.ColumnElement[bool]] = []
+    if own := [column == value for column, value in named if value]:
+        # Far quicker than looking up the kind of every failure.
+        scope.append(_f.kind.in_(sa.select(_k.key).where(*own).correlate(None)))
     if query.kind:
         scope.append(_f.kind == int(query.kind, 16))
     if text := bare(query.q):
