@@ -9,13 +9,14 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec import Struct, structs
 
 from headway import sources
+from headway.config.write import changed_settings, toml_value
 from headway.model.canary import CanaryRows
 from headway.model.databases import scheme_of
 from headway.model.durations import say_duration
 from headway.model.readings import Reading
 from headway.model.redaction import redact
 from headway.plumbing.loop import Loop
-from headway.sources.base import SourceSettings, Unreadable
+from headway.sources.base import SourceSettings, Unreadable, Unsure
 from headway.sources.load import Pace, metered
 
 log = logging.getLogger("headway")
@@ -166,9 +167,22 @@ class UrlPoller(Poller):
 
 def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
     """The sources at a bare URL. Raises Unreadable if there are none, as it may be mistyped."""
-    if found := sources.discover(url, timeout):
-        return found
-    raise Unreadable(f"no queues were found at {redact(url)}; is it the right database?")
+    nothing = f"no queues were found at {redact(url)}"
+    try:
+        if found := sources.discover(url, timeout, explain=True):
+            return found
+    except Unsure as unsure:
+        raise Unreadable(f"{nothing}: {unsure}{_how_to_watch(unsure.guess)}") from None
+    raise Unreadable(f"{nothing}; is it the right database?")
+
+
+def _how_to_watch(guess: SourceSettings | None) -> str:
+    if not guess:
+        return ""
+    settings = toml_value(changed_settings(guess) | {"url": redact(guess.url)})
+    return (
+        f". To watch it, check these settings and put them in the config: sources.app = {settings}"
+    )
 
 
 def suffixes(urls: Sequence[str]) -> dict[str, str]:

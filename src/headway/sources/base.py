@@ -44,6 +44,14 @@ class Unreadable(Exception):
         self.hop = hop
 
 
+class Unsure(Unreadable):
+    """A search has found no source. The message says why, and `guess` is the nearest to one."""
+
+    def __init__(self, message: str, guess: SourceSettings | None = None) -> None:
+        super().__init__(message)
+        self.guess = guess
+
+
 class Source(ABC):
     """Reads one broker or table, never writes to it, and is used by one thread at a time."""
 

@@ -7,6 +7,9 @@ from headway.sources.sql.settings import Columns, States
 
 
 class TaskResults(LibraryTable):
+    keeps_all = True
+    blind_spots = ()
+
     def adapt(self) -> None:
         self.columns["run_at"] = sa.literal_column(self._due())
         self.derived["error"] = sa.func.replace(self.columns["error"], "builtins.", "")
@@ -27,6 +30,7 @@ class DjangoTasksSource(LibrarySource):
     kind = "django-tasks"
     table_name = "django_tasks_database_dbtaskresult"
     table_type = TaskResults
+    family = ("django_tasks_database_",)
     columns = Columns(
         queue="queue_name",
         run_at="run_after",

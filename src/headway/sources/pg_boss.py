@@ -11,17 +11,21 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from headway.model.readings import Reading
-from headway.sources.sql.database import Database
 from headway.sources.sql.library import LibrarySource, LibraryTable
+from headway.sources.sql.lookup import column_types
 from headway.sources.sql.settings import Columns, States
-from headway.sources.sql.table import Table, column_types
+from headway.sources.sql.table import Table
 
 _OWN = "__pgboss__"
 _UNLESS_BLOCKED = "(CASE WHEN blocked THEN 'infinity'::timestamptz ELSE start_after END)"
 
 
 class Jobs(LibraryTable):
-    ignored = ("cancelled",)
+    keeps_all = True
+    blind_spots = (
+        "A job that outlasts expireInSeconds is retried while it may still run, which is seen only "
+        "as a failure. One that a singleton or throttle policy refuses leaves no row.",
+    )
 
     def adapt(self) -> None:
         # The count rises when a retry starts, not when the attempt before it fails.
@@ -31,6 +35,9 @@ class Jobs(LibraryTable):
         self.derived["error"] = sa.literal_column(f"CASE WHEN state <> 'completed' THEN {kind} END")
         if "blocked" in self.real_columns:  # It waits for another job.
             self.columns["run_at"] = sa.literal_column(_UNLESS_BLOCKED)
+        self.derived["task"] = self.columns["queue"]  # A queue has one handler.
+        self.derived["expires_at"] = self.own.get("keep_until", sa.null())
+        self.tables.append("queue")
         wanted = ("name", "dead_letter", "paused_on")
         has = column_types(self.database, "queue", self.schema)
         self.queues = sa.select(self.beside("queue", *filter(has.__contains__, wanted)))
@@ -45,6 +52,7 @@ class PgBossSource(LibrarySource):
     kind = "pg-boss"
     table_name, usual_schema = "job", "pgboss"
     table_type = Jobs
+    companions = ("version", "subscription")
     columns = Columns(
         queue="name",
         status="state",
@@ -60,11 +68,6 @@ class PgBossSource(LibrarySource):
         pending="created", retrying="retry", running="active", done="completed", dead="failed"
     )
 
-    @classmethod
-    def is_at(cls, database: Database, schema: str) -> bool:
-        names = sa.inspect(database.connection).get_table_names(schema)
-        return {"version", "subscription"}.issubset(names)
-
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         reading = super().read(now, named)
         paused = {row["name"] for row in self._listed if row.get("paused_on")}
@@ -77,7 +80,7 @@ class PgBossSource(LibrarySource):
         )
         return replace(reading, queues=tuple(queues))
 
-    def _fetch_more(self, table: Table) -> None:
+    def _fetch_more(self, table: Table, now: float) -> None:
         assert isinstance(table, Jobs)
         self._listed: list[Any] = [row._mapping for row in self._database.rows(table.queues)]
         for row in self._listed:

@@ -5,7 +5,6 @@ procrastinate_events    when each job was deferred, started and ended
 procrastinate_workers   heartbeats, with no word of the queues that a worker serves
 """
 
-import copy
 from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
@@ -17,19 +16,23 @@ from headway.model.readings import MAX_LISTED, QueueReading, Reading
 from headway.sources.base import Unreadable
 from headway.sources.procrastinate_periodic import PeriodicTasks
 from headway.sources.sql.library import LibrarySettings, LibrarySource, LibraryTable
+from headway.sources.sql.parts import Part
 from headway.sources.sql.settings import Columns, States
-from headway.sources.sql.table import Table, untyped
+from headway.sources.sql.table import Condition, Table, untyped
 
 STALLED = timedelta(seconds=30)
 """A worker beats every 10 s, and Procrastinate itself gives it up after this long."""
 
 
 class Jobs(LibraryTable):
-    ignored = ("cancelled", "aborted")
+    blind_spots = (
+        "A stalled job that is retried while its first worker lives runs twice, which is not seen.",
+    )
 
     def adapt(self) -> None:
         if "worker_id" not in self.real_columns:
             raise Unreadable("unrecognised procrastinate version: Headway reads 3.1 and later")
+        self.tables += ["procrastinate_events", "procrastinate_workers"]
         self.derived = {
             "enqueued_at": self._time_of(sa.func.min, "deferred"),
             "started_at": self._time_of(sa.func.max, "started"),
@@ -38,13 +41,14 @@ class Jobs(LibraryTable):
             "attempts": sa.literal_column("attempts + (status = 'doing')::int"),
         }
 
-    def of_done(self) -> Table:
-        events, done = self._events().alias("ends"), copy.copy(self)
-        is_its_success = (events.c.job_id == self.columns["id"]) & _is(events, "succeeded")
-        done.source = self.source.join(events, is_its_success)
-        done.columns = self.columns | {"finished_at": events.c.at}
-        done.derived = self.derived | {"finished_at": events.c.at}
-        return done
+    def part(self, state: str | None, where: Condition, status: object = None) -> Part:
+        """Jobs that have ended are sorted by the event that has their status as its type."""
+        if state not in ("done", "dropped"):
+            return super().part(state, where, status)
+        events = self._events().alias("ends")
+        is_its_end = (events.c.job_id == self.columns["id"]) & _is(events, str(status))
+        ended = self.variant(self.source.join(events, is_its_end), finished_at=events.c.at)
+        return Part(state, ended, where, status)
 
     def index_advice(self) -> str:
         return (
@@ -74,6 +78,7 @@ class ProcrastinateSource(LibrarySource):
     kind = "procrastinate"
     table_name = "procrastinate_jobs"
     table_type = Jobs
+    family = ("procrastinate_",)
     # The order of ids stands in for that of times, which no index on this table can give.
     columns = Columns(
         queue="queue_name",
@@ -84,19 +89,24 @@ class ProcrastinateSource(LibrarySource):
         error="",
         task="task_name",
     )
-    states = States(pending="todo", running=("doing", "aborting"), done="succeeded", dead="failed")
+    states = States(
+        pending="todo",
+        running=("doing", "aborting"),
+        done="succeeded",
+        dead="failed",
+        dropped=("cancelled", "aborted"),
+    )
 
     def __init__(self, settings: LibrarySettings, timeout: float) -> None:
         super().__init__(settings, timeout)
         self._periodic = PeriodicTasks(self._database)
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
-        self._now = now
         reading = super().read(now, named)
         queues = tuple(map(self._with_workers, reading.queues))
         return replace(reading, queues=queues, schedules=self._schedules)
 
-    def _fetch_more(self, table: Table) -> None:
+    def _fetch_more(self, table: Table, now: float) -> None:
         assert isinstance(table, Jobs)
         workers = table.beside("procrastinate_workers", "id", "last_heartbeat")
         live = sa.select(workers.c.id).where(workers.c.last_heartbeat > sa.func.now() - STALLED)
@@ -106,7 +116,7 @@ class ProcrastinateSource(LibrarySource):
             table.equals("status", "doing"), is_abandoned
         )
         self._orphans = {str(row[0]) for row in self._database.rows(query.limit(20 * MAX_LISTED))}
-        self._schedules = self._periodic.read(table, self._orphans, self._has_workers, self._now)
+        self._schedules = self._periodic.read(table, self._orphans, self._has_workers, now)
 
     def _with_workers(self, queue: QueueReading) -> QueueReading:
         jobs = tuple(replace(job, orphaned=job.id in self._orphans) for job in queue.jobs)

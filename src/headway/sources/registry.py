@@ -2,11 +2,12 @@
 
 import pkgutil
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from headway.model.databases import DRIVERS, POSTGRES, scheme_of
 from headway.model.readings import SourceKind
-from headway.sources.base import Source, SourceSettings, Unreadable
+from headway.sources.base import Source, SourceSettings, Unreadable, Unsure
 
 REDIS_SCHEMES = (
     *("redis", "rediss", "unix", "sentinel", "sentinels"),
@@ -22,6 +23,12 @@ class Kind(NamedTuple):
     carries: tuple[str, ...] = ()
     """The systems that may run on it. It takes their reports, and their `kind` with its URLs."""
     has_hook: bool = False
+    is_found_by_sql: bool = False
+    """The search of the `sql` kind finds it too."""
+
+
+def _library(source: str, schemes: tuple[str, ...] = SQL_SCHEMES) -> Kind:
+    return Kind(f"headway.sources.{source}", schemes, is_found_by_sql=True)
 
 
 KINDS = {
@@ -38,9 +45,16 @@ KINDS = {
     "bull": Kind("headway.sources.bull.source:BullSource", REDIS_SCHEMES),
     "sidekiq": Kind("headway.sources.sidekiq.source:SidekiqSource", REDIS_SCHEMES),
     "streams": Kind("headway.sources.streams.source:StreamsSource", REDIS_SCHEMES),
-    "procrastinate": Kind("headway.sources.procrastinate:ProcrastinateSource", POSTGRES.schemes),
-    "django-tasks": Kind("headway.sources.django_tasks:DjangoTasksSource", SQL_SCHEMES),
-    "pg-boss": Kind("headway.sources.pg_boss:PgBossSource", POSTGRES.schemes),
+    "procrastinate": _library("procrastinate:ProcrastinateSource", POSTGRES.schemes),
+    "django-tasks": _library("django_tasks:DjangoTasksSource"),
+    "pg-boss": _library("pg_boss:PgBossSource", POSTGRES.schemes),
+    "laravel": _library("sql.known.libraries:Laravel"),
+    "delayed-job": _library("sql.known.libraries:DelayedJob"),
+    "good-job": _library("sql.known.libraries:GoodJob", POSTGRES.schemes),
+    "solid-queue": _library("sql.known.libraries:SolidQueue"),
+    "oban": _library("sql.known.libraries:Oban"),
+    "river": _library("sql.known.libraries:River"),
+    "graphile-worker": _library("sql.known.libraries:GraphileWorker", POSTGRES.schemes),
 }
 
 
@@ -74,17 +88,29 @@ def url_problem(url: str) -> str | None:
     return dict(settings.problems()).get("url")
 
 
-def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
-    """All that lives at a bare URL, by source name. Raises Unreadable."""
+def discover(url: str, timeout: float, explain: bool = False) -> dict[str, SourceSettings]:
+    """All that lives at a bare URL, by source name. Raises Unreadable.
+
+    With `explain`, a search that can say why it has found nothing raises Unsure.
+    """
     if problem := url_problem(url):
         raise Unreadable(problem)
-    found: dict[str, SourceSettings] = {}
+    sources: list[SourceSettings] = []
     for kind in kinds_at(url):
-        sources = source_type(kind).discover(url, timeout)
-        for settings in sources:
-            wanted = settings.name_alone() if len(sources) == 1 else settings.name_among_several()
-            name = re.sub(r"[^A-Za-z0-9_]+", "-", wanted).strip("-") or kind
-            found[f"{name}-{len(found) + 1}" if name in found else name] = settings
+        try:
+            sources += (
+                () if KINDS[kind].is_found_by_sql else source_type(kind).discover(url, timeout)
+            )
+        except Unsure:
+            if explain:
+                raise
+    found: dict[str, SourceSettings] = {}
+    of_kind = Counter(settings.kind for settings in sources)
+    for settings in sources:
+        is_alone = of_kind[settings.kind] == 1
+        wanted = settings.name_alone() if is_alone else settings.name_among_several()
+        name = re.sub(r"[^A-Za-z0-9_]+", "-", wanted).strip("-") or settings.kind
+        found[f"{name}-{len(found) + 1}" if name in found else name] = settings
     return found
 
 

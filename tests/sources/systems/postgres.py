@@ -66,6 +66,9 @@ class ProcrastinateDriver(LibraryDriver):
     def complete(self, queue, status=Status.SUCCEEDED):
         self._loop.run(self.jobs.finish_job(self.hold(queue), status, delete_job=False))
 
+    def cancel(self, queue, job_id):
+        self._loop.run(self.jobs.cancel_job_by_id_async(int(job_id)))
+
     def back_off(self, queue):
         job_id = self.enqueue(queue, priority=9)
         due = datetime.now(UTC) + timedelta(hours=1)
@@ -129,6 +132,7 @@ class DjangoTasksDriver(LibraryDriver):
 
 class PgBossDriver(LibraryDriver):
     kind = "pg-boss"
+    task = "mail"
     tables = ("pgboss.job", "pgboss.queue")
     postdating = (
         "UPDATE pgboss.job SET started_on = started_on + :by, completed_on = completed_on + :by "
@@ -156,6 +160,9 @@ class PgBossDriver(LibraryDriver):
 
     def complete(self, queue):
         self.call("complete", queue=queue)
+
+    def cancel(self, queue, job_id):
+        self.call("cancel", queue=queue, id=job_id)
 
     def back_off(self, queue):
         job_id = self.enqueue(queue, priority=9, retryLimit=3, retryDelay=3600)

@@ -88,7 +88,7 @@ class Database:
             self.close()
             raise
 
-    def rows(self, query: sa.Select[Any]) -> Sequence[Any]:
+    def rows(self, query: sa.Select[Any] | sa.TextClause) -> Sequence[Any]:
         meter, began = current_meter(), time.thread_time()
         if meter and len(meter.waits) % PROBE_EVERY == PROBE_EVERY - 1:
             self._run_idle("SELECT 1")

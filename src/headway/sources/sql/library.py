@@ -1,7 +1,6 @@
 """The base of the sources for queue libraries whose table is known in advance."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Collection, Iterator
 from typing import ClassVar
 
 import sqlalchemy as sa
@@ -9,32 +8,29 @@ import sqlalchemy as sa
 from headway.model.canary import CanaryRows
 from headway.sources.base import SourceSettings, Unreadable
 from headway.sources.sql.database import Database, parse_url
-from headway.sources.sql.settings import Columns, SqlSettings, States
+from headway.sources.sql.settings import Columns, SqlSettings, States, zone_problems
 from headway.sources.sql.source import SqlSource
 from headway.sources.sql.table import Table
-
-_SCHEMAS = sa.text(
-    "SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
-    "WHERE relname = :name AND relkind IN ('r', 'p') ORDER BY 1"
-)
 
 
 class LibrarySettings(SourceSettings, frozen=True, kw_only=True):
     schema: str = ""
+    table: str = ""
+    timezone: str | None = None
 
     def problems(self) -> Iterator[tuple[str, str]]:
         try:
             parse_url(self.url)
         except ValueError as error:
             yield "url", str(error)
+        yield from zone_problems(self.timezone)
 
     def name_among_several(self) -> str:
-        return f"{self.kind}-{self.schema}"
+        return "-".join(filter(None, (self.kind, self.schema, self.table)))
 
 
 class LibraryTable(Table):
-    ignored: ClassVar[tuple[str, ...]] = ()
-    """The statuses of jobs that were called off, which are neither work nor failures."""
+    dates_drops = True
 
     def __init__(self, database: Database, settings: SqlSettings, canaries: CanaryRows) -> None:
         try:
@@ -46,9 +42,6 @@ class LibraryTable(Table):
     def adapt(self) -> None:
         """Put expressions in place of the columns that do not say quite what a role means."""
 
-    def statuses(self) -> list[object]:
-        return [status for status in super().statuses() if status not in self.ignored]
-
     def beside(self, name: str, *columns: str) -> sa.TableClause:
         """Another of the library's tables."""
         return sa.table(name, *map(sa.column, columns), schema=self.schema)
@@ -56,34 +49,31 @@ class LibraryTable(Table):
 
 class LibrarySource(SqlSource):
     settings_type = LibrarySettings
+    writes_utc = True
     kind: ClassVar[str]
     table_name: ClassVar[str]
     usual_schema: ClassVar[str] = ""
+    """Where it has a schema to itself."""
     columns: ClassVar[Columns]
-    states: ClassVar[States]
+    states: ClassVar[States] = States()
+    companions: ClassVar[tuple[str, ...]] = ()
+    """Tables that are always beside it, where its name is too common to go by."""
+    family: ClassVar[tuple[str, ...]] = ()
+    """What the names of its other tables hold. They are no jobs tables of their own."""
 
     def __init__(self, settings: LibrarySettings, timeout: float) -> None:
-        table = ".".join(filter(None, (settings.schema or self.usual_schema, self.table_name)))
+        where = (settings.schema or self.usual_schema, settings.table or self.table_name)
         as_table = SqlSettings(
-            kind=self.kind, url=settings.url, table=table, columns=self.columns, states=self.states
+            kind=self.kind,
+            url=settings.url,
+            table=".".join(filter(None, where)),
+            columns=self.columns,
+            states=self.states,
+            timezone=settings.timezone,
         )
         super().__init__(as_table, timeout)
 
     @classmethod
-    def discover(cls, url: str, timeout: float) -> list[LibrarySettings]:
-        with closing(Database(url, timeout)) as database, database.snapshot():
-            if database.backend == "postgresql":
-                found = database.connection.scalars(_SCHEMAS, {"name": cls.table_name})
-                schemas = [each for each in found if cls.is_at(database, each)]
-            else:
-                names = sa.inspect(database.connection).get_table_names()
-                schemas = [""] if cls.table_name in names else []
-        return [
-            LibrarySettings(kind=cls.kind, url=url, schema="" if each == cls.usual_schema else each)
-            for each in schemas
-        ]
-
-    @classmethod
-    def is_at(cls, database: Database, schema: str) -> bool:
-        """Whether the table of that name there is the library's."""
-        return True
+    def owns(cls, table: str, columns: Collection[str], beside: Collection[str]) -> bool:
+        """Whether that is the library's table of jobs. `beside` has the tables of its schema."""
+        return table == cls.table_name and all(name in beside for name in cls.companions)

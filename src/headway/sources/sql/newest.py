@@ -78,8 +78,9 @@ class Newest:
         return new
 
     def _place(self, row: Row) -> float | None:
-        value = getattr(row, self._role)
+        value = row.row_id if self._role == "id" else getattr(row, self._role)
         return None if value is None else float(value)
 
     def _identity(self, row: Row) -> object:
-        return (row.key, row.finished_at) if self._role == "finished_at" else row.key
+        key = row.row_id or row.key
+        return (key, row.finished_at) if self._role == "finished_at" else key

@@ -1,4 +1,4 @@
-"""Reads the rows of one status: all of them if they are few, else a count and both ends."""
+"""Reads the rows of one part: all of them if they are few, else a count and both ends."""
 
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from headway.model.figures import Quality
-from headway.sources.sql.table import Condition, Row, Table, untyped
+from headway.sources.sql.parts import Part
+from headway.sources.sql.table import Condition, Row, untyped
 
 PAGE = 1000
 END = 100
@@ -30,20 +31,26 @@ class Slice(NamedTuple):
     """From the far end inward."""
     unread: int = 0
     count_is: Quality = "exact"
+    is_promoted: bool = False
 
 
 class Slicer:
-    def __init__(self, table: Table, status: object, state: str, now: float) -> None:
-        self._table, self._state, self._now = table, state, now
-        self._status = table.equals("status", status)
+    def __init__(self, part: Part, now: float) -> None:
+        assert part.state
+        self._table = table = part.table
+        self._state, self._status, self._now = part.state, part.where, now
+        self._is_promoted = part.is_promoted
         # With a limit and no order, PostgreSQL would rather scan the table than use an index.
         self._by_index = [table.columns[role] for role in table.waiting_order]
         self._fetched, self._received_before = 0, table.database.received
 
     def slices(self) -> Iterator[Slice]:
+        return (each._replace(is_promoted=self._is_promoted) for each in self._slices())
+
+    def _slices(self) -> Iterator[Slice]:
         table = self._table
-        if self._count([self._status], self._by_index, PAGE) < PAGE:
-            yield from self._whole([self._status])
+        if (count := self._count([self._status], self._by_index, PAGE)) < PAGE:
+            yield from self._whole([self._status]) if count else ()
         elif table.has("queue"):
             yield from self._queue_by_queue()
         else:

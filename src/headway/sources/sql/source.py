@@ -1,28 +1,34 @@
 """Any jobs table. A read is one read-only transaction of bounded queries:
 
-statuses     the values of the status column that are in use
-slices       for each that is not done: its rows, or per queue a capped count and both ends
-newest done  the latest rows to finish, for completions and run times
+access       whether the account sees all rows, and whether a standby keeps up
+parts        the values of the status column that are in use, and the conditions
+slices       for each part that has not ended: its rows, or per queue a capped count and both ends
+newest ends  the latest rows to finish or to be dropped
 newest rows  the latest rows to be added, for arrivals
+missing      which rows of the previous read have been deleted
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
 from typing import ClassVar
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from headway.model.readings import Reading
 from headway.sources.base import Source, SourceSettings, Unreadable
+from headway.sources.sql.access import Access
 from headway.sources.sql.database import Database, TooSlow
-from headway.sources.sql.discovery import find_tables
+from headway.sources.sql.drops import MAX_LOOKED_UP, reason_for
+from headway.sources.sql.found import Rows, WholeTable
 from headway.sources.sql.newest import Newest
-from headway.sources.sql.queue import Rows, SqlQueue, WholeTable
-from headway.sources.sql.settings import SqlSettings, value_key
+from headway.sources.sql.parts import Part
+from headway.sources.sql.queue import SqlQueue
+from headway.sources.sql.settings import SqlSettings
 from headway.sources.sql.slices import Slicer
 from headway.sources.sql.table import Table
+from headway.sources.sql.zones import LocalZone
 
 SLOW_S = 0.5
 HISTORY = 50_000
@@ -32,21 +38,28 @@ HISTORY = 50_000
 class SqlSource(Source):
     settings_type: ClassVar[type[SourceSettings]] = SqlSettings
     table_type: ClassVar[type[Table]] = Table
+    writes_utc: ClassVar[bool] = False
+    """Unless it is told otherwise, whatever the server's zone."""
 
     def __init__(self, settings: SqlSettings, timeout: float) -> None:
-        self._settings, self._states = settings, settings.states.by_value()
+        self._settings = settings
         self._database = Database(settings.url, timeout)
+        self._access = Access(self._database)
+        self._zone = None if settings.timezone else LocalZone(not self.writes_utc)
         self._slow_s = min(SLOW_S, timeout / 4)
         self._queues: dict[str, SqlQueue] = {}
         self._table: Table | None = None
         self._last: float | None = None
         self._indexes = ""
         self._recalled: set[object] = set()
+        self._kept_older = False
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> Sequence[SourceSettings]:
-        with closing(Database(url, timeout)) as database:
-            return find_tables(database, url)
+        """The libraries' tables too, so that one connection does for all."""
+        from headway.sources.sql.discovery.search import search  # It imports their sources.
+
+        return search(url, timeout)
 
     def read(self, now: float, named: Collection[str] = ()) -> Reading:
         for name in named:
@@ -57,28 +70,39 @@ class SqlSource(Source):
             with self._database.snapshot():
                 # After any failure the table is looked up again: it may have been migrated.
                 table = self._table if self._table and last else self._open_table()
+                self._access.check(table, now, is_new=not last)
                 began = time.monotonic()
-                statuses = table.statuses()
-                whole = self._fetch(table, statuses, found, now, last)
-                self._fetch_more(table)
+                if self._zone and not last:
+                    self._zone.look(table, now)
+                parts = table.parts(now)
+                whole = self._fetch(table, parts, found, now, last)
+                if self._zone and last and self._zone.learn(table, self._added.new, last, now):
+                    # No time that was read so far compares with those to come.
+                    self._queues = {name: SqlQueue(name) for name in self._queues}
+                    self._recalled.clear()
+                    found.clear()
+                    whole = self._fetch(table, table.parts(now), found, now, None)
+                self._fetch_more(table, now)
                 took = time.monotonic() - began
         except TooSlow as error:
             advice = f". If the table is large, add: {self._indexes}" if self._indexes else ""
             raise Unreadable(f"{error}{advice}", error.hop) from None
-        if statuses and not any(value_key(status) in self._states for status in statuses):
+        unmapped = ", ".join(_quoted(part.status) for part in parts if not part.state)
+        if unmapped and all(part.state in (None, "dropped") for part in parts):
             # To call such a table empty would hide every fault in it.
-            values = ", ".join(f'"{str(status)[:40]}"' for status in statuses)
-            raise Unreadable(f"no row has a known status, only {values}: map them in `states`")
+            raise Unreadable(f"no row has a known status, only {unmapped}: map them in `states`")
         self._last = now
         for name in found if table.has("queue") else [table.name]:
             self._queue(name)
-        queues = (queue.read(found[name], whole) for name, queue in sorted(self._queues.items()))
-        return Reading(tuple(queues), tuple(self._notes(statuses, took if last else 0.0)))
+        queues = [queue.read(found[name], whole) for name, queue in sorted(self._queues.items())]
+        if lag_s := self._access.lag_s:
+            queues = [replace(queue, lag_s=lag_s) for queue in queues]
+        return Reading(tuple(queues), tuple(self._notes(unmapped, took if last else 0.0)))
 
     def close(self) -> None:
         self._database.close()
 
-    def _fetch_more(self, table: Table) -> None:
+    def _fetch_more(self, table: Table, now: float) -> None:
         """For a library that has other tables too. It is part of the same transaction."""
 
     def _open_table(self) -> Table:
@@ -87,25 +111,29 @@ class SqlSource(Source):
         self.cost_advice = (
             f"Reading the table is slow. Unless it has such indexes, add: {self._indexes}"
         )
-        self._done: dict[object, Newest] = {}
-        self._added = Newest("id" if table.has_serial_id else "enqueued_at")
+        self._ended: dict[object, Newest] = {}
+        self._added = Newest(_adding_order(table))
         return table
 
     def _fetch(
         self,
         table: Table,
-        statuses: list[object],
+        parts: list[Part],
         found: dict[str, Rows],
         now: float,
         last: float | None,
     ) -> WholeTable:
         pages = []
-        for status in statuses:
-            state = self._states.get(value_key(status))
-            if state == "done":
-                pages.append(self._fetch_done(table.of_done(), status, now, first=not last))
-            elif state:
-                for each in Slicer(table, status, state, now).slices():
+        # With no finishing time to sort by, a row may finish anywhere in the table.
+        is_sound = True
+        for part in parts:
+            if part.state == "done":
+                pages.append(page := self._fetch_done(part, now, first=not last))
+                is_sound &= page.complete and (part.table.has("finished_at") or page.holds_all)
+            elif part.state == "dropped":
+                self._fetch_dropped(part, found, now, first=not last)
+            elif part.state:
+                for each in Slicer(part, now).slices():
                     found[each.queue].slices.append(each)
         for page in pages:
             for row in page.page:
@@ -117,36 +145,72 @@ class SqlSource(Source):
         self._added.read(table, [], now)
         for row in self._added.new:
             found[row.queue].newly_added.append(row)
-        # With no finishing time to sort by, a row may finish anywhere in the table.
-        sound = all(p.complete and (table.has("finished_at") or p.holds_all) for p in pages)
+        if last:
+            self._look_for_missing(table, found)
         keeps_done = any(page.page for page in pages)
+        was_emptied = self._kept_older and not keeps_done
+        self._kept_older = any(len(page.page) > len(page.new) for page in pages)
+        # A due time is no time of arrival.
+        is_ordered = table.has_serial_id or table.has("enqueued_at")
         return WholeTable(
             table,
             now,
             last,
             keeps_done=keeps_done,
-            counts_done=bool(last and keeps_done and sound),
-            counts_added=bool(last and self._added.complete),
+            keeps_older=self._kept_older,
+            was_emptied=was_emptied,
+            counts_done=bool(last and keeps_done and is_sound),
+            counts_added=bool(last and self._added.complete and is_ordered),
         )
 
-    def _fetch_done(self, table: Table, status: object, now: float, first: bool) -> Newest:
-        newest = self._done.setdefault(status, Newest(table.first_of("finished_at")))
+    def _fetch_done(self, part: Part, now: float, first: bool) -> Newest:
+        if part.key not in self._recalled:
+            self._recalled.add(part.key)  # Tried once only: a read can do without it.
+            self._recall(part, now)
+        return self._newest(part, part.table.first_of("finished_at"), now, first)
+
+    def _fetch_dropped(self, part: Part, found: dict[str, Rows], now: float, first: bool) -> None:
+        table, rows = part.table, []
+        if table.has("finished_at"):
+            rows += self._newest(part, "finished_at", now, first).new
+            part = part._replace(where=part.where & table.columns["finished_at"].is_(None))
+        if not table.dates_drops:
+            rows += self._newest(part, _adding_order(table), now, first).new
+        for row in rows:
+            found[row.queue].newly_dropped.append((row, *reason_for(part.status)))
+
+    def _newest(self, part: Part, role: str, now: float, first: bool) -> Newest:
+        newest = self._ended.setdefault((part.key, role), Newest(role))
         if first:
             newest.skip_to_end()
-        if status not in self._recalled:
-            self._recalled.add(status)  # Tried once only: a read can do without it.
-            self._recall(table, status, now)
-        newest.read(table, [table.equals("status", status)], now)
+        newest.read(part.table, [part.where], now)
         return newest
 
-    def _recall(self, table: Table, status: object, now: float) -> None:
+    def _look_for_missing(self, table: Table, found: dict[str, Rows]) -> None:
+        missing = [
+            (found[name], state, row)
+            for name, queue in self._queues.items()
+            for state, row in queue.missing(found[name])
+        ]
+        missing.sort(key=lambda each: each[1] != "running")
+        del missing[MAX_LOOKED_UP:]
+        if not (missing and table.can_look_up):
+            return
+        existing = table.existing(str(row.row_id) for _, _, row in missing)
+        for rows, state, row in missing:
+            if row.row_id in existing:
+                rows.elsewhere.append(row)
+            else:
+                rows.gone.append((state, row))
+
+    def _recall(self, part: Part, now: float) -> None:
         """Find the queues that have only finished rows, and when each was last served."""
-        roles = ("queue", "started_at", "finished_at")
+        table, roles = part.table, ("queue", "started_at", "finished_at")
         order = table.columns[table.first_of("finished_at")]
         canaries = [~table.equals("id", row.id) for row in self.canary_rows.out.values()]
         rows = (
             table.select(*map(table.value, roles))
-            .where(table.equals("status", status), order.is_not(None), *canaries)
+            .where(part.where, order.is_not(None), *canaries)
             .order_by(order.desc())
             .limit(HISTORY)
             .subquery()
@@ -163,9 +227,20 @@ class SqlSource(Source):
             self._queues[name] = SqlQueue(name)
         return self._queues[name]
 
-    def _notes(self, statuses: list[object], took: float) -> Iterator[str]:
-        if unmapped := [str(s)[:40] for s in statuses if value_key(s) not in self._states]:
-            values = ", ".join(f'"{value}"' for value in unmapped)
-            yield f"Rows with the status {values} are not counted. If they should be, set `states`."
+    def _notes(self, unmapped: str, took: float) -> Iterator[str]:
+        if unmapped:
+            yield (
+                f"Rows with the status {unmapped} are not counted. If they should be, set `states`."
+            )
+        yield from self._access.notes()
+        yield from self._zone.notes() if self._zone else ()
         if took > self._slow_s:
             yield self.cost_advice
+
+
+def _adding_order(table: Table) -> str:
+    return "id" if table.has_serial_id else table.first_of()
+
+
+def _quoted(status: object) -> str:
+    return "null" if status is None else f'"{str(status)[:40]}"'

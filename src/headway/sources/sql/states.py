@@ -25,11 +25,13 @@ class QueueStates:
         self.rows: dict[str, list[Row]] = {state: [] for state in _STATES}
         self.whole = not any(each.unread for each in slices if each.state != "dead")
         self._parts: dict[str, list[Figure]] = {state: [] for state in _STATES}
+        self.overdue = EMPTY
         for each in slices:
             self._add(each)
         self.figures = {state: combine(EMPTY, *parts) for state, parts in self._parts.items()}
         if not table.has("run_at"):
             self.figures["scheduled"] = UNKNOWN
+        self.figures |= dict.fromkeys(table.unseen, UNKNOWN)
 
     def jobs(self) -> list[Job]:
         return [
@@ -73,8 +75,12 @@ class QueueStates:
             oldest_is = self._age_quality(part, state, since)
             count = len(rows) + unread[state]
             self._parts[state].append(aged(count, since, self._now, count_is, oldest_is))
+            if part.is_promoted and state == "pending":
+                self.overdue = combine(self.overdue, self._parts[state][-1])
 
     def _state(self, row: Row, state: str) -> str:
+        if state == "blocked":
+            return "scheduled"
         if state in ("running", "dead") or row.run_at is None:
             return state
         if row.run_at <= self._now:

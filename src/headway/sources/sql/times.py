@@ -30,6 +30,15 @@ def to_instant(value: object, zone: tzinfo, now: float) -> float | None:
     return first if abs(first - now) <= abs(second - now) else second
 
 
+def has_no_zone(value: object) -> bool:
+    """Whether it is a time of day that could be in any zone."""
+    try:
+        moment = _decode(value)
+    except ValueError:
+        return False
+    return isinstance(moment, datetime) and not moment.tzinfo
+
+
 def written_like(example: object, instant: float, zone: tzinfo) -> object:
     """The instant in the form of a column's value, for the database to compare with others."""
     moment = _decode(example)

@@ -161,6 +161,10 @@ class SqlWriter(Writer):
         forms, self._forms = self._forms, None
         with transaction:
             forms = forms or Forms(Table(self._database, self._settings), self._settings)
+            if forms.table.tests or not forms.table.has("status"):
+                raise Refused(
+                    "Headway writes only to a table whose states are all in a status column"
+                )
             if not forms.table.has("id"):
                 raise Refused("the table needs an id column or a primary key of one column")
             yield forms

@@ -1,0 +1,1 @@
+"""Finds the jobs tables at a bare URL."""
