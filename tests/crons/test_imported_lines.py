@@ -30,7 +30,7 @@ LINES = {
     "good >> log 2>&1 && bad >> log 2>&1": FAILED,
     "good && bad >> log 2>&1": FAILED,
     "bad | copy > data": FAILED,
-    "good | grep -v done | copy; good": OK,
+    "good | stdbuf -oL grep -v done | copy; good": OK,
     "bad; good": FAILED,
     "bad || echo sorry $?": FAILED,
     "bad; rm -f lock": FAILED,

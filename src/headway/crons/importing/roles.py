@@ -28,6 +28,7 @@ _PROBES = _TESTS | _names(
     "ps date cal ncal ip ifconfig mount hostname echo printf cat df ls who ss netstat lsof uptime "
     "systemctl service crm_mon pcs redis-cli"
 )
+_LOOK_UPS = _names("pwd whoami id uname basename dirname seq shuf head tail wc stat nproc")
 _TEST_CALL = re.compile(
     r"command -[vV] |kill -0 |systemctl .*\bis-|service \S+ status|(is|has|should|if|only)[-_]|"
     r"\S*(is|if|check)[-_]?(leader|master|primary)|(python|perl|ruby|php)\S* -[cer] .*\bexit\b"
@@ -42,6 +43,7 @@ _MAILERS = _names("mail mailx sendmail mutt msmtp s-nail")
 _AFTERTHOUGHTS = _SILENT | _MAILERS | _names("date touch rm rmdir")
 _NOTIFIER = re.compile(r"curl|wget|false|.*(notif|alert|slack|ntfy|pager|apprise|telegram).*")
 _FILTERS = _GREPS | _MAILERS | _names("tee logger ts systemd-cat head tail cat sed wc ifne")
+_PREFIXES = _names("stdbuf unbuffer busybox env nice ionice timeout sudo")
 _FEEDERS = _names("echo printf yes")
 _NOTHING_FOUND = _GREPS | _names("diff cmp pgrep pkill killall")
 _BUILT_IN = _SETUP | _SILENT | _TESTS | _names("exec time command builtin exit false kill wait pwd")
@@ -55,6 +57,11 @@ def program(command: Command) -> str:
     """Without its folder. Empty for a compound command, or one that only assigns."""
     if command.kind != "simple" or not command.call:
         return ""
+    words = [word.text.rpartition("/")[2] for word in command.call]
+    if words[0] in _PREFIXES:
+        started = next((word for word in words[1:] if not re.match(r"-|\d|\w+=", word)), "")
+        if started in _FILTERS | _TESTS:
+            return started
     return re.split(r"(?<=\[\[|\(\()", command.call[0].text.strip("\"'\\"))[0].rpartition("/")[2]
 
 
@@ -68,6 +75,16 @@ def keeps_state(step: Step) -> bool:
     if command.kind == "simple":
         return program(command) in _KEEPS_STATE or bool(command.words and not command.call)
     return any(keeps_state(each) for part in command.parts for each in part)
+
+
+def hides_a_job(step: Step) -> bool:
+    """Whether it sources a file, or has a substitution that does more than look something up."""
+    for stage in step.stages:
+        text = " ".join(word.text for word in stage.words)
+        called = re.findall(r"(?:\$\((?!\()|[ =\"]`) *(?:\S*/)?([\w.-]+)", text)
+        if program(stage) in (".", "source", "eval") or set(called) - _PROBES - _LOOK_UPS:
+            return True
+    return False
 
 
 def moves(step: Step) -> bool:

@@ -95,6 +95,7 @@ class _Line:
     def rewritten(self, steps: list[Step], *, has_state: bool) -> str:
         # Where there is nothing else, an `echo` is the job.
         found = roles.roles_of(steps)
+        _refuse_if_job_is_hidden(steps, found)
         if Role.WORK not in found:
             if Role.REMARK not in found:
                 return self._whole(has_state)
@@ -328,6 +329,25 @@ class _Line:
 
 def _around(inner: Step | Command, before: str, after: str) -> list[Edit]:
     return [(inner.start, inner.start, before), (inner.end, inner.end, after)]
+
+
+def _refuse_if_job_is_hidden(steps: Sequence[Step], found: Sequence[Role]) -> None:
+    """As in `out=$(job) || echo "$out"`, where the only command in sight runs after a failure."""
+    if Role.WORK in found:
+        is_hidden = any(
+            not step.stages[0].call
+            and roles.hides_a_job(step)
+            and (step.after == "||" or Role.GUARD in found[n:])
+            for n, step in enumerate(steps[: found.index(Role.WORK)])
+        )
+    elif Role.REMARK in found:
+        first = found.index(Role.REMARK)
+        is_handler = steps[first].before == "||" and found[first - 1] is not Role.GUARD
+        is_hidden = is_handler or any(map(roles.hides_a_job, steps))
+    else:
+        is_hidden = Role.GUARD in found
+    if is_hidden:
+        raise Unwrappable("none of its commands is clearly the job; use a script")
 
 
 def _refuse_if_unclear(step: Step) -> None:
