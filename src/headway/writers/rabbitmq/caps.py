@@ -15,18 +15,11 @@ class SizedRow(Row, frozen=True):
     message_bytes_ready: int = 0
 
 
-def cap(row: Row, name: str) -> int | None:
-    """Of the queue's argument and its policy, RabbitMQ keeps to the lower."""
-    policy = row.effective_policy_definition
-    given = row.arguments.get(f"x-{name}"), policy.get(name) if isinstance(policy, dict) else None
-    return min((each for each in given if isinstance(each, int)), default=None)
-
-
 def is_capped(row: Row) -> bool:
     """Raises NoRoom if that cannot be told yet."""
     if row.messages_ready is None:
         raise NoRoom("RabbitMQ has yet to say how long the queue is, and whether it has a cap")
-    return any(cap(row, name) is not None for name in ("max-length", "max-length-bytes"))
+    return any(row.limit(name) is not None for name in ("max-length", "max-length-bytes"))
 
 
 def check_room(row: SizedRow, body: bytes) -> None:
@@ -38,7 +31,7 @@ def check_room(row: SizedRow, body: bytes) -> None:
         ("max-length", row.messages_ready, 1),
         ("max-length-bytes", row.message_bytes_ready, len(body)),
     ):
-        limit = cap(row, name)
+        limit = row.limit(name)
         if limit is None or not used:
             continue
         if not row.consumers or used + added > SAFE_SHARE * limit:
