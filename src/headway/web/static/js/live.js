@@ -4,9 +4,10 @@ import { watchFilter } from "./filter.js";
 import { morph } from "./morph.js";
 import { clock, localise } from "./times.js";
 
-const EVERY_MS = 1000 * document.body.dataset.refresh;
+const EVERY_MS = 1000 * (document.querySelector("main [data-refresh]") ?? document.body).dataset.refresh;
 const PATIENCE_MS = Math.max(6000, 2 * EVERY_MS);
 const notice = document.getElementById("stale");
+const pause = Object.assign(document.createElement("p"), { id: "paused", role: "status", hidden: true });
 
 let freshAt = new Date();
 let timer;
@@ -38,12 +39,22 @@ async function load() {
 function show(page) {
   // What was a page about a fault is the real one again, which may need other scripts.
   if (page.scripts.length !== document.scripts.length) return location.reload();
+  const before = freshAt;
   freshAt = new Date();
   notice.hidden = true;
   document.title = page.title;
   localise(page);
   for (const id of ["freshness", "page"]) morph(document.getElementById(id), page.getElementById(id));
+  markPaused(before);
   document.dispatchEvent(new Event("refreshed"));
+}
+
+function markPaused(trueAt) {
+  const isPaused = Boolean(document.querySelector("[data-paused]"));
+  if (isPaused && pause.hidden) {
+    pause.textContent = `The selected text is paused as of ${clock(trueAt)}. Deselect it to see the present.`;
+  }
+  pause.hidden = !isPaused;
 }
 
 function markStale(fault) {
@@ -55,5 +66,7 @@ function markStale(fault) {
 
 localise(document);
 watchFilter(refresh);
+document.body.append(pause);
+document.addEventListener("selectionchange", () => pause.hidden || !getSelection().isCollapsed || refresh());
 timer = setTimeout(refresh, EVERY_MS);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,5 +1,6 @@
 // Makes an element look like a newer copy of itself, changing only what differs. Focus, selection,
-// scroll positions, open <details> and typed text therefore survive.
+// scroll positions, open <details> and typed text therefore survive. Selected text that is out of
+// date stays as it is, and its element is marked data-paused.
 
 export function morph(old, fresh) {
   // Read once: after every change, asking for the selection makes the browser lay the page out.
@@ -14,7 +15,8 @@ export function morph(old, fresh) {
 function morphNode(old, fresh, reader) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (!reader.selected?.intersectsNode(old)) old.nodeValue = fresh.nodeValue;
+    if (reader.selected?.intersectsNode(old)) old.parentElement.dataset.paused = "";
+    else old.nodeValue = fresh.nodeValue;
   } else if (!old.hasAttribute("data-keep")) {
     copyAttributes(old, fresh);
     morphChildren(old, fresh, reader);

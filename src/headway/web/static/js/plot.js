@@ -1,10 +1,14 @@
 // One uPlot chart: its axes, lines and legend.
 
-import { colour, drawIncidents, drawLimits, font } from "./overlays.js";
+import { deploysNear, drawBands, drawMarks } from "./overlays.js";
+import { colour, font } from "./style.js";
 import { clock, duration } from "./times.js";
+import { watchDrag } from "./zoom.js";
 
 const HEIGHT = 190;
 const MARKS = { at_least: "at least ", estimate: "about " };
+// A long number would be cut off at the edge, and read as a smaller one.
+const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const ROUND_DURATIONS = [
   ...[0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30],
   ...[1, 2, 5, 10, 15, 30].map((minutes) => 60 * minutes),
@@ -18,24 +22,28 @@ export function createPlot(place, chart) {
     // Unless a run limit is set, each task has its own, so no one line would be true.
     return chart.limit === "run" && found?.default ? undefined : found;
   };
+  const incidents = () => view.history?.incidents ?? [];
+  const deploys = () => view.history?.deploys ?? [];
   const axis = { stroke: colour("faint"), font: font(11), ticks: { show: false } };
   const options = {
     width: place.clientWidth,
     height: HEIGHT,
-    padding: [8, 16, 0, 0],
-    cursor: { y: false, drag: { x: false }, sync: { key: "queue" } },
+    padding: [8, 24, 0, 0],
+    // uPlot's own dragging knows no fingers.
+    cursor: { y: false, bind: { mousedown: () => null, dblclick: () => null }, sync: { key: "queue" } },
     scales: {
       x: { range: () => [view.since, view.history?.until ?? 1] },
       y: { range: (plot, low, high) => [0, ceiling(high ?? 0, limit())] },
     },
     axes: [
-      { ...axis, size: 28, space: 75, grid: { show: false }, values: timeLabels },
+      { ...axis, size: 28, space: timeSpace, grid: { show: false }, values: timeLabels },
       {
         ...axis,
-        size: 52,
+        size: 58,
         space: 32,
         grid: { stroke: colour("line"), width: 1 },
-        ...(chart.limit && { incrs: ROUND_DURATIONS, values: (plot, ticks) => ticks.map(duration) }),
+        values: (plot, ticks) => ticks.map(chart.limit ? duration : SHORT.format),
+        ...(chart.limit && { incrs: ROUND_DURATIONS }),
       },
     ],
     series: [
@@ -44,11 +52,13 @@ export function createPlot(place, chart) {
     ],
     legend: { markers: { dash: (plot, index) => (chart.lines[index - 1].dash ? "dashed" : "solid") } },
     hooks: {
-      drawClear: [(plot) => drawIncidents(plot, view.history?.incidents ?? [])],
-      draw: [(plot) => limit() && drawLimits(plot, limit())],
+      drawClear: [(plot) => drawBands(plot, incidents())],
+      draw: [(plot) => drawMarks(plot, { limit: limit(), incidents: incidents(), deploys: deploys() })],
+      setCursor: [(plot) => nameDeploys(plot, deploysNear(plot, deploys()))],
     },
   };
   const plot = new uPlot(options, [[], ...chart.lines.map(() => [])], place);
+  watchDrag(plot);
   const resizing = new ResizeObserver(() => plot.setSize({ width: place.clientWidth, height: HEIGHT }));
   resizing.observe(place);
 
@@ -86,6 +96,13 @@ function seriesOf(line, chart, view) {
   };
 }
 
+function nameDeploys(plot, deploys) {
+  const labels = deploys.slice(0, 3).map(({ label }) => label).join(", ");
+  const more = deploys.length > 3 ? ` and ${deploys.length - 3} more` : "";
+  if (deploys.length) plot.over.dataset.deploys = `Deploy of ${labels}${more}`;
+  else delete plot.over.dataset.deploys;
+}
+
 // A value between two gaps makes no line, so it gets a dot.
 function loneValues(plot, series) {
   const values = plot.data[series];
@@ -97,6 +114,11 @@ function loneValues(plot, series) {
 function ceiling(highest, limit) {
   const next = limit ? (highest < limit.warn_s ? limit.warn_s : limit.critical_s) : 1;
   return 1.15 * Math.max(highest, next);
+}
+
+// Labels with seconds need more room.
+function timeSpace(plot, axis, since, until, width) {
+  return (52 * (until - since)) / width > 30 ? 52 : 75;
 }
 
 function timeLabels(plot, ticks, axis, space, step) {
