@@ -13,7 +13,7 @@ from headway import sources
 from headway.config.load import Config
 from headway.config.queues import is_glob
 from headway.model.limits import Limits
-from headway.model.quarantine import DeadJob
+from headway.model.quarantine import QUARANTINED, DeadJob
 from headway.model.wording import counted
 from headway.releasing.selection import Selection, is_error, kind_of_error
 from headway.writers import WRITERS, OutOfReach, Refused, Writer, open_writer
@@ -164,9 +164,6 @@ def _search_source(
             why = "on RabbitMQ it knows only the messages of Celery and Dramatiq"
             left_alone.setdefault(why, []).append(queue_id)
             continue
-        limits = config.limits_of(queue_id)
-        if keeping == "with keep_failed" and not limits.keep_failed:
-            found.not_kept.append(queue_id)
         try:
             jobs = writer.dead(name, most + 1, job_id)
         except OutOfReach as error:
@@ -176,6 +173,11 @@ def _search_source(
             if (fault := f"{source}: {error}") not in found.faults:
                 found.faults.append(fault)
             continue
+        limits = config.limits_of(queue_id)
+        # The server's config may have the setting where this one does not.
+        is_kept = limits.keep_failed or any(job.error != QUARANTINED for job in jobs)
+        if keeping == "with keep_failed" and not is_kept:
+            found.not_kept.append(queue_id)
         if len(jobs) > most or writer.is_cut(name):
             found.cut.append(queue_id)
         answers = [(job, selection.fits(job)) for job in jobs[:most]]
