@@ -1,5 +1,6 @@
 """A real worker of each system, whose jobs fail until the shop is mended."""
 
+import os
 import sys
 from collections import Counter
 from contextlib import closing
@@ -96,3 +97,16 @@ class DramatiqShop(Shop):
         with closing(kind(url=self.broker, middleware=[])) as broker:
             for order in orders:
                 broker.enqueue(dramatiq.Message("mail", "invoice", (order,), {}, {}))
+
+
+class TableShop(Shop):
+    def start(self):
+        self.worker = self._run()
+
+    def send(self, orders):
+        sender = self._run(*orders)
+        assert sender.popen.wait(90) == 0, sender.output()
+
+    def _run(self, *orders):
+        command = [sys.executable, "-m", "tests.releasing.table_apps", self.app, *orders]
+        return self.spawn(*command, env={**self.env, "TZ": os.environ.get("TZ", "UTC")})

@@ -24,7 +24,7 @@ from headway.model.wording import counted, printable
 from headway.releasing.bulk import RATE, BulkRelease
 from headway.releasing.search import TIMEOUT_S, Found, how_to_keep, search
 from headway.releasing.selection import Selection, parse_since
-from headway.writers import open_writer
+from headway.writers import open_dead_jobs
 
 T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -109,7 +109,7 @@ def show(id: str, queue: str | None, arguments: bool, path: Path | None, as_json
     job = _the_job(config, queue, id)
     if arguments:
         source, _, name = job.queue.partition("/")
-        with closing(open_writer(config.sources[source], TIMEOUT_S, to_read=True)) as writer:
+        with closing(open_dead_jobs(config.sources[source], TIMEOUT_S, to_read=True)) as writer:
             job.arguments = _or_exit(source, lambda: writer.arguments(name, job.id))
     if as_json:
         print_json(job)
@@ -193,7 +193,7 @@ def release(
 
 def _release_one(config: Config, job: Listed, dry_run: bool, as_json: bool) -> None:
     source, _, name = job.queue.partition("/")
-    with closing(open_writer(config.sources[source], TIMEOUT_S)) as writer:
+    with closing(open_dead_jobs(config.sources[source], TIMEOUT_S)) as writer:
         if not (dry_run or _or_exit(source, lambda: writer.release(name, job.id, time.time()))):
             raise UnusableInput(f'the job "{printable(job.id)}" is no longer dead')
     if as_json:

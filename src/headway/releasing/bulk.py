@@ -14,10 +14,12 @@ from headway.model.quarantine import DeadJob
 from headway.model.wording import counted
 from headway.releasing.search import TIMEOUT_S
 from headway.sources import Unreadable
-from headway.writers import open_writer
+from headway.writers import open_dead_jobs
+from headway.writers.base import InTheWay
 
 RATE = 50.0
 """Jobs a second."""
+MAX_FAULTS = 10
 
 
 class BulkRelease:
@@ -65,12 +67,17 @@ class BulkRelease:
         self, queue_id: str, jobs: Sequence[DeadJob], after_each: Callable[[], None]
     ) -> None:
         source, _, name = queue_id.partition("/")
-        with closing(open_writer(self._config.sources[source], TIMEOUT_S)) as writer:
+        with closing(open_dead_jobs(self._config.sources[source], TIMEOUT_S)) as writer:
             for job in reversed(jobs):  # In the order in which they died.
                 if self.is_stopped:
                     return
                 began = time.monotonic()
-                if writer.release(name, job.id, time.time()):
+                try:
+                    was_dead = writer.release(name, job.id, time.time())
+                except InTheWay as error:
+                    self.faults += [f"{queue_id}: {error}"] * (len(self.faults) < MAX_FAULTS)
+                    continue
+                if was_dead:
                     self.by_queue[queue_id] += 1
                     time.sleep(max(0.0, began + self._interval - time.monotonic()))
                 else:

@@ -16,7 +16,8 @@ from headway.model.limits import Limits
 from headway.model.quarantine import QUARANTINED, DeadJob
 from headway.model.wording import counted
 from headway.releasing.selection import Selection, is_error, kind_of_error
-from headway.writers import WRITERS, OutOfReach, Refused, Writer, open_writer
+from headway.writers.base import DeadJobs, OutOfReach, Refused
+from headway.writers.registry import OWN_WAYS, RELEASERS, open_dead_jobs
 
 TIMEOUT_S = 10.0
 
@@ -103,16 +104,17 @@ def search(
         # A queue's bare name may have a slash in it.
         if is_named and not selection.may_be_in(source):
             continue
-        if sources.reader_of(settings.kind, settings.url) not in WRITERS:
+        if sources.reader_of(settings.kind, settings.url) not in RELEASERS:
             if not selection.queue or "/" in selection.queue:
+                way = OWN_WAYS.get(settings.kind)
                 found.out_of_reach.append(
-                    f"Headway does not release the jobs of {source} ({settings.kind}). "
-                    "Use that system's own tools."
+                    f"Headway does not release the jobs of {source} ({settings.kind})."
+                    + (f" Use that system's own way: {way}." if way else "")
                 )
             continue
         try:
             names = [name for name in queues_of(source) if selection.has_queue(f"{source}/{name}")]
-            with closing(open_writer(settings, TIMEOUT_S, to_read=True)) as writer:
+            with closing(open_dead_jobs(settings, TIMEOUT_S, to_read=True)) as writer:
                 _search_source(found, config, writer, source, names, selection, most, job_id)
         except sources.Unreadable as error:
             found.faults.append(f"{source}: {error}")
@@ -150,7 +152,7 @@ def some_of(names: list[str]) -> str:
 def _search_source(
     found: Found,
     config: Config,
-    writer: Writer,
+    writer: DeadJobs,
     source: str,
     names: list[str],
     selection: Selection,

@@ -1,4 +1,4 @@
-"""The one interface of all writers."""
+"""The interfaces of all writers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -27,6 +27,10 @@ class OutOfReach(Refused):
     """Nothing is broken, but as things are set up Headway cannot get at these dead jobs."""
 
 
+class InTheWay(Refused):
+    """This one job cannot be released just now, and others may be."""
+
+
 class NoRoom(Refused):
     """A write could cost the user a job or a key just now. That is no fault of the workers."""
 
@@ -45,37 +49,12 @@ class CanaryPosition(Struct, frozen=True):
     progress: Progress | None = None
 
 
-class Writer(ABC):
-    """Writes to one broker or table, for one thread at a time. Its methods raise Unreadable."""
-
-    progress_is_reported: ClassVar[bool] = False
-    """The SDK tells of a canary in its reports, since it cannot write to the queue."""
-    workers_quarantine: ClassVar[bool] = False
-    """The SDK is told which jobs to move, since a job may never be within the writer's reach."""
-    canary_rows: CanaryRows
+class DeadJobs(ABC):
+    """Those of one broker or table, for one thread at a time. Its methods raise Unreadable."""
 
     @abstractmethod
     def __init__(self, settings: SourceSettings, timeout: float) -> None:
         """Does not connect. `timeout` bounds each wait for the server."""
-
-    @abstractmethod
-    def send_canary(self, queue: str, now: float) -> None:
-        """Put one at the back of the queue, which has none out."""
-
-    @abstractmethod
-    def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
-        """The one that is out, even if an earlier monitor sent it.
-
-        Once it has waited for `patience`, it is worth some effort to learn that it is not lost.
-        """
-
-    @abstractmethod
-    def remove_canary(self, queue: str, *, ended: bool) -> None:
-        """Leave no trace of it. One that has not `ended` stays if a worker would still have it."""
-
-    @abstractmethod
-    def quarantine(self, order: Order, now: float) -> bool:
-        """Move the job aside in one step, if it is waiting. Returns whether it did."""
 
     def keeps(self, queue: str) -> Keeping:
         """Which of the queue's dead jobs `dead` can list."""
@@ -98,6 +77,38 @@ class Writer(ABC):
         """Enqueue a dead job as if it were new, in one step. Returns whether it was dead."""
 
     @abstractmethod
+    def close(self) -> None: ...
+
+
+class Writer(DeadJobs):
+    """Also sends canaries and drill jobs, and moves jobs aside."""
+
+    progress_is_reported: ClassVar[bool] = False
+    """The SDK tells of a canary in its reports, since it cannot write to the queue."""
+    workers_quarantine: ClassVar[bool] = False
+    """The SDK is told which jobs to move, since a job may never be within the writer's reach."""
+    canary_rows: CanaryRows
+
+    @abstractmethod
+    def send_canary(self, queue: str, now: float) -> None:
+        """Put one at the back of the queue, which has none out."""
+
+    @abstractmethod
+    def find_canary(self, queue: str, now: float, patience: float) -> CanaryPosition | None:
+        """The one that is out, even if an earlier monitor sent it.
+
+        Once it has waited for `patience`, it is worth some effort to learn that it is not lost.
+        """
+
+    @abstractmethod
+    def remove_canary(self, queue: str, *, ended: bool) -> None:
+        """Leave no trace of it. One that has not `ended` stays if a worker would still have it."""
+
+    @abstractmethod
+    def quarantine(self, order: Order, now: float) -> bool:
+        """Move the job aside in one step, if it is waiting. Returns whether it did."""
+
+    @abstractmethod
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
         """Put it at the back of the queue, to be retried when it fails. Returns its id."""
 
@@ -107,9 +118,6 @@ class Writer(ABC):
     @abstractmethod
     def remove_drills(self, queue: str, job_ids: Collection[str]) -> None:
         """Leave no trace of these, as far as the system can take them back."""
-
-    @abstractmethod
-    def close(self) -> None: ...
 
 
 class WriterWithoutQuarantine(Writer):

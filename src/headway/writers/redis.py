@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from headway.model.quarantine import DeadJob
 from headway.sources.redis.link import Link, text
 from headway.sources.redis.node import Word
 from headway.writers.base import NoRoom, Refused
@@ -44,6 +45,17 @@ def run(link: Link, script: str, keys: list[str], *arguments: Word) -> Any:
 def page_size(last_size: int, last_page: Iterable[bytes | None]) -> int:
     largest = max((len(entry) for entry in last_page if entry), default=0)
     return max(1, min(2 * last_size, PAGE, PAGE_BYTES // (1 + largest)))
+
+
+def first_of_each(jobs: Iterable[DeadJob], limit: int, job_id: str | None) -> list[DeadJob]:
+    """Each id once, or only that one. It reads no further than it has to."""
+    found: dict[str, DeadJob] = {}
+    for job in jobs:
+        if job_id in (None, job.id):
+            found.setdefault(job.id, job)
+        if len(found) == limit:
+            break
+    return list(found.values())
 
 
 def check_room(link: Link) -> None:

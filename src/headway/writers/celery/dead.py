@@ -8,7 +8,7 @@ from headway.sources.celery.dead import dead_job
 from headway.sources.celery.settings import DEAD, CelerySettings
 from headway.sources.redis.link import Link
 from headway.writers.celery import afresh
-from headway.writers.redis import page_size, run
+from headway.writers.redis import first_of_each, page_size, run
 
 # It is in the queue before it leaves the list, and every copy leaves.
 _RELEASE = """
@@ -25,13 +25,7 @@ class DeadList:
         self._key = settings.prefix + DEAD + queue
 
     def latest(self, limit: int, job_id: str | None) -> list[DeadJob]:
-        found: dict[str, DeadJob] = {}
-        for job, _ in self._entries():
-            if job_id in (None, job.id):
-                found.setdefault(job.id, job)
-            if len(found) == limit:
-                break
-        return list(found.values())
+        return first_of_each((job for job, _ in self._entries()), limit, job_id)
 
     def arguments(self, job_id: str) -> str | None:
         for raw in self._copies(job_id):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from headway.model.quarantine import DeadJob
 from headway.sources.redis.link import Link, scored
 from headway.writers.dramatiq import afresh
-from headway.writers.redis import page_size, run
+from headway.writers.redis import first_of_each, page_size, run
 
 MAX_SEARCHED = 100_000
 
@@ -31,13 +31,7 @@ class DeadLetters:
         """A job's keys in Redis, by its own id. Only a message itself tells that id."""
 
     def latest(self, limit: int, job_id: str | None) -> list[DeadJob]:
-        found: dict[str, DeadJob] = {}
-        for job, _ in self._entries():
-            if job_id in (None, job.id):
-                found.setdefault(job.id, job)
-            if len(found) == limit:
-                break
-        return list(found.values())
+        return first_of_each((job for job, _ in self._entries()), limit, job_id)
 
     def arguments(self, job_id: str) -> str | None:
         _, raw = self._find(job_id)

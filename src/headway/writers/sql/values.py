@@ -110,6 +110,16 @@ class Forms:
         return self.columns[self.table.names[role]]["type"]
 
 
+def is_an_id(text: str, kind: Any) -> bool:
+    """Text that is no value of the column's type would be an error, or in MySQL another row."""
+    if not isinstance(kind, sa.Integer | sa.Uuid):
+        return True
+    with suppress(ValueError):
+        value = kind.python_type(text)
+        return str(value) == text.lower() and not (isinstance(value, int) and abs(value) >= 2**63)
+    return False
+
+
 def _usual(kind: Any) -> object:
     """A time as a column of that type most often has it."""
     with suppress(NotImplementedError):
