@@ -82,7 +82,7 @@ def procrastinate(orders):
     app = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=URL))
     task = app.task(name="invoice", queue="mail")(invoice)
     if not orders:
-        app.run_worker(fetch_job_polling_interval=0.1)
+        app.run_worker(queues=["mail"], fetch_job_polling_interval=0.1)
     with app.open():
         with suppress(procrastinate.exceptions.ConnectorException):
             app.schema_manager.apply_schema()

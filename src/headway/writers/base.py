@@ -112,7 +112,7 @@ class Writer(DeadJobs):
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
         """Put it at the back of the queue, to be retried when it fails. Returns its id."""
 
-    def hurry_drill(self, queue: str, job_id: str, now: float) -> None:  # noqa: B027
+    def hurry_drill(self, queue: str, job_id: str, now: float) -> None:
         """End its back-off, where the application and not the job says how long that is."""
 
     @abstractmethod

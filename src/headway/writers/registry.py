@@ -49,7 +49,9 @@ def open_dead_jobs(settings: SourceSettings, timeout: float, *, to_read: bool = 
     kind = reader_of(settings.kind, settings.url)
     dead_jobs: type[DeadJobs] = pkgutil.resolve_name(RELEASERS[kind])
     # RabbitMQ shows a message only to an account that may also take it.
-    return dead_jobs(settings if to_read and kind != "rabbitmq" else _for_writing(settings), timeout)
+    return dead_jobs(
+        settings if to_read and kind != "rabbitmq" else _for_writing(settings), timeout
+    )
 
 
 def _for_writing(settings: SourceSettings) -> SourceSettings:

@@ -17,12 +17,14 @@ class LibrarySettings(SourceSettings, frozen=True, kw_only=True):
     schema: str = ""
     table: str = ""
     timezone: str | None = None
+    write_url: str = ""
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        try:
-            parse_url(self.url)
-        except ValueError as error:
-            yield "url", str(error)
+        for key in ("url", "write_url") if self.write_url else ("url",):
+            try:
+                parse_url(getattr(self, key))
+            except ValueError as error:
+                yield key, str(error)
         yield from zone_problems(self.timezone)
 
     def name_among_several(self) -> str:
@@ -62,16 +64,19 @@ class LibrarySource(SqlSource):
     """What the names of its other tables hold. They are no jobs tables of their own."""
 
     def __init__(self, settings: LibrarySettings, timeout: float) -> None:
-        where = (settings.schema or self.usual_schema, settings.table or self.table_name)
-        as_table = SqlSettings(
-            kind=self.kind,
+        super().__init__(self.as_table(settings), timeout)
+
+    @classmethod
+    def as_table(cls, settings: LibrarySettings) -> SqlSettings:
+        where = (settings.schema or cls.usual_schema, settings.table or cls.table_name)
+        return SqlSettings(
+            kind=cls.kind,
             url=settings.url,
             table=".".join(filter(None, where)),
-            columns=self.columns,
-            states=self.states,
+            columns=cls.columns,
+            states=cls.states,
             timezone=settings.timezone,
         )
-        super().__init__(as_table, timeout)
 
     @classmethod
     def owns(cls, table: str, columns: Collection[str], beside: Collection[str]) -> bool:

@@ -71,13 +71,16 @@ class Forms:
         shouts = known and all(str(value).isupper() for value in known)
         return wanted.upper() if shouts and isinstance(wanted, str) else wanted
 
-    def time(self, role: str, instant: float) -> sa.BindParameter[Any] | None:
+    def time(
+        self, role: str, instant: float, zoned: Table | None = None
+    ) -> sa.BindParameter[Any] | None:
+        """`zoned` is the table with the zones that were worked out for it."""
         if not self.table.has(role):
             return None
         kind = type(self._type(role))
         alike = (value for r, value in self._examples.items() if type(self._type(r)) is kind)
         example = self._examples.get(role) or next(alike, None) or _usual(self._type(role))
-        return self.table.as_time(role, example, instant)
+        return (zoned or self.table).as_time(role, example, instant)
 
     def new_row(self, queue: str, at: float, given: Mapping[str, object], setting: str) -> Values:
         """Raises Refused if the table needs more than is `given` by that setting."""

@@ -1,9 +1,9 @@
 """Any jobs table. Each change is one short transaction on one row, which is named by its id."""
 
+import time
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,9 +13,10 @@ from headway.model.quarantine import DeadJob, Order
 from headway.plumbing.deadline import within
 from headway.sources.sql.settings import SqlSettings, value_key
 from headway.sources.sql.table import Condition, Row, Table, untyped
-from headway.writers.base import CanaryPosition, Refused, Writer
+from headway.sources.sql.zones import LocalZone
+from headway.writers.base import CanaryPosition, OutOfReach, Refused, Writer
 from headway.writers.sql.database import WritableDatabase
-from headway.writers.sql.values import Forms, Values
+from headway.writers.sql.values import Forms, Values, is_an_id
 
 STORE_S = 1.0
 """How long an insert stays open, and with it SQLite's one lock, while its id is stored."""
@@ -28,6 +29,7 @@ class SqlWriter(Writer):
         self._settings, self._states = settings, settings.states.by_value()
         self._database = WritableDatabase(settings.url, timeout)
         self._forms: Forms | None = None
+        self._zoned: tuple[Forms, Table] | None = None
         self._committed: dict[str, CanaryRow] = {}
         """The canaries that are known to have been in the table. Only those can finish."""
         self.canary_rows = CanaryRows()
@@ -82,7 +84,7 @@ class SqlWriter(Writer):
             # It has not run since its release. A claim that kills its worker may leave no trace.
             if not row or not (row.attempts or row.started_at or order.kills):
                 return False
-            ended = forms.time("finished_at", now)
+            ended = forms.time("finished_at", now, self._in_its_zone(forms, now))
             self._update(
                 forms, order.id, forms.named(status=forms.status("dead"), finished_at=ended)
             )
@@ -90,8 +92,8 @@ class SqlWriter(Writer):
 
     def dead(self, queue: str, limit: int, job_id: str | None = None) -> list[DeadJob]:
         with self._using(self._database.snapshot()) as forms:
-            table = forms.table
             forms.learn(0)
+            table = self._in_its_zone(forms, time.time()).part("dead", sa.true()).table
             where = [_in(table, forms.statuses("dead")), _on(table, queue)]
             where += [_has_id(forms, job_id)] if job_id else []
             order = table.columns[table.first_of("finished_at")].desc()
@@ -117,12 +119,14 @@ class SqlWriter(Writer):
                 return False
             # Its wait begins now. A whole second, since MySQL would round up into the future.
             due = "run_at" if forms.table.has("run_at") else "enqueued_at"
+            table = self._in_its_zone(forms, now)
             values = forms.named(
                 status=forms.status("pending"),
                 attempts=0,
                 started_at=None,
                 finished_at=None,
-                **{due: forms.time(due, int(now))},
+                failed_at=None,
+                **{due: forms.time(due, int(now), table)},
             )
             self._update(forms, job_id, values)
             return True
@@ -162,13 +166,23 @@ class SqlWriter(Writer):
         with transaction:
             forms = forms or Forms(Table(self._database, self._settings), self._settings)
             if forms.table.tests or not forms.table.has("status"):
-                raise Refused(
+                raise OutOfReach(
                     "Headway writes only to a table whose states are all in a status column"
                 )
             if not forms.table.has("id"):
-                raise Refused("the table needs an id column or a primary key of one column")
+                raise OutOfReach("the table needs an id column or a primary key of one column")
             yield forms
         self._forms = forms
+
+    def _in_its_zone(self, forms: Forms, now: float) -> Table:
+        """As the source reads it. In the wrong zone, a released job could wait for hours."""
+        if not (self._zoned and self._zoned[0] is forms):
+            table = forms.table.variant()
+            table.zones = dict(table.zones)
+            if not self._settings.timezone:
+                LocalZone(may_be_the_servers=True).look(table, now)
+            self._zoned = forms, table
+        return self._zoned[1]
 
     def _insert(self, forms: Forms, values: Values) -> str:
         insert, name = forms.target.insert().values(values), forms.table.names["id"]
@@ -206,15 +220,8 @@ def _is(forms: Forms, row_id: str) -> Condition:
 
 
 def _has_id(forms: Forms, job_id: str) -> Condition:
-    """Text that is no value of the column's type would be an error, or in MySQL another row."""
-    kind: Any = forms.columns[forms.table.names["id"]]["type"]
-    with suppress(ValueError):
-        if isinstance(kind, sa.Integer | sa.Uuid):
-            value = kind.python_type(job_id)
-            if str(value) != job_id.lower() or (isinstance(value, int) and abs(value) >= 2**63):
-                return sa.false()
-        return forms.table.equals("id", job_id)
-    return sa.false()
+    kind = forms.columns[forms.table.names["id"]]["type"]
+    return forms.table.equals("id", job_id) if is_an_id(job_id, kind) else sa.false()
 
 
 def _in(table: Table, statuses: list[object]) -> Condition:
