@@ -14,7 +14,7 @@ import amqp
 from headway.model.quarantine import DeadJob
 from headway.writers.base import Refused
 from headway.writers.rabbitmq.amqp_link import AmqpLink
-from headway.writers.rabbitmq.caps import SizedRow, cap
+from headway.writers.rabbitmq.caps import SizedRow
 from headway.writers.rabbitmq.dead_forms import DeadForm
 
 LOCK = "headway.lock."
@@ -131,7 +131,7 @@ class DeadQueue:
         if row.messages_ready is None:
             raise Refused(f'RabbitMQ has yet to say whether "{self.queue}" has a length cap')
         mean = row.message_bytes_ready // max(1, row.messages_ready)
-        return cap(row, "max-length"), cap(row, "max-length-bytes"), mean
+        return row.limit("max-length"), row.limit("max-length-bytes"), mean
 
     def _note_return(self, *_: object) -> None:
         self._returned = True
