@@ -10,7 +10,7 @@ const MARKS = { at_least: "at least ", estimate: "about " };
 // A long number would be cut off at the edge, and read as a smaller one.
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const ROUND_DURATIONS = [
-  ...[0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30],
+  ...[0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30],
   ...[1, 2, 5, 10, 15, 30].map((minutes) => 60 * minutes),
   ...[1, 2, 6, 12, 24, 48, 120, 240, 1200, 2400, 24000].map((hours) => 3600 * hours),
 ];
@@ -33,7 +33,7 @@ export function createPlot(place, chart) {
     cursor: { y: false, bind: { mousedown: () => null, dblclick: () => null }, sync: { key: "queue" } },
     scales: {
       x: { range: () => [view.since, view.history?.until ?? 1] },
-      y: { range: (plot, low, high) => [0, ceiling(high ?? 0, limit())] },
+      y: { range: (plot, low, high) => [0, ceiling(high ?? 0, limit(), chart.least)] },
     },
     axes: [
       { ...axis, size: 28, space: timeSpace, grid: { show: false }, values: timeLabels },
@@ -110,9 +110,9 @@ function loneValues(plot, series) {
   return [...values.keys()].filter(isLone);
 }
 
-// The next limit above the data is always in view.
-function ceiling(highest, limit) {
-  const next = limit ? (highest < limit.warn_s ? limit.warn_s : limit.critical_s) : 1;
+// The next limit above the data is always in view. With no limit, the axis reaches `least`.
+function ceiling(highest, limit, least = 1) {
+  const next = limit ? (highest < limit.warn_s ? limit.warn_s : limit.critical_s) : least;
   return 1.15 * Math.max(highest, next);
 }
 
