@@ -18,6 +18,7 @@ from headway.sources.rabbitmq.source import RabbitSource
         ("amqps://u:p@ss@[::1]/shop", ("https://[::1]:15671", "u", "p@ss", "shop")),
         ("librabbitmq://mq?frame_max=9&ssl=false", ("http://mq:15672", "guest", "guest", "/")),
         (" AMQP://u:p@mq/shop?ssl=1\r\n", ("https://mq:15671", "u", "p", "shop")),
+        ("'amqp://u:p@mq/shop'", ("http://mq:15672", "u", "p", "shop")),
         ("amqp://u:p@mq:5671//", ("https://mq:15671", "u", "p", "/")),
         ("amqp://u:p@mq?cacertfile=ca.pem", ("https://mq:15671", "u", "p", "/")),
         ("https://u:p@mq/rabbit/api/", ("https://mq/rabbit", "u", "p", None)),

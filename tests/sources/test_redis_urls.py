@@ -20,6 +20,7 @@ def test_a_pasted_url_gives_the_same_figures_as_the_plain_one(tmp_path):
             f"redis+socket://{socket}?virtual_host=2",
             f"socket://{socket}?virtual_host=/2",
             f"unix://{socket}?db=2",
+            f'\ufeff "redis://{host}/2"',
             f"valkey://{host}/2",
             f"REDIS://{host}/2/ \r\n",
             f"redis://{host}?database=2&ssl=false",

@@ -37,11 +37,15 @@ _WRAPPER = re.compile(r"(?:jdbc:|(?:db|sqla|sqlalchemy)\+)", re.IGNORECASE)
 _FILE = re.compile(r"(?:(?:sqlite3|file):(?://)?|sqlite:(?!//))", re.IGNORECASE)
 
 
+def unquoted(text: str) -> str:
+    """Any URL, without the spaces and quotes that were pasted with it."""
+    url = text.strip("\ufeff \t\r\n")
+    return url[1:-1] if url[:1] in "\"'" and url[:1] == url[-1:] else url
+
+
 def plain_url(text: str) -> str:
     """A database's URL, however it was pasted, with one of our schemes. Others stay as given."""
-    url = text.strip("\ufeff \t\r\n")
-    if url[:1] in "\"'" and url[:1] == url[-1:]:
-        url = url[1:-1]
+    url = unquoted(text)
     if wrapper := _WRAPPER.match(url):
         url = url[wrapper.end() :]
     if file := _FILE.match(url):
@@ -53,7 +57,7 @@ def plain_url(text: str) -> str:
 
 def scheme_of(url: str) -> str:
     """Without the driver that a URL may name, as in postgresql+psycopg2://."""
-    return _scheme(plain_url(url))
+    return _scheme(plain_url(unquoted(url)))
 
 
 def driver_for(url: str) -> Driver | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from headway.model.databases import unquoted
 from headway.model.durations import Duration
 from headway.sources.base import SourceSettings
 from headway.sources.rabbitmq.tls import tls_options
@@ -71,7 +72,7 @@ def tls_of(url: str) -> dict[str, str]:
 
 
 def _nodes(url: str) -> list[str]:
-    return re.split(r";\s*(?=\w+://)", url.strip().rstrip(";"))
+    return re.split(r";\s*(?=\w+://)", unquoted(url).rstrip(";"))
 
 
 def address(url: str, management_url: str | None = None) -> Address:
@@ -97,7 +98,7 @@ def address(url: str, management_url: str | None = None) -> Address:
 def _split(url: str) -> SplitResult:
     bad = ValueError("must name one host and port; in a password, write / ? # as %2F %3F %23")
     try:
-        parts = urlsplit(url.strip())
+        parts = urlsplit(unquoted(url))
         _ = parts.port
     except ValueError:
         raise bad from None

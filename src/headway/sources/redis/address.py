@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import redis
 from redis.connection import parse_url
 
+from headway.model.databases import unquoted
 from headway.sources.redis.options import for_our_client
 
 _BAD = "has a bad port or option; in a password, write / ? # [ ] as %2F %3F %23 %5B %5D"
@@ -64,7 +65,7 @@ class Sentinels:
 
 def parse(url: str, timeout: float) -> Address | Sentinels:
     """Raises ValueError with words for the user."""
-    scheme, separator, rest = url.strip().partition("://")
+    scheme, separator, rest = unquoted(url).partition("://")
     url = _SCHEMES.get(scheme.lower(), scheme.lower()) + separator + rest
     if url.startswith(("sentinel://", "sentinels://")):
         return _sentinels(url, timeout)
