@@ -3,10 +3,12 @@
 Over 26 minutes the log is thinned twice, which is its steady rate.
 
 Each of 1,000 queues has 5 tasks with names of their own, and ends 5 jobs a second, of which 1%
-fail. It always has 4 jobs running and some waiting. The time is passed in.
+fail, or the percentage in the argument. It always has 4 jobs running and some waiting.
+The time is passed in.
 """
 
 import random
+import sys
 import tempfile
 import time
 import uuid
@@ -28,6 +30,7 @@ from headway.web.api import job_metrics
 from headway.web.api.tasks import TaskQuery, task_list
 
 QUEUES, TASKS, POLL_S, MINUTES = 1000, 5, 5, 26
+FAILING = float(sys.argv[1]) / 100 if sys.argv[1:] else 0.01
 VERBS = ("send", "sync", "charge", "render", "import", "notify", "export", "resize")
 NOUNS = ("receipt", "invoice", "account", "image", "report", "order", "digest", "stock")
 
@@ -72,7 +75,7 @@ def poll(now):
     return {
         queue_id: Work(
             {name: chance.choice(pool) for name, pool in zip(names, POOLS, strict=True)},
-            failures=(failure(chance.choice(names), now),) * (chance.random() < 0.25),
+            failures=(failure(chance.choice(names), now),) * (chance.random() < 25 * FAILING),
             pending={name: chance.randint(1, 50) for name in names[:2]},
             running=tuple(
                 Job(job_id(), "running", now - chance.random(), 1, name, "celery@worker-1")
