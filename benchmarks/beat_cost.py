@@ -2,10 +2,13 @@
 
     python -m benchmarks.beat_cost [default] [django] [redbeat]
 
-Each entry is sent once a minute. The same beat runs with and without the SDK, side by side, and
-the figure is the difference in their CPU time over one minute, after a warm-up.
+Each entry is sent once a minute. The figure is the CPU time of the SDK's hooks and threads over one
+minute, after a warm-up. Beat's own work varies too much for a comparison of two beats to show it.
 """
 
+import functools
+import mmap
+import struct
 import sys
 import tempfile
 import time
@@ -21,11 +24,13 @@ SCHEDULERS = {
 }
 
 
-def beat(kind, broker, is_watched):
+def beat(kind, broker):
     from datetime import timedelta
 
     from celery import Celery
     from celery.schedules import crontab
+
+    import headway
 
     app = Celery("bench", broker=broker)
     app.conf.update(result_expires=None, redbeat_redis_url=broker)
@@ -38,11 +43,35 @@ def beat(kind, broker, is_watched):
         _fill_django(entries)
     else:
         app.conf.beat_schedule = entries
-    if is_watched:
-        import headway
-
-        headway.instrument(app)
+    _time_hooks()
+    headway.instrument(app)
     app.start(["beat", "-S", SCHEDULERS[kind]])
+
+
+def _time_hooks():
+    """Every hook is `harmless`. Their total is kept in the file "hooks"."""
+    from headway.sdk import guard
+
+    harmless, total = guard.harmless, [0.0]
+    Path("hooks").write_bytes(bytes(8))
+    with Path("hooks").open("r+b") as file:
+        shared = mmap.mmap(file.fileno(), 8)
+
+    def timed(function):
+        guarded = harmless(function)
+
+        @functools.wraps(function)
+        def hook(*args, **kwargs):
+            began = time.thread_time()
+            try:
+                return guarded(*args, **kwargs)
+            finally:
+                total[0] += time.thread_time() - began
+                struct.pack_into("d", shared, 0, total[0])
+
+        return hook
+
+    guard.harmless = timed
 
 
 def _fill_django(entries):
@@ -72,9 +101,9 @@ def _fill_django(entries):
 
 
 def cpu_s(pid):
-    """Of all its threads, to the nanosecond."""
-    threads = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((each / "schedstat").read_text().split()[0]) for each in threads) / 1e9
+    """Of each of its threads, the main one first."""
+    threads = sorted(Path(f"/proc/{pid}/task").iterdir(), key=lambda each: each.name != str(pid))
+    return [int((each / "schedstat").read_text().split()[0]) / 1e9 for each in threads]
 
 
 def measure(kind):
@@ -86,26 +115,27 @@ def measure(kind):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         monitor = Monitor(folder).start()
         stack.callback(monitor.kill)
-        pids = [monitor.process.pid]
-        for watched in ("", "watched"):
-            (home := folder / f"beat-{watched}").mkdir()
-            broker = stack.enter_context(Redis()).url
-            command = [sys.executable, "-m", __spec__.name, "--beat", kind, broker, watched]
-            env = {"HEADWAY_URL": monitor.url, "HEADWAY_STATE_DIR": home}
-            process = Process(command, home / "log", env, cwd=home)
-            stack.callback(process.kill)
-            pids.append(process.pid)
+        broker = stack.enter_context(Redis()).url
+        command = [sys.executable, "-m", __spec__.name, "--beat", kind, broker]
+        env = {"HEADWAY_URL": monitor.url, "HEADWAY_STATE_DIR": folder}
+        process = Process(command, folder / "beat.log", env, cwd=folder)
+        stack.callback(process.kill)
+
+        def spent():
+            main, *threads = cpu_s(process.pid)
+            [hooks] = struct.unpack("d", (folder / "hooks").read_bytes())
+            return main - hooks, hooks + sum(threads), sum(cpu_s(monitor.process.pid))
+
         time.sleep(WARM_UP_S)
-        before = list(map(cpu_s, pids))
+        before = spent()
         time.sleep(MEASURED_S)
-        server, plain, watched = (
-            100 * (cpu_s(pid) - was) / MEASURED_S for pid, was in zip(pids, before, strict=True)
+        own, sdk, server = (
+            100 * (a - b) / MEASURED_S for a, b in zip(spent(), before, strict=True)
         )
         [scheduler] = monitor.status()["schedulers"]
         assert (scheduler["entries"], scheduler["status"]) == (ENTRIES, "ok"), scheduler
     print(
-        f"{kind}: beat takes {plain:.2f}% of a core, and {watched:.2f}% when watched "
-        f"({watched - plain:+.2f}); the server takes {server:.1f}%",
+        f"{kind}: % of a core: beat {own:.1f}, the SDK {sdk:.2f}, the server {server:.1f}",
         flush=True,
     )
 

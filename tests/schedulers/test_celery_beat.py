@@ -58,9 +58,8 @@ def test_each_step_of_a_run_is_told_apart(shop, broker):
     assert [(run["state"], run["attempts"]) for run in site.runs("flaky")] == [("succeeded", 3)]
     report, sunset = site.cron("nightly-report"), site.cron("sunset")
     assert report["schedule"] == "30 3 1 * * (Europe/Prague)"
-    assert f"{moment(report['next_at']).astimezone(ZoneInfo('Europe/Prague')):%d %H:%M}" in (
-        "01 03:30",
-        "01 03:29",  # By a fraction of a second.
+    assert (
+        f"{moment(report['next_at']).astimezone(ZoneInfo('Europe/Prague')):%d %H:%M}" == "01 03:30"
     )
     assert (
         timedelta(minutes=-2) < moment(sunset["next_at"]) - datetime.now(UTC) < timedelta(hours=25)

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from logging import WARNING
 from typing import Any
 
+from celery import schedules
+
 from headway.sdk import guard
 from headway.sdk.celery.beat_schedules import describe, is_known
 from headway.sdk.schedulers.reporter import Budget, SchedulerReporter, entry_key, listing
@@ -56,8 +58,14 @@ class Entries:
 
     def sent(self, entry: Any) -> None:
         key, schedule = entry_key(entry.name), entry.schedule
-        last_run_at = schedule.now() if is_known(schedule) else None
-        found = describe(entry.task, schedule, last_run_at, getattr(entry, "model", None))
+        model, before = getattr(entry, "model", None), self._reporter.entries.get(key, {})
+        is_plain = type(schedule) is schedules.schedule and not schedule.relative
+        if is_plain and before.get("every_s") == schedule.seconds and not _ends(model):
+            # The most frequent sends are spared Celery's arithmetic with dates.
+            found = {**before, "due_at": round(time.time() + schedule.seconds, 3)}
+        else:
+            last_run_at = schedule.now() if is_known(schedule) else None
+            found = describe(entry.task, schedule, last_run_at, model)
         if not self._is_listable():  # Its removal would never be seen, and would pass for a miss.
             found = listing(entry.task, found["words"], None, opaque=True)
         self._known.pop(key, None)
@@ -115,6 +123,10 @@ class Entries:
             ):
                 return {**found, "due_at": was_due_at}
         return found
+
+
+def _ends(model: Any) -> bool:
+    return bool(getattr(model, "expires", None) or getattr(model, "one_off", False))
 
 
 def _last_run_at(entry: Any) -> Any:
