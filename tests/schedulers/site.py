@@ -5,7 +5,7 @@ import sys
 
 from tests.support.waiting import until
 
-GRACE = 6
+GRACE = 5
 FAST = f'[crons."*"]\ngrace = "{GRACE}s"\n'
 PATIENT = '[crons."*"]\ngrace = "60s"\n'
 

@@ -9,6 +9,7 @@ from headway.crons.sweep import tidy
 from headway.incidents import assessments
 from headway.model.scheduler_news import Listing, RunNews
 from headway.sdk.cron.protocol import is_name
+from tests.incidents.bench import on_both_stores
 from tests.schedulers.story import HOUR, Story
 
 DAY = 24 * HOUR
@@ -28,6 +29,7 @@ def sent_about(story):
     return [each.target for each in found if each.problem and not each.problem.quiet]
 
 
+@on_both_stores
 def test_a_dead_scheduler_is_one_incident_within_the_grace_of_its_first_missed_slot(story):
     story.start(story.at(600, "a"), story.at(620, "b"), story.at(DAY, "c"))
     story.alive.clear()
@@ -180,6 +182,7 @@ def test_two_that_take_turns_are_not_doubled(story):
     assert story.scheduler().status == "ok"
 
 
+@on_both_stores
 def test_a_one_off_that_comes_and_goes_in_one_report_is_shown_for_a_day(story):
     story.start()
     run = story.send(Listing("job", words="Once", once=True), removed=["job"])

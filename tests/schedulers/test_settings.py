@@ -8,6 +8,7 @@ from headway.crons.messages import Finish, OwnSchedule, Start
 from headway.crons.settings import CronSettings
 from headway.crons.sweep import tidy
 from headway.model.settings import UnusableInput
+from tests.incidents.bench import on_both_stores
 from tests.schedulers.story import HOUR, Story
 from tests.support.processes import run_headway
 
@@ -70,6 +71,7 @@ def test_a_bad_declaration_keeps_the_run_and_says_why(store, declared):
     assert f"is not used: {list(declared)[-1]}: " in story.cron().notes[0]
 
 
+@on_both_stores
 def test_a_declared_cron_is_forgotten_40_days_after_its_first_missed_slot(store):
     story = Story(store)
     run(story, every="90d")

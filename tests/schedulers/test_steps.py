@@ -8,6 +8,7 @@ from headway.crons.messages import Finish, Retry, Start
 from headway.crons.settings import CronSettings
 from headway.incidents import assessments, sharing
 from headway.model.shared import Shared
+from tests.incidents.bench import on_both_stores
 from tests.schedulers.story import HOUR, Story
 
 
@@ -62,6 +63,7 @@ def test_a_backlog_that_drains_excuses_a_wait_unless_grace_is_set(store, crons, 
     assert story.cron().status == status
 
 
+@on_both_stores
 def test_a_lasting_backlog_keeps_few_runs_and_does_not_flap(story):
     story.queue = story.queue._replace(oldest_at=story.now)
     waiting = []
@@ -88,6 +90,7 @@ def test_a_run_that_leaves_its_queue_unreported_is_neither_ok_nor_sent(story):
     assert story.cron().status == "ok"
 
 
+@on_both_stores
 def test_a_worker_that_falls_silent_has_died_and_a_redelivery_is_the_same_run(story):
     run = story.send(story.every(HOUR))
     news = story.news(run, "started")
