@@ -103,7 +103,11 @@ def _dead_jobs(found: jobs.DeadJobs, f: Features) -> Words:
         summary = f"{count:,} jobs ran out of attempts. The latest was {named(job)}, {when}."
     if found.is_new_error:
         summary += " No job of this queue has died of that before."
-    advice = f"Review {'it: it' if count == 1 else 'them: they'} will not run again."
+    they, them = ("It", "it") if count == 1 else ("They", "them")
+    advice = (
+        f"{they} will not run again. Fix the cause; `headway dead list` tells whether and how "
+        f"you can get {them} back."
+    )
     figures: Evidence = {
         "died": count,
         "latest_s": f.age(job),
