@@ -48,6 +48,15 @@ SHAPES = {
         "failed_at DATETIME",
         [(-2400, None, 0), (-99, -9, 0), (-99, -9, 1), (-99, -9, 0, -5)],
     ),
+    "ulohy_queue": (
+        "id INTEGER PRIMARY KEY, vytvoreno INTEGER, zahajeno INTEGER, hotovo INTEGER, "
+        "success BOOLEAN, attempts INTEGER DEFAULT 0, failure_reason TEXT, lock_version INTEGER",
+        [(-2400,), (-99, -9), (-99, -9, -5, 1), (-99, -9, -5, 0)],
+    ),
+    "queue_job": (
+        "id INTEGER PRIMARY KEY, state TEXT, date_created DATETIME, date_enqueued DATETIME",
+        [("pending", -2400), ("started", -99, -9), ("done", -99, -9), ("failed", -99, -9)],
+    ),
 }
 NOT_JOBS = {
     "users": "password TEXT, failed_attempts INTEGER, locked_at DATETIME",
@@ -121,6 +130,13 @@ def test_where_it_is_unsure_it_prints_settings_that_work(sqlite, tmp_path):
     (path := tmp_path / "headway.toml").write_text(str(unsure.value).partition("config: ")[2])
     assert tomllib.loads(path.read_text())["sources"]["app"]["states"] == {"pending": "a"}
     assert only_queue(load_config(path).sources["app"]).pending.count == 1
+
+
+@pytest.mark.parametrize(("kind", "odd", "done"), [("TEXT", "bounced", "done"), ("INTEGER", 4, 2)])
+def test_an_old_row_that_never_ran_is_not_taken_to_wait(sqlite, kind, odd, done):
+    columns = f"id INTEGER PRIMARY KEY, status {kind}, created_at DATETIME, finished_at DATETIME"
+    fill(sqlite, "jobs", columns, [(odd, -9000), *[(done, -99, -9)] * 5])
+    assert not any(only_queue(each).pending.count for each in discover(sqlite.url, 20).values())
 
 
 def test_rows_are_not_taken_to_wait_where_an_unknown_column_may_end_them(sqlite):

@@ -25,6 +25,8 @@ def map_table(url: str, roles: Roles, statuses: list[object]) -> Mapping:
             # Codes that no row has yet cannot be mapped, but the times will tell.
             mapped = {state for state, values in _by_state(states) if values}
             conditions = {k: v for k, v in _ends(roles).items() if k not in mapped}
+            if "dead" in mapped:  # Its rows have a finishing time too.
+                conditions.pop("done", None)
         if "updated_at" in of:
             of.setdefault("finished_at", of["updated_at"])
     else:
@@ -96,18 +98,30 @@ def _infer(roles: Roles, statuses: list[object], meanings: dict[object, str | No
         rows = [row for row in roles.sample if row.get(roles.of["status"]) == value]
         state = _state_of_rows(roles, rows) if rows else None
         if state == "pending":
-            untouched.append(value)
+            # A job that was called off looks like one that waits, but waiting comes first among
+            # codes, and among words it is the latest rows that wait.
+            is_code = isinstance(value, int) and not has_words
+            lowest = min((v for v in statuses if isinstance(v, int) and v >= 0), default=None)
+            if value == lowest if is_code else _are_the_latest(roles, rows):
+                untouched.append(value)
         elif state != "done" or not has_words or "done" not in meanings.values():
             meanings[value] = state  # Beside a word for success, another end may be no success.
     if "pending" in meanings.values() or not statuses or (has_words and not untouched):
         return ""
     if not untouched:
         return "no row shows which of its statuses means that a job waits"
-    # A job that was called off looks like one that waits. Codes mostly begin with the latter.
     meanings[untouched[0]] = "pending"
     is_plain = len(untouched) == 1 or isinstance(untouched[0], int)
     can_tell = is_plain and roles.of.keys() & {"finished_at", "started_at", "owner", "attempts"}
     return "" if can_tell else "the meaning of its statuses is a guess"
+
+
+def _are_the_latest(roles: Roles, rows: Sample) -> bool:
+    """Or the table shows no work done since they came."""
+    added = roles.of.get("enqueued_at") or roles.of.get("run_at", "")
+    first = min(instant(row.get(added)) or 0 for row in rows)
+    later = [row for row in roles.sample if (instant(row.get(added)) or 0) > first]
+    return sum(row not in rows for row in later) <= len(rows)
 
 
 def _state_of_rows(roles: Roles, rows: Sample) -> str | None:
@@ -127,7 +141,8 @@ def _state_of_rows(roles: Roles, rows: Sample) -> str | None:
         return None
     if share("started_at", "owner") > 0.9:
         return "running" if "finished_at" in roles.of else None
-    return "pending"
+    is_tried = any((row.get(roles.of.get("attempts", "")) or 0) > 1 for row in rows)
+    return None if is_tried and share("attempts") > 0.9 else "pending"
 
 
 def _ends(roles: Roles) -> dict[str, str]:
@@ -147,8 +162,14 @@ def _ends(roles: Roles) -> dict[str, str]:
     elif not failed and "error" in of and not of.keys() & {"attempts", "run_at"}:
         # With no sign of retries, an error is final once the job has ended or begun.
         failed = _all(_is_set(roles, "error"), "" if "started_at" in of else done) if done else ""
+    if done and "is_success" in of:
+        failed = _any(failed, _all(done, f"{spelt(of['is_success'])} = {_false(roles)}"))
     dropped = _any(_is_set(roles, "dropped_at"), _is_set(roles, "is_dropped"))
     return {k: v for k, v in {"done": done, "dead": failed, "dropped": dropped}.items() if v}
+
+
+def _false(roles: Roles) -> str:
+    return "false" if roles.table.columns[roles.of["is_success"]] == "bool" else "0"
 
 
 def _goes_on_after_failing(roles: Roles) -> bool:

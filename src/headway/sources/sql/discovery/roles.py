@@ -1,6 +1,7 @@
 """Which column of a table has which role, by the columns' names, types and values."""
 
 import re
+import time
 from collections.abc import Collection, Sequence
 from datetime import UTC
 from statistics import median
@@ -42,6 +43,7 @@ class Roles:
         self._take("owner", words.OWNER, ("text", "int", "other"))
         for state, pattern in words.FLAGS.items():
             self._take(f"is_{state}", [pattern], ("bool", "int"))
+        self._take("is_success", [words.SUCCESS_FLAG], ("bool", "int"))
         self._take("queue", words.QUEUE, ("text",))
         self._take("error", words.ERROR, ("text", "json"))
         self._take("payload", words.PAYLOAD, ("text", "json", "other"))
@@ -65,9 +67,12 @@ class Roles:
             if column not in self.of.values()
             and (
                 kind == "bool"
-                or (column in self.times and len(self.values(column)) < max(1, len(self.sample)))
+                or (column in self._unnamed and self._filled(column) < max(1, len(self.sample)))
             )
         ]
+
+    def _filled(self, column: str) -> int:
+        return sum(bool(instant(value)) for value in self.values(column))
 
     def _is_time(self, column: str) -> bool:
         kind, name = self.table.columns[column], self._names[column]
@@ -81,7 +86,7 @@ class Roles:
             are_times = [_YEAR_2000 < (instant(value) or 0) < _YEAR_2100 for value in values]
             return sum(are_times) > 0.8 * len(values)
         is_other = any(re.search(pattern, name) for pattern in words.FLAGS.values())
-        return bool(re.search(words.TIME_ENDING, name) and self._time_role(column)) and not is_other
+        return bool(re.search(words.TIME_NAME, name) and self._time_role(column)) and not is_other
 
     def _time_role(self, column: str) -> tuple[int, str] | None:
         for role, patterns in words.TIMES.items():
@@ -95,6 +100,11 @@ class Roles:
         named = [(fit, column) for column in self.times if (fit := self._time_role(column))]
         for (_, role), column in sorted(named, key=lambda each: each[0][0]):
             self.of.setdefault(role, column)
+        # Every row must have a time of arrival, and one of queueing may be set later.
+        added = [column for (_, role), column in named if role == "enqueued_at"]
+        if added and len(self.values(self.of["enqueued_at"])) < max(1, len(self.sample)):
+            others = (column for column in added if column != self.of["enqueued_at"])
+            self.of["enqueued_at"] = next(others, self.of["enqueued_at"])
 
     def _place_times(self) -> None:
         """Times whose names say nothing: a job is added, then started, then finished."""
@@ -112,11 +122,17 @@ class Roles:
         always = [column for column in free if -by_age(column)[0] == len(self.sample)]
         if always and "enqueued_at" not in self.of:
             self.of["enqueued_at"] = always[0]
-        if "status" not in self.of:
-            return
         states: dict[str | None, Sample] = {}
         for row in self.sample:
-            states.setdefault(words.state_meant_by(row.get(self.of["status"])), []).append(row)
+            status = row.get(self.of.get("status", ""))
+            states.setdefault(words.state_meant_by(status), []).append(row)
+        if not any(states):
+            steps = [column for column in free if column not in always and self._is_a_step(column)]
+            if 0 < len(steps) <= 2 and not self.of.keys() & {"finished_at", "is_done"}:
+                self.of["finished_at"] = steps[-1]
+                for column in steps[:-1]:
+                    self.of.setdefault("started_at", column)
+            return
         for column in (column for column in free if column not in always):
             pending, running, done = (
                 self.values(column, states.get(state, []))
@@ -126,6 +142,13 @@ class Roles:
                 later = [c for c in free[free.index(column) + 1 :] if self.values(c)]
                 is_start = running or (later and "started_at" not in self.of)
                 self.of.setdefault("started_at" if is_start else "finished_at", column)
+
+    def _is_a_step(self, column: str) -> bool:
+        """Whether it is stamped on a row some time after that was added, and never in advance."""
+        added = self.of.get("enqueued_at", "")
+        pairs = [(instant(row.get(added)), instant(row.get(column))) for row in self.sample]
+        fits = [since - 1 <= at <= time.time() + 60 for since, at in pairs if since and at]
+        return bool(fits) and all(fits)
 
     def _find_status(self) -> None:
         """One with familiar values wins, whatever it is called."""

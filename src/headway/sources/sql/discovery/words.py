@@ -34,7 +34,8 @@ NOT_JOBS = {
 TIMES = {
     "updated_at": (r"updat|modif|chang|geaendert|geandert|actualiz|atualiz|mis a jour",),
     "ignored": (
-        r"beat|deleted|first |last (succ|fail|seen)|^ttl|^timeout|^expires|^expiry|deadline",
+        r"beat|deleted|first |last (succ|fail|seen)|^ttl|^timeout|^expires|^expiry"
+        r"|deadline|repeat",
     ),
     "lease": (r"(lock|lease|claim|reserv|invisib).*(until|till|expir|timeout|end)",),
     "dropped_at": (r"cancel|abort|expired|revoked|skipped",),
@@ -53,7 +54,8 @@ TIMES = {
         r"finish|complet|(^| )(done|end|ended)( |$)|endtime|enddate|finaliz|beendet|erledigt|termin"
         r"|conclu|abgeschlossen|(^| )fin( |$)",
         r"processed|(^| )sent|delivered|published|dispatched|succe|handled|executed|performed"
-        r"|relayed|acked|consumed|verarbeitet|gesendet|procesad|processad|enviad|traite|envoye",
+        r"|relayed|acked|consumed|verarbeitet|gesendet|procesad|processad|enviad|traite|envoye"
+        r"|publicad|delivery (time|date)",
     ),
     "enqueued_at": (
         r"queued|enqueue|queue (time|date)",
@@ -61,9 +63,11 @@ TIMES = {
         r"added|(^| )add |submit|receiv|request|occur|pushed|timestamp|^(ts|time|date|at)$",
     ),
 }
-TIME_ENDING = (
-    r"(at|on|time|date|ts|stamp|until|after|ms|utc|gmt|epoch|ed|am|en|em|le)$|^(date|ts|dt|time)"
+TIME_NAME = (
+    r"(^| )(at|on|until|after|before|date|ts|timestamp|utc|gmt|epoch|unix|am|en|em|le)( ms)?$"
+    r"|(?<!processing)(?<!execution)(?<!run) time$|^(date|ts|dt) |(ed|run|able)(at|on)$|^[a-z]+ed$"
 )
+"""For a number or a text with no values to go by."""
 
 STATUS = (
     r"^((job|task|queue|current|process(ing)?|delivery|send|execution) ?)?"
@@ -103,6 +107,8 @@ FLAGS = {
     "running": r"^(is ?)?(locked|running|picked|processing|claimed|in progress)$",
 }
 
+SUCCESS_FLAG = r"^(is ?|was )?(success|successful|succeeded|ok)$"
+
 USUAL_STATES = {
     "pending": "pending queued enqueued waiting ready new todo available created scheduled",
     "running": "running processing in_progress started active executing doing working",
@@ -113,7 +119,8 @@ USUAL_STATES = {
 }
 """A source is ready for these while no row is in the state."""
 STATES = {
-    "pending": "unsent unprocessed notstarted inqueue submitted requested received init initial "
+    "pending": "queue "
+    "unsent unprocessed notstarted inqueue submitted requested received init initial "
     "wait delayed toprocess tosend offen neu wartend ausstehend pendiente encola nuevo pendente "
     "aguardando enattente nouveau",
     "running": "inprocess inflight claimed locked reserved leased picked taken assigned sending "
