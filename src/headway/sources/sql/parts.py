@@ -22,6 +22,9 @@ class Part(NamedTuple):
     """The value of the status column, if that is what selects it."""
     is_promoted: bool = False
     """When its jobs are due, a scheduler has to move them before a worker can take them."""
+    nearly: sa.ColumnElement[bool] | None = None
+    """A simpler condition for about the same rows. A planner takes the terms of `where` to be
+    independent, and so expects far too few."""
 
     @property
     def key(self) -> object:

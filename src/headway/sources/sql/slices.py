@@ -40,6 +40,7 @@ class Slicer:
         self._table = table = part.table
         self._state, self._status, self._now = part.state, part.where, now
         self._is_promoted = part.is_promoted
+        self._nearly = part.where if part.nearly is None else part.nearly
         # With a limit and no order, PostgreSQL would rather scan the table than use an index.
         self._by_index = [table.columns[role] for role in table.waiting_order]
         self._fetched, self._received_before = 0, table.database.received
@@ -109,7 +110,9 @@ class Slicer:
                 continue
             count_is: Quality = "exact"
             if count > COUNT_CAP:
-                planned = table.database.planned_rows(table.select(sa.text("1")).where(*part)) or 0
+                simpler = (self._nearly if each is self._status else each for each in part)
+                query = table.select(sa.text("1")).where(*simpler)
+                planned = table.database.planned_rows(query) or 0
                 count, count_is = (planned, "estimate") if planned > count else (count, "at_least")
             end = self._thrifty(END)
             if count <= 2 * end:

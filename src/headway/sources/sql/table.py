@@ -113,7 +113,10 @@ class Table:
         self.uncounted_attempts = 0
         self._states = settings.states.by_value()
         self._examples: dict[str, object] = {}
-        self.tests, self._rest = exclusive(self._given_tests(settings), self.has("status"))
+        given = self._given_tests(settings)
+        self.tests, self._rest = exclusive(given, self.has("status"))
+        is_plain = "done" in given and "pending" not in given
+        self._unended = conditions.opposite(given["done"]) if is_plain else None
         self.unseen = set() if self.has("status") else {"running", "dead"} - self.tests.keys()
         """The states that the table cannot show."""
 
@@ -154,7 +157,10 @@ class Table:
         return found
 
     def parts(self, now: float) -> list[Part]:
-        parts = [self.part(state, self.where(test, now)) for state, test in self.tests.items()]
+        parts = [
+            self.part(state, self.where(test, now))._replace(nearly=self._nearly(state, now))
+            for state, test in self.tests.items()
+        ]
         if not self.has("status"):
             return parts
         rest = self.where(self._rest, now)
@@ -271,6 +277,12 @@ class Table:
 
     def index_advice(self) -> str:
         return indexes.index_advice(self)
+
+    def _nearly(self, state: str, now: float) -> Condition | None:
+        """Most rows that have not ended are waiting."""
+        if state != "pending" or not self._unended:
+            return None
+        return self.where(self._unended, now)
 
     def _given_tests(self, settings: SqlSettings) -> dict[str, Test]:
         tests = {

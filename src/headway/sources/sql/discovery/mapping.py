@@ -139,7 +139,7 @@ def _state_of_rows(roles: Roles, rows: Sample) -> str | None:
         return "done"
     if share("finished_at") > 0.1:
         return None
-    if share("started_at", "owner") > 0.9:
+    if share("started_at", "owner", "lease") > 0.9:
         return "running" if "finished_at" in roles.of else None
     is_tried = any((row.get(roles.of.get("attempts", "")) or 0) > 1 for row in rows)
     return None if is_tried and share("attempts") > 0.9 else "pending"

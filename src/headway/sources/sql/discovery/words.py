@@ -25,9 +25,10 @@ COPIES = r"failed|dead|dlq|archived?|completed|finished|old|backup|tmp"
 # Columns that say that rows are a business's records, and how strongly.
 NOT_JOBS = {
     r"password|passwd|(^| )otp|token hash": 5,
-    r"^(title|first ?name|last ?name|company|salary|location|address)|assignee|assigned to": 2,
+    r"(^| )title$|^(first ?name|last ?name|company|salary|location|address)": 2,
+    r"assignee|assigned to": 2,
     r"(^| )(price|amount|total|score|grade|quantity)$|^(price|amount)|currency|due ?date": 2,
-    r"^(description|notes?|project id|customer id|patient id|code)$|cron|interval": 1,
+    r"description$|^(notes?|project id|customer id|patient id|code)$|cron|interval": 1,
 }
 
 # Times. A column has the first role that fits, and of a role's patterns the earlier wins.

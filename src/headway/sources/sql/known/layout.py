@@ -69,7 +69,7 @@ class Layout(NamedTuple):
     states: States = States()
     conditions: Mapping[str, tuple[str, ...]] = {}
     """For each state, terms that must all hold. No row may fit two states. A term is left out if
-    its column is missing."""
+    its column is missing. The first of those for pending should hold for few other rows."""
     sides: tuple[Side, ...] = ()
     blocked: tuple[str, ...] = ()
     """The statuses of jobs that wait for something other than a worker or a time."""

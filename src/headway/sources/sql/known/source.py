@@ -37,7 +37,10 @@ class KnownTable(LibraryTable):
         self._take(layout.excerpts, self.own)
         if layout.retry_column in self.types:
             self.derived["job_id"] = self.own[layout.retry_column]
-        self.tests = {state: self._all_of(terms) for state, terms in layout.conditions.items()}
+        self.tests = {state: self._all_of(each) for state, each in layout.conditions.items()}
+        self._unended = (
+            self._all_of(terms[:1]) if (terms := layout.conditions.get("pending")) else None
+        )
         self.unseen = set()
         self.unread: list[str] = []
         """The tables that hold jobs, and are missing or closed to this account."""
