@@ -9,6 +9,8 @@ SERVERS := redis-server postgresql mariadb-server curl chromium prometheus nginx
 # For `make newest`: packages of conda-forge, and the tests that run on them.
 NEWEST := $(CURDIR)/.venv-newest
 NEWEST_SERVERS := redis-server valkey-server rabbitmq-server mysql-server postgresql
+NEWEST_DEBIAN := php-cli php-mysql php-pgsql php-illuminate-queue php-illuminate-database \
+	php-illuminate-events php-illuminate-bus ruby-delayed-job-active-record ruby-pg
 NEWEST_TESTS := tests/sources tests/rabbitmq
 ON_REDIS := celery or rq or dramatiq or bull or sidekiq or streams or redis
 
@@ -35,6 +37,9 @@ newest:
 	set -e; for name in $(NEWEST_SERVERS); do \
 		micromamba create -qy -p $(NEWEST)/$$name --override-channels -c conda-forge $$name; \
 	done
+	$(MAKE) servers SERVERS="$(NEWEST_DEBIAN)"
+	micromamba create -qy -p $(NEWEST)/python --override-channels -c conda-forge python pip
+	$(NEWEST)/python/bin/pip install -q oban
 	PATH="$(NEWEST)/redis-server/bin:$(NEWEST)/rabbitmq-server/bin:$$PATH" \
 		$(NEWEST)/bin/pytest -n $(JOBS) $(NEWEST_TESTS) $(ARGS)
 	PATH="$(NEWEST)/valkey-server/bin:$$PATH" \

@@ -84,7 +84,7 @@ def test_laravel(site, database):
         times = {"available_at": now + due, "created_at": now - 60, "reserved_at": reserved_at}
         site.add("jobs", queue="mail", payload=payload, attempts=attempts, **times)
 
-    add(payload(job_id), 1, reserved_at=now)
+    add(payload(job_id), 1, reserved_at=now - 30)
     add(payload(str(uuid.uuid4()), "Mail to secret@example.com"))
     add("not JSON", due=600)
     watch = site.watch("laravel")
@@ -102,6 +102,7 @@ def test_laravel(site, database):
         site.add("failed_jobs", **row, exception=error, failed_at=moment(-5 * 3600))
     [mail] = watch.all().values()
     assert (jobs(mail), mail.malformed) == ({"dead": (task, 1, r"App\Declined")}, 0)
+    assert mail.started_at > now - 0.5
     # Its time is in the application's zone.
     assert (mail.jobs[0].since, mail.succeeded_at) == (approx(time.time(), abs=60), None)
     site.check()

@@ -84,6 +84,7 @@ def test_a_row_that_may_have_run_before_it_was_deleted_is_not_lost(keeping):
 def test_where_rows_are_deleted_only_one_that_was_not_due_is_known_to_be_lost(sqlite):
     sqlite.create().enqueue("mail")
     sqlite.enqueue("mail", delay=3600)
+    sqlite.enqueue("mail", delay=60, attempts=1, error="DrillFailure", task="drill")
     watch = sqlite.watch()
     watch()
     sqlite.run("DELETE FROM jobs WHERE run_at IS NOT NULL")

@@ -6,6 +6,7 @@ that cannot be: it was not yet due, or this table would have kept it.
 
 from collections.abc import Iterable
 
+from headway.model.drills import DRILL_ERROR
 from headway.model.losses import Drop, DropReason
 from headway.sources.sql.found import Dropped, Rows, WholeTable
 from headway.sources.sql.table import Row
@@ -56,6 +57,8 @@ class Deletions:
         lost: list[Dropped] = []
         replaced = {row.task for row in found.newly_added if (row.run_at or 0) > now}
         for state, row in found.gone:
+            if DRILL_ERROR in (row.error or ""):
+                continue  # A drill removes its own jobs.
             is_early = state in ("scheduled", "retrying") and (row.run_at or 0) > now + EARLY_S
             if is_early and row.task in replaced:
                 continue  # That is how a job is put off.

@@ -160,9 +160,10 @@ class SqlQueue:
         """Whether a job has begun and failed since, in a table that then forgets the start."""
         before = {row.key: row.attempts for state in UNFINISHED[1:] for row in self._before[state]}
         return any(
-            not row.started_at and row.attempts > before.get(row.key, row.attempts)
+            not row.started_at and (state == "dead" or row.attempts > before[row.key])
             for state in ("pending", "retrying", "dead")
             for row in states.rows[state]
+            if row.key in before
         )
 
     def _arrivals(self, states: QueueStates, found: Rows, whole: WholeTable) -> int | None:
