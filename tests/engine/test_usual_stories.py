@@ -520,3 +520,13 @@ def test_a_baseline_is_seeded_from_samples_that_name_no_errors():
     assert story.play(5 * MINUTE, DECLINES).sent == set()
     story.play(11 * MINUTE, DECLINES).forget()
     assert story.play(10 * MINUTE, with_job(story.t, "report")).alarms == set()
+
+
+def test_a_queue_that_loses_its_task_names_keeps_its_usual_share_of_failures():
+    def scene(t, task):
+        failed = [failure(f"{t}-{n}", error="Declined", task=task, final=True) for n in range(2)]
+        said = worker(passed=48, failed=failed, tasks={task: (48, 2)} if task else {})
+        return {"workers_say": [said], "keeps_only_quarantined": True}
+
+    story = Story(DEFAULTS).play(1800, lambda t: scene(t, "bill")).forget()
+    assert story.play(1800, lambda t: scene(t, None)).sent == set()

@@ -137,6 +137,12 @@ def _learn_shares(f: Features, trouble: LastFindings) -> None:
         shares.count(baseline, task.troubled, jobs, retried.get(name), policy.LEAST_RISE_OF_RETRIES)
         if rise and rise.sure_at and task.troubled.rise is None:
             errors.note_rise(baseline, rise)
+    # If the names are lost, the whole queue's usual share must include these failures.
+    whole = baseline.tasks[WHOLE_QUEUE]
+    for name, kinds in died.items():
+        shares.include(whole.died, task_of(baseline, name).died, sum(kinds.values()))
+    for name, kinds in retried.items():
+        shares.include(whole.troubled, task_of(baseline, name).troubled, sum(kinds.values()))
 
 
 def _learn_gaps(f: Features, trouble: LastFindings) -> None:

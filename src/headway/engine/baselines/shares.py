@@ -73,6 +73,12 @@ def count(
         share.rise = None
 
 
+def include(whole: Share | None, part: Share | None, failed: int) -> None:
+    """Learn a part's failures in the whole too, unless they are a real rise."""
+    if whole and part and part is not whole and not (part.rise and part.rise.sure_at):
+        whole.jobs, whole.failed = whole.jobs + failed, whole.failed + failed
+
+
 def accept(share: Share, rise: Rise) -> None:
     share.jobs, share.failed, share.rise = rise.jobs, rise.failed, None
     share.anchor = policy.MOST_RAISED_SHARE
