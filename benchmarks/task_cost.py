@@ -24,8 +24,8 @@ from headway.model.task_figures import figures_of
 from headway.model.work import FailedJob, TaskWork, Work
 from headway.monitor.work import WorkRecorder
 from headway.store.database import Store
+from headway.store.packing import pack
 from headway.store.work import failure_log, failure_search, task_history
-from headway.store.work.packing import pack
 from headway.web.api import job_metrics
 from headway.web.api.tasks import TaskQuery, task_list
 

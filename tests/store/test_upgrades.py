@@ -27,7 +27,6 @@ BODIES = {
     "drills": Drill,
     "incidents": Problem,
     "processes": Process,
-    "unused_tallies": list[Unused],
 }
 
 
@@ -75,12 +74,14 @@ def test_samples_reports_and_verdicts_that_had_a_row_each_are_read_as_they_were(
         db.commit()
         samples = db.execute("SELECT id, step, body FROM samples JOIN queues ON queue = key")
         samples = [(*row[:2], msgpack.decode(row[2], type=Sample)) for row in samples]
+        (unused,) = db.execute("SELECT body FROM unused_tallies").fetchone()
         verdicts = db.execute("SELECT body FROM verdicts ORDER BY source").fetchall()
     with closing(Store(f"sqlite:///{tmp_path}/old.db")) as store:
         assert {step for _, step, _ in samples} == set(KEPT)
         for queue_id, step, sample in samples:
             assert sample in History(store).read(queue_id, 0, 2e9, step)
         assert published(store) == [msgpack.decode(body, type=Verdicts) for (body,) in verdicts]
+        assert Inbox(store).unused() == msgpack.decode(unused, type=list[Unused]) != []
         late = Received(msgpack.decode(said, type=Report), 8.0, 1.0)
         assert late in Inbox(store).waiting().reports
 

@@ -13,8 +13,8 @@ from headway.model.task_figures import figures_of
 from headway.model.work import Work
 from headway.monitor.table_deaths import TableDeaths
 from headway.store.database import Store
+from headway.store.packing import pack
 from headway.store.work import failure_log, present, task_history
-from headway.store.work.packing import pack
 from headway.store.work.present import Present
 from headway.store.work.task_history import MINUTE
 

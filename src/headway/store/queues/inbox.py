@@ -1,6 +1,5 @@
 """SDK reports on their way from the server that took them to the monitor that counts them."""
 
-import zlib
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -9,14 +8,13 @@ from msgspec import msgpack
 
 from headway.model.processes import Process, Received, Unused
 from headway.model.reports import Envelope
-from headway.store.compression import compress
 from headway.store.database import Store
+from headway.store.packing import pack, unpack
 from headway.store.queues.tables import processes, report_batches, unused_tallies
 
 MAX_WAITING, MAX_BATCHES = 20_000, 2000
 """About the most that are counted at once."""
 
-_decode_batch = msgpack.Decoder(list[Received]).decode
 _PUT = report_batches.insert()
 _WAITING = report_batches.select().order_by(report_batches.c.id).limit(MAX_BATCHES)
 _TAKEN = report_batches.delete().where(report_batches.c.id.in_(sa.bindparam("ids")))
@@ -43,7 +41,7 @@ class Inbox:
             for report in envelope.reports
         ]
         if batch:
-            row = {"body": compress(batch)}
+            row = {"body": pack(batch)}
             with self._store.write(durable=False) as connection:
                 connection.execute(_PUT, row)
 
@@ -56,7 +54,7 @@ class Inbox:
             if len(found) >= MAX_WAITING:
                 break
             batches.append(batch)
-            for each in _decode_batch(zlib.decompress(body)):
+            for each in unpack(body, list[Received]):
                 found.setdefault((each.report.process, each.report.seq), each)
         is_all = len(batches) == len(rows) < MAX_BATCHES
         return Waiting([found[key] for key in sorted(found)], batches, is_all)
@@ -79,13 +77,13 @@ class Inbox:
             connection.execute(forget, [{"gone": process} for process in forgotten])
 
     def keep_unused(self, connection: sa.Connection, unused: list[Unused]) -> None:
-        row = {"id": 1, "body": msgpack.encode(unused)}
+        row = {"id": 1, "body": pack(unused)}
         connection.execute(self._store.upsert(unused_tallies), row)
 
     def unused(self) -> list[Unused]:
         with self._store.read() as connection:
             body = connection.scalar(sa.select(unused_tallies.c.body))
-        return msgpack.decode(body, type=list[Unused]) if body else []
+        return unpack(body, list[Unused]) if body else []
 
     def processes(self) -> list[Process]:
         with self._store.read() as connection:

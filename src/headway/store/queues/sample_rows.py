@@ -4,7 +4,6 @@ A disk is written in whole pages. Batches are appended side by side, so a poll o
 writes a few pages and not a thousand. Chunks compress far better, and are quick to read.
 """
 
-import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import TypeVar
@@ -15,7 +14,7 @@ from msgspec.structs import replace
 
 from headway.model.points import Point
 from headway.model.samples import Sample
-from headway.store.compression import compress
+from headway.store.packing import pack, unpack
 from headway.store.queues.tables import sample_batches as batches
 from headway.store.queues.tables import sample_chunks as chunks
 
@@ -28,7 +27,6 @@ WHOLE_EVERY_S = 60
 """The first poll of each such period is stored whole, and a later one only if it differs."""
 _NIL = msgpack.encode(None)
 
-_decode_chunk = msgpack.Decoder(list[Raw]).decode
 
 _OF_STEP = batches.c.step == sa.bindparam("of_step")
 _BATCHES = (
@@ -48,7 +46,7 @@ _CHUNKS = (
 @lru_cache(256)
 def _opened(batch: bytes) -> dict[int, Raw]:
     """A start reads the same batches for each queue of a shard."""
-    return msgpack.decode(zlib.decompress(batch), type=dict[int, Raw])
+    return unpack(batch, dict[int, Raw])
 
 
 def is_repeat(earlier: Sample, sample: Sample) -> bool:
@@ -64,11 +62,11 @@ def _repeated(earlier: S, at: float) -> S:
 
 def batch_row(step: int, at: float, samples: Mapping[int, Sample | None]) -> Row:
     """`samples` are by the keys of one shard. None is a repeat."""
-    return {"step": step, "at": at, "first_key": min(samples), "body": compress(samples)}
+    return {"step": step, "at": at, "first_key": min(samples), "body": pack(samples)}
 
 
 def chunk_row(key: int, step: int, first_at: float, last_at: float, samples: object) -> Row:
-    body = compress(samples)
+    body = pack(samples)
     return {"queue": key, "step": step, "first_at": first_at, "last_at": last_at, "body": body}
 
 
@@ -102,7 +100,7 @@ def read(
     found: dict[int, dict[float, S]] = {key: {} for key in keys}
     bounds = {"keys": list(keys), "of_step": step, "after": after, "before": before}
     for key, chunk in db.execute(_CHUNKS, bounds).all():
-        found[key].update((s.at, s) for s in map(decode, _decode_chunk(zlib.decompress(chunk))))
+        found[key].update((s.at, s) for s in map(decode, unpack(chunk, list[Raw])))
     for key, samples in recent.items():
         found[key].update((sample.at, sample) for sample in samples)
     return {

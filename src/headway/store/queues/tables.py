@@ -1,6 +1,6 @@
 """The tables of the queue monitor. A `body` is MessagePack of types in headway.model.
 
-Those of samples, reports and verdicts are also compressed with zlib.
+Those of samples, reports, tallies and verdicts are also compressed with zlib.
 """
 
 import sqlalchemy as sa

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from headway.model.readings import Job
 from headway.store.database import Store
-from headway.store.work.packing import unpack
+from headway.store.packing import unpack
 from headway.store.work.tables import present_work
 
 

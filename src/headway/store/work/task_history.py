@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from types import GenericAlias
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from msgspec import Raw, msgpack
@@ -20,7 +20,7 @@ from headway.model import task_totals as totals
 from headway.model.durations import DAY_S, HOUR_S
 from headway.model.task_figures import ByQueue, Figures, add_queues, folded
 from headway.store.database import Store
-from headway.store.work.packing import pack, unpack
+from headway.store.packing import pack, unpack
 from headway.store.work.tables import task_periods, task_totals
 
 POLL, MINUTE = 0, 60
@@ -78,9 +78,10 @@ def periods(
     with store.read() as db:
         rows = db.execute(query).all()
     by_task = GenericAlias(dict, (str, kind))
+    by_queue: Any = GenericAlias(dict, (str, by_task))
     for at, body in rows:
         if queue_id is None:
-            yield Period(at, unpack(body, GenericAlias(dict, (str, by_task))))
+            yield Period(at, unpack(body, by_queue))
         elif own := unpack(body, dict[str, Raw]).get(queue_id):
             yield Period(at, {queue_id: msgpack.decode(own, type=by_task)})
 

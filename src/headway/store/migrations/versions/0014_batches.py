@@ -58,6 +58,7 @@ def upgrade() -> None:
         db.execute(batches.insert(), {"body": body})
     op.drop_table("reports")
 
-    update = sa.text("UPDATE verdicts SET body = :body WHERE source = :source")
-    for source, body in db.execute(sa.text("SELECT source, body FROM verdicts")).all():
-        db.execute(update, {"source": source, "body": zlib.compress(body)})
+    for table, key in (("verdicts", "source"), ("unused_tallies", "id")):
+        update = sa.text(f"UPDATE {table} SET body = :body WHERE {key} = :key")
+        for value, body in db.execute(sa.text(f"SELECT {key}, body FROM {table}")).all():
+            db.execute(update, {"key": value, "body": zlib.compress(body)})
