@@ -55,6 +55,18 @@ def test_rows_that_are_added_with_an_old_time_are_old(sqlite, ages):
     assert (mail.pending.oldest_s, watch.reading.notes) == (approx(max(ages), abs=60), ())
 
 
+def test_jobs_that_are_put_off_by_a_future_time_are_no_zone(sqlite):
+    sqlite.create()
+    for offset in (3 * HOUR, 0, 3 * HOUR, 3 * HOUR):
+        add(sqlite, offset)
+    watch = sqlite.watch()
+    assert watch().pending.oldest_s == approx(0, abs=60)
+    for offsets in ((0, 3 * HOUR), (3 * HOUR,), (3 * HOUR,)):
+        for offset in offsets:
+            add(sqlite, offset)
+        assert watch().pending.oldest_s == approx(0, abs=60)
+
+
 def test_times_that_cannot_be_local_are_left_alone(sqlite):
     watch = sqlite.create().watch()
     watch.all()

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from headway.model.durations import say_duration
 from headway.sources.base import Unreadable
 from headway.sources.sql.database import Database
+from headway.sources.sql.errors import hop_of
 from headway.sources.sql.table import Table
 
 MAX_LAG_S = 60
@@ -124,8 +125,9 @@ class Access:
             return
         try:
             channels = connection.exec_driver_sql("SHOW REPLICA STATUS").mappings().all()
-        except (sa.exc.OperationalError, sa.exc.ProgrammingError) as error:
-            if getattr(error.orig, "args", (0,))[0] not in (1064, 1227):  # Too old, or forbidden.
+        except sa.exc.DBAPIError as error:
+            # It may be forbidden, or unknown to an old server or to one that is only like MySQL.
+            if hop_of(error) not in ("permission denied", "failed"):
                 raise
             self._may_ask = False
             return

@@ -7,6 +7,7 @@ nearest zone that explains it. After that, new rows show the offset: they were w
 import time
 from collections.abc import Iterator
 from datetime import UTC, timedelta, timezone
+from itertools import pairwise
 from statistics import median
 
 import sqlalchemy as sa
@@ -50,7 +51,9 @@ class LocalZone:
             usual = [0, _server_offset(table)] if self._may_be_the_servers else [0]
             # Of two that are possible, the one that makes the jobs younger raises no false alarm.
             possible = [offset for offset in usual if lead <= offset + SLACK_S]
-            if not possible and len(stamps) > 1 and sorted(stamps)[-2] - now > MOST_SKEW_S:
+            # Some tables put a job off by adding it with a future time, which is out of order.
+            in_order = all(new > old - SLACK_S for new, old in pairwise(stamps))
+            if not possible and in_order and stamps[1:] and stamps[1] - now > MOST_SKEW_S:
                 possible = [offset for offset in OFFSETS if _may_explain(offset, lead)]
             self._ahead_s = lead if not possible and lead < OFFSETS[-1] else 0.0
             self._choose(min(possible, default=0), rows)
@@ -58,10 +61,11 @@ class LocalZone:
 
     def learn(self, table: Table, added: list[Row], last: float, now: float) -> bool:
         """From the rows that are new since `last`. Returns whether the zone has changed."""
-        newest = max(filter(None, (row.enqueued_at for row in added)), default=None)
-        if not newest or now - last > MOST_SKEW_S - 2 * SLACK_S:
+        stamps = [row.enqueued_at for row in added if row.enqueued_at]
+        if not stamps or now - last > MOST_SKEW_S - 2 * SLACK_S:
             return False
-        written = newest + self._offset
+        # One row that fits the present zone outweighs any that were given another time.
+        written = min(stamps, key=lambda stamp: abs(stamp - now)) + self._offset
         fits = (each for each in OFFSETS if last - SLACK_S <= written - each <= now + SLACK_S)
         offset = next(fits, None)
         if offset is None and self._offset and not self._is_proven and written - now < MOST_SKEW_S:
@@ -72,9 +76,9 @@ class LocalZone:
             self._ahead_s *= offset is None
             return False
         is_summer_time = self._offset != 0 and abs(offset - self._offset) == HOUR
-        # Rows may be written with an old time. Once UTC is proven, only the future counts.
-        is_backdated = self._is_proven and not self._offset and offset < 0
-        if is_backdated or not (is_summer_time or offset == suspected):
+        # Rows may be given any time. Once UTC is proven, only Britain's summer can follow.
+        is_unlikely = self._is_proven and not self._offset and offset != HOUR
+        if is_unlikely or not (is_summer_time or offset == suspected):
             return False
         table.zones.update(dict.fromkeys(TIMES, UTC))
         table.shift_s = 0

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from headway.sources.sql.database import Database
 
-MAX_COLUMNS = 60_000
+MAX_COLUMNS = 40_000
 """Of all tables together. Those with the likeliest names come first."""
 
 Kind = Literal["time", "int", "float", "bool", "text", "json", "other"]

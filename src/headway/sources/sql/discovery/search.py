@@ -21,7 +21,7 @@ from headway.sources.sql.table import Table
 MAX_SOURCES = 25
 """Each holds a connection, and a database with a schema for each customer may have hundreds."""
 MAX_SAMPLED = 60
-SAMPLE_BYTES = 3_000_000
+SAMPLE_BYTES = 2_000_000
 WORTH_A_LOOK = 1
 """Tables whose names and columns say less are sampled only if nothing else is found."""
 

@@ -5,6 +5,7 @@ Patterns are searched for in a name as `plain` spells it.
 
 import re
 import unicodedata
+from functools import lru_cache
 
 # Tables, by the last word of their name.
 JOBS = r"jobs?|tasks?|queues?|outbox(es)?|work|tareas?|taches?|tarefas?|trabajos?|filas?|colas?"
@@ -142,6 +143,7 @@ MACHINE_STATES = r"(en)?queued|running|executing|retry\w*|dead\w*|dlq|claimed|le
 """Orders and invoices are not in these."""
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """In lower case, with spaces between its words and no accents: "last error" for lastError."""
     bare = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
