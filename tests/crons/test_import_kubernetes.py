@@ -59,6 +59,29 @@ def test_a_manifest_changes_in_nothing_but_the_wrapper_and_its_secret():
     ]
 
 
+@pytest.mark.parametrize(
+    ("names", "annotated", "wrapped"),
+    [
+        (["cloud-sql-proxy", "app"], None, ["app"]),
+        (["tunnel", "invoices"], None, ["invoices"]),
+        (["invoices", "app"], "app", ["app"]),
+        (["proxy"], None, ["proxy"]),
+        (["tunnel", "app"], None, []),
+    ],
+)
+def test_the_container_that_does_the_job_is_wrapped_and_no_sidecar(names, annotated, wrapped):
+    cronjob = invoices()
+    containers(cronjob)[:] = [{"name": name, "command": ["go"]} for name in names]
+    cronjob["spec"]["jobTemplate"]["spec"]["template"]["metadata"] = {
+        "annotations": annotated and {"kubectl.kubernetes.io/default-container": annotated}
+    }
+    imported = read(yaml.safe_dump(cronjob))
+    changed = [each for job in yaml.safe_load_all(imported.whole) for each in containers(job)]
+    assert [each["name"] for each in changed if "headway" in each["command"]] == wrapped
+    place, note = imported.messages[0]
+    assert place == "CronJob shop/invoices" and ("which container" in note) == (not wrapped)
+
+
 def test_a_list_from_kubectl_may_have_one_name_in_two_namespaces():
     twin = invoices() | {
         "status": {},

@@ -22,6 +22,8 @@ POD_START = 300.0
 """For a pod to get a node and its image."""
 _SECRET = {"secretRef": {"name": "headway", "optional": True}}
 _SERVERS_OWN = ("managedFields", "resourceVersion", "uid", "creationTimestamp", "generation")
+_MAIN = "kubectl.kubernetes.io/default-container"
+_SIDECAR = re.compile(r"proxy|sidecar|envoy|pgbouncer|fluent-?(bit|d)|vault-agent|otel|datadog")
 Seconds = Annotated[int, Meta(ge=0)]
 
 
@@ -31,6 +33,7 @@ class _Part(Struct, rename="camel"):
 
 class _Container(_Part):
     name: str = ""
+    image: str = ""
     command: list[str] | None = None
     args: list[Any] | None = None
     env: list[dict[str, Any]] | None = None
@@ -42,8 +45,13 @@ class _Pod(_Part):
     active_deadline_seconds: Seconds | None = None
 
 
+class _PodMetadata(_Part):
+    annotations: dict[str, Any] | None = None
+
+
 class _PodTemplate(_Part):
     spec: _Pod
+    metadata: _PodMetadata | None = None
 
 
 class _JobSpec(_Part):
@@ -90,9 +98,9 @@ def read_manifests(text: str, *, zone: str | None, names: Names) -> Imported:
             place = f"the CronJob at line {node.start_mark.line + 1}"
             try:
                 cronjob = msgspec.convert(yaml_nodes.value(node), _CronJob)
-                _take(
-                    imported, f"CronJob {cronjob.metadata.name[:100]}", cronjob, node, zone, names
-                )
+                called = "/".join(filter(None, (cronjob.metadata.namespace, cronjob.metadata.name)))
+                place = f"CronJob {called[:160]}"
+                _take(imported, place, cronjob, node, zone, names)
             except (msgspec.ValidationError, ValueError) as error:
                 imported.leave_out(place, error)
     except (yaml.YAMLError, RecursionError) as error:
@@ -132,7 +140,16 @@ def _take(
     spec, job = cronjob.spec, cronjob.spec.job_template.spec
     pod = job.template.spec
     notes: list[str] = []
-    container = pod.containers[0]
+    index = _job_container(cronjob)
+    if index is None:
+        imported.left_alone += 1
+        imported.note(
+            place,
+            "is left unwrapped and is not watched, as it is not clear which container does the "
+            f"job: name that in the pod's annotation {_MAIN}, and import it again",
+        )
+        return
+    container = pod.containers[index]
     if not container.command:
         imported.left_alone += 1
         imported.note(
@@ -148,16 +165,16 @@ def _take(
     is_alone = spec.concurrency_policy == "Forbid" and (job.parallelism or 1) == 1
     settings["overlap"] = "skip" if is_alone else "allow"
     if len(pod.containers) > 1:
-        notes.append(f"has several containers, and only the first ({container.name}) is watched")
+        notes.append(f"has several containers, and only {container.name} is watched")
     if pod.init_containers:
         notes.append("has init containers: add the time that they take to its grace")
     if (job.parallelism or 1) > 1:
         notes.append("runs several pods at once, and each of them is a run of its own")
-    name = wrapped_name(" ".join(map(str, [*container.command, *(container.args or ())])))
+    name = _wrapped_name(container)
     if name is None:
         name = _name(cronjob.metadata, names)
         call = ["headway", "run", name, *["--overlap=allow"] * (not is_alone), "--"]
-        wrapped = _wrapped(node, call, container)
+        wrapped = _wrapped(node, call, container, index)
         notes.append("its image needs headway-sdk, and the Secret `headway` needs HEADWAY_URL")
     elif name in names:
         raise ValueError(f"{name} is the name of an earlier job")
@@ -165,6 +182,27 @@ def _take(
         name, wrapped = names.take(name), None
     imported.messages += [(place, note) for note in notes]
     imported.jobs.append(Job(place, name, settings, wrapped))
+
+
+def _job_container(cronjob: _CronJob) -> int | None:
+    """Its index. A sidecar's image has no wrapper, so wrapping that would keep the pod down."""
+    template = cronjob.spec.job_template.spec.template
+    containers = template.spec.containers
+    annotations = (template.metadata and template.metadata.annotations) or {}
+    for fits in (
+        [True for _ in containers],
+        [_wrapped_name(each) is not None for each in containers],
+        [each.name == annotations.get(_MAIN) for each in containers],
+        [each.name == cronjob.metadata.name for each in containers],
+        [not _SIDECAR.search(f"{each.name} {each.image.split('/')[-1]}") for each in containers],
+    ):
+        if fits.count(True) == 1:
+            return fits.index(True)
+    return None
+
+
+def _wrapped_name(container: _Container) -> str | None:
+    return wrapped_name(" ".join(map(str, [*(container.command or ()), *(container.args or ())])))
 
 
 def _name(metadata: _Metadata, names: Names) -> str:
@@ -237,10 +275,10 @@ def _changes(zone: str) -> Iterator[float]:
             yield next(at for at in steps if offset(at) != offset(day)) - 1
 
 
-def _wrapped(node: yaml.Node, call: list[str], container: _Container) -> str:
+def _wrapped(node: yaml.Node, call: list[str], container: _Container, index: int) -> str:
     node = copy.copy(node)
     target = yaml_nodes.edit(
-        node, "spec", "jobTemplate", "spec", "template", "spec", "containers", 0
+        node, "spec", "jobTemplate", "spec", "template", "spec", "containers", index
     )
     yaml_nodes.prepend(target, "command", call)
     if not any(each.get("name") == "HEADWAY_URL" for each in container.env or ()):
