@@ -1,6 +1,8 @@
 import pytest
 
 from headway.crons.messages import Finish
+from headway.incidents.assessments import of_scheduler
+from headway.model.schedulers import SchedulerStatus
 from headway.model.shared import Shared
 from tests.alerts.estate import POLL, Estate, events
 from tests.incidents.bench import CALM, STALLED, finding, on_both_stores
@@ -143,6 +145,26 @@ def test_a_fault_that_a_queue_and_a_cron_both_see_is_one_message(is_cron_first):
     estate.recover(estate.sent[0].target)
     [left] = estate.wait(1800, 100)
     assert left.summary.startswith("1 of 2 has recovered. ")
+
+
+@pytest.mark.parametrize(("crons", "ago"), [(1, 100), (3, 7200)])
+def test_a_dead_scheduler_is_told_at_once_though_crons_of_its_host_were_killed(crons, ago):
+    estate = Estate()
+    for name in CRONS[:crons]:
+        estate.cron(name, "killed", "web1")
+    estate.wait(ago, 100)
+    for name in ("beat", "other"):
+        status = SchedulerStatus(
+            name=name,
+            kind="Celery beat",
+            status="critical",
+            cause="scheduler_silent",
+            summary="It is silent.",
+            hosts=("web1",),
+        )
+        estate.put(f"scheduler/{name}", of_scheduler(status).problem)
+    [told] = estate.wait()
+    assert (told.event, told.targets) == ("opened", ("scheduler/beat", "scheduler/other"))
 
 
 def test_a_bad_release_is_one_message_for_each_error():

@@ -9,6 +9,7 @@ from headway.alerts.pace import CROWD, TOGETHER_S, Room
 from headway.model.alerts import Thread
 from headway.model.incidents import OpenIncident
 from headway.model.shared import Shared
+from headway.model.targets import Target
 
 
 @dataclass(eq=False)
@@ -77,7 +78,7 @@ class _Ties:
         """Put it with those that it certainly or likely belongs to. Else, its own new group."""
         for shared in incident.problem.shares:
             for group in self._naming[shared, incident.drill]:
-                if self._reaches(shared, group):
+                if self._reaches(shared, group) and not _would_hide(incident, shared, group):
                     group.add([incident], shared)
                     group.bond = group.bond or shared
                     self._note(group, incident)
@@ -113,6 +114,19 @@ class _Ties:
         for shared in incident.problem.shares:
             if shared.tie == "certain" or not only_certain:
                 self._naming[shared, incident.drill][group] = None
+
+
+def _would_hide(incident: OpenIncident, shared: Shared, group: Group) -> bool:
+    """A dead scheduler stops all its entries, so it does not wait for the update of some crons."""
+    return (
+        shared.tie != "certain"
+        and _is_scheduler(incident)
+        and not any(map(_is_scheduler, group.incidents))
+    )
+
+
+def _is_scheduler(incident: OpenIncident) -> bool:
+    return Target.parse(incident.target).kind == "scheduler"
 
 
 def _possible(group: Group) -> list[tuple[Shared, bool]]:
