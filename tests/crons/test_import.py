@@ -23,6 +23,21 @@ def read(text, system=False):
     return read_crontab(text, system=system, zone="UTC", headway="headway")
 
 
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("docker exec -t -u app web python manage.py reindex", "reindex"),
+        ("docker compose -f /srv/c.yml run --rm web ./backup.sh", "backup"),
+        ("docker system prune -af", "docker"),
+        ("wget -qO- https://example.com/wp-cron.php?key=s3cret", "wp-cron"),
+        ("curl https://example.com/cron/s3cret", "curl"),
+        ("sudo -u www-data php /var/www/nextcloud/cron.php", "nextcloud-cron"),
+    ],
+)
+def test_a_job_is_named_for_what_it_does_and_not_for_what_starts_it(command, name):
+    assert [job.name for job in read(f"@daily {command}").jobs] == [name]
+
+
 def test_a_users_crontab_becomes_a_config_that_loads(tmp_path):
     done = imported(SAMPLES / "user.crontab")
     (tmp_path / "headway.toml").write_text(done.stdout)

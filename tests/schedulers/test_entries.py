@@ -220,6 +220,15 @@ def test_a_scheduler_whose_clock_is_wrong_is_judged_by_ours(story):
     assert story.cron().next_at.timestamp() == story.now + 10
 
 
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [("Отчёт 2", "work"), ("日报", "work"), ("Mail - EU", "Mail-EU"), ("<lambda>-2", "lambda-2")],
+)
+def test_an_entry_gets_a_name_that_it_can_be_known_by(story, key, name):
+    story.start(story.every(HOUR, key))
+    assert set(story.crons()) == {name}
+
+
 def test_namesakes_get_crons_of_their_own_and_keep_them(story):
     keys = ["a b", "a-b", "x" * 200, "x" * 201, "日次", "café"]
     story.start(*(story.every(HOUR, key) for key in keys))

@@ -28,6 +28,12 @@ _NOT_THE_JOB = re.compile(
 _PRELUDES = re.compile(
     r"cd|test|\[\[?|command|source|\.|sleep|export|umask|set|if|for|mkdir|pgrep|mountpoint|exit"
 )
+_CONTAINER = re.compile(
+    r"\b(?:docker|podman)(?:[ -]compose(?: +-[fp] +\S+)*)? +(?:exec|run)"
+    r"(?: +-[uwev] +\S+| +--(?:user|workdir|env|name) +\S+| +-\S+)* +\S+(?= +\S)"
+)
+# Only plain words, since a URL may hold a key.
+_FETCHED = re.compile(r"\b(?:curl|wget)\b.*https?://[^\s?]+/([a-z_-]{1,24}\.php)(?![\w/])")
 _SLEEP = re.compile(r"\bsleep\b([^;&|]*)")
 LONGEST_LINE = 10_000
 DEBIAN_COMMAND = 998
@@ -218,6 +224,9 @@ def _sleep_in(command: str) -> float:
 def _name_from(command: str) -> str:
     """The first word that says what the job is: not `cd`, an interpreter, a lock or a flag."""
     for step in re.split(r"&&|\|\||;", command):
+        step = _CONTAINER.sub(" ", step)
+        if fetched := _FETCHED.search(step):
+            step = fetched[1]
         words = re.sub(
             r"[\"'(){}]|\bsudo +-u *\S+|\bsu +(- +)?\w\S*", " ", re.split(r"\d?>|[<|%]", step)[0]
         ).split()
@@ -228,5 +237,6 @@ def _name_from(command: str) -> str:
             if word[0] == "-" or "=" in word or word.endswith(".lock"):
                 continue
             if slug(program) and not _NOT_THE_JOB.fullmatch(program):
-                return slug(program)
+                folder = word.rstrip("/").rpartition("/")[0].rpartition("/")[2]
+                return slug(f"{folder}-{program}" if program in ("cron", "main") else program)
     return "job"

@@ -155,7 +155,8 @@ class _Batch:
 
     def _name(self, new: dict[str, Listing]) -> None:
         wanted = {
-            key: naming.candidates(self.scheduler.name, key, new[key].name) for key in sorted(new)
+            key: naming.candidates(self.scheduler.name, key, new[key].name, new[key].task)
+            for key in sorted(new)
         }
         found = stored.lock_named(self._db, [name for names in wanted.values() for name in names])
         others = stored.all_schedulers(self._db)
