@@ -1,10 +1,8 @@
-"""Headway beside Flower and rq-exporter, each of which gets an environment of its own."""
+"""Headway beside rq-exporter, and its memory as workers come and go."""
 
 import gc
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
@@ -12,7 +10,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks._gauges import cpu_seconds, memory_mib
-from benchmarks.poll_cost import Celery, Rq
+from benchmarks._peers import installed, started
+from benchmarks.poll_cost import Rq
 from headway.cli.group import GC_THRESHOLDS
 from headway.config.load import Config
 from headway.engine.engine import Inputs, SourceRead
@@ -21,77 +20,9 @@ from headway.monitor.watch import engine_for
 from headway.sources import kind_of
 from tests.support import servers
 from tests.support.monitor import Monitor
-from tests.support.processes import ROOT, Process, free_port, listening
-from tests.support.waiting import until
+from tests.support.processes import free_port
 
-TASKS, SCRAPES = 50_000, 20
-APP = """
-import os, celery
-app = celery.Celery(broker=os.environ["BROKER"])
-@app.task(name="shop.send")
-def send(secret):
-    pass
-if os.environ["SDK"]:
-    import headway
-    headway.instrument(app)
-"""
-
-
-def installed(program, *pins):
-    folder = ROOT / f".venv-{pins[0].partition('=')[0]}"
-    if not (folder / "bin" / program).exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "-q", *pins], check=True)
-    return folder / "bin" / program
-
-
-def started(stack, folder, name, command, port=None, env=None):
-    process = Process(command, folder / f"{name}.log", env, cwd=folder)
-    stack.callback(process.kill)
-    until(lambda: listening(port) if port else " ready." in process.output(), 60, process.output)
-    return process
-
-
-def watch_tasks(peer):
-    """The monitor's CPU seconds for 1,000 tasks, and its memory after them all."""
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        broker, port = stack.enter_context(servers.Redis()), free_port()
-        app = stack.enter_context(closing(Celery(broker)))
-        (folder / "app.py").write_text(APP)
-        if peer:
-            celery = installed("celery", "flower==2.2.0", "redis", "packaging")
-            command = [celery, "-b", broker.url, "flower", "--address=127.0.0.1", f"--port={port}"]
-            monitor = started(stack, folder, "flower", command, port)
-        else:
-            config = f'[sources.shop]\nkind = "celery"\nurl = "{broker.url}"'
-            monitor = Monitor(folder, config, port=port).start().process
-            stack.callback(monitor.kill)
-        for _ in range(TASKS):  # Each needs its own id, or Flower would keep only one.
-            app.enqueue("celery")
-        env = {"BROKER": broker.url, "SDK": "" if peer else "1", "C_FORCE_ROOT": "1"}
-        env |= {"HEADWAY_URL": f"http://127.0.0.1:{port}", "HEADWAY_STATE_DIR": folder}
-        command = [
-            sys.executable,
-            "-m",
-            "celery",
-            "-A",
-            "app",
-            "worker",
-            "-P",
-            "solo",
-            "-l",
-            "warning",
-        ]
-        before, began = cpu_seconds(monitor.pid), time.monotonic()
-        worker = Process([*command, *["-E"] * peer], folder / "worker.log", env, cwd=folder)
-        stack.callback(worker.kill)
-        until(lambda: worker.popen.poll() or not app.redis.llen("celery"), 900, every=0.5)
-        for process in (worker, monitor):
-            assert process.popen.poll() is None, process.output()
-        took = time.monotonic() - began
-        spent, memory = cpu_seconds(monitor.pid) - before, memory_mib(monitor.pid)
-    return spent / TASKS * 1000, memory, TASKS / took
+SCRAPES = 20
 
 
 def many_names():
@@ -124,7 +55,7 @@ def scrape_rq():
         )
         for number in range(200):
             app.fill(f"queue{number}", 5000)
-        program = installed("rq-exporter", "rq-exporter==3.1.0")
+        program = installed("rq-exporter==3.1.0") / "rq-exporter"
         command = [program, "--host", "127.0.0.1", "--port", port, "--redis-url", app.url]
         exporter = started(stack, folder, "exporter", command, port)
         source, engine = app.watch().source, engine_for(Config(), ProcessRegistry((), time.time()))
@@ -142,15 +73,6 @@ def scrape_rq():
 
 
 def main():
-    (theirs, their_mib, their_rate), (ours, our_mib, our_rate) = (
-        watch_tasks(True),
-        watch_tasks(False),
-    )
-    print(f"Tasks a second: {their_rate:.0f} under Flower, {our_rate:.0f} under Headway")
-    print(
-        f"CPU for 1,000 tasks: Flower {theirs:.3f} s, Headway {ours:.4f} s, 1/{theirs / ours:.0f}"
-    )
-    print(f"Memory after {TASKS:,} tasks: Flower {their_mib:.0f} MiB, Headway {our_mib:.0f} MiB")
     print("Memory after 1,000 and 10,000 worker names: {:.0f} and {:.0f} MiB".format(*many_names()))
     theirs, ours = scrape_rq()
     print(

@@ -108,4 +108,4 @@ class RollUps:
 def _chunked_until(db: sa.Connection, keys: list[int], step: int) -> dict[int, float]:
     latest = sa.select(chunks.c.queue, sa.func.max(chunks.c.last_at)).group_by(chunks.c.queue)
     rows = db.execute(latest.where(chunks.c.queue.in_(keys), chunks.c.step == step))
-    return dict.fromkeys(keys, 0.0) | dict(rows.tuples().all())
+    return dict.fromkeys(keys, 0.0) | dict(rows.all())
