@@ -18,3 +18,10 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_index_leads_to_every_page():
+    docs = ROOT / "docs"
+    lists = (docs / "README.md").read_text() + (docs / "sources.md").read_text()
+    pages = {str(page.relative_to(docs)) for page in docs.rglob("*.md")} - {"README.md"}
+    assert pages - set(re.findall(r"\]\(([^)#]*)", lists)) == set()

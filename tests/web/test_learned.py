@@ -81,7 +81,7 @@ def test_a_queue_with_no_baseline_says_so_and_an_unknown_one_is_refused(stage):
     assert stage.get("/api/v1/baselines?queue=shop/mail").json()["as_of"] is None
     text = stage.get("/queue?id=shop/mail").text
     assert "only begun to watch" in text
-    assert "poison beyond 5 (default)" in text
+    assert "poison after more than 5 (default)" in text
     assert stage.get("/api/v1/baselines?queue=shop/other").status == 404
     assert stage.get("/api/v1/baselines").status == 400
 

@@ -20,7 +20,7 @@ from headway.sdk.cron.protocol import NAME_RULE, is_name
 
 @click.group("cron", commands=[import_crontab])
 def command() -> None:
-    """Show crons and their runs, or import a crontab."""
+    """Show crons and their runs, or import scheduled jobs."""
 
 
 @command.command("list")

@@ -35,7 +35,8 @@ MAX_CHARACTERS = 1_000_000
 @click.option(
     "--timezone",
     metavar="ZONE",
-    help="That of the jobs' host or cluster.  [default: ours, or UTC for Kubernetes]",
+    help="The time zone of the jobs' host or cluster.  "
+    "[default: this host's, or UTC for Kubernetes]",
 )
 @click.option(
     "--wrapped",

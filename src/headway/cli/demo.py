@@ -20,7 +20,12 @@ from headway.web.app import address_of, bind, create_app, http_server
 
 @click.command("demo")
 @listen_address
-@click.option("--exit-after", "seconds", type=duration, help="End with a summary, say after 60s.")
+@click.option(
+    "--exit-after",
+    "seconds",
+    type=duration,
+    help="Stop after this time, such as 60s, and print a summary.",
+)
 def command(listen: str | None, seconds: float | None) -> None:
     """Watch a small shop with real workers break in one way after another."""
     exit_on_signals()

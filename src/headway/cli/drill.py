@@ -21,14 +21,19 @@ from headway.model.wording import printable
 
 @click.command("drill")
 @click.argument("queue")
-@click.option("--only", type=click.Choice(list(SCRIPTS)), multiple=True, help="Run just this one.")
+@click.option(
+    "--only",
+    type=click.Choice(list(SCRIPTS)),
+    multiple=True,
+    help="Run only this drill. May be repeated.",
+)
 @click.option("--notify", is_flag=True, help="Send the alerts, marked as a drill.")
 @click.option(
     "--within",
     type=duration,
     default="15m",
     show_default=True,
-    help="Limits that allow a later alert than this are a miss.",
+    help="Fail at once if the queue's limits allow a later alert than this.",
 )
 @config_file
 @server_url
@@ -42,7 +47,7 @@ def command(
     server: str | None,
     as_json: bool,
 ) -> int:
-    """Cause failures on a staging queue, and grade the monitor.
+    """Cause failures on a staging queue, and check that Headway notices them.
 
     The workers need the SDK and HEADWAY_DRILLS=1. Exits with 1 if the monitor misses anything.
     """

@@ -31,7 +31,7 @@ _WITHHELD = {
     "observe": "would have alerted",
 }
 
-_reason = click.option("--reason", metavar="TEXT", help="For the timeline.")
+_reason = click.option("--reason", metavar="TEXT", help="A note to record with it.")
 
 
 @click.group("incidents")
@@ -43,8 +43,12 @@ def command() -> None:
 @click.option("--open", "only_open", is_flag=True, help="Leave out those that are resolved.")
 @click.option("--target", metavar="ID", help="A queue id, or cron/NAME.")
 @click.option("--search", "-q", "words", metavar="TEXT", help="Words that must all be in it.")
-@click.option("--since", metavar="TIME", help='Open at some time since, as in "2027-01-09".')
-@click.option("--until", metavar="TIME", help="Open at some time before.")
+@click.option(
+    "--since",
+    metavar="TIME",
+    help='Only those that were open after this time, such as "2027-01-09".',
+)
+@click.option("--until", metavar="TIME", help="Only those that were open before this time.")
 @click.option("--limit", "-n", type=click.IntRange(1, 1000), default=20, show_default=True)
 @server_url
 @json_flag
@@ -154,7 +158,7 @@ def accept(id: int, reason: str | None, server: str | None) -> None:
 def silence(
     what: str, duration: str, start: str | None, reason: str | None, server: str | None
 ) -> None:
-    """Send nothing for a while about an incident's target, or all that fit a glob."""
+    """Stop alerts for a while, for an incident's queue or cron, or for all that fit a glob."""
     body = {
         "for": duration,
         "starts_at": start and _instant("--from", start),

@@ -10,8 +10,9 @@ from headway.sdk.probe import probe
 @click.option(
     "--stuck-after",
     type=duration,
-    help="How long a worker may hold work and start none (5m). Given, it limits running jobs too.",
+    help="How long a worker may hold a job without starting it. The default is 5m. "
+    "If you give this option, a job that runs for longer also fails the probe.",
 )
 def command(stuck_after: float | None) -> int:
-    """Healthcheck: exit with 1 if a worker on this host is stuck."""
+    """Check the workers on this host, and exit with 1 if one is stuck."""
     return probe(stuck_after)

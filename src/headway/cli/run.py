@@ -17,7 +17,9 @@ from headway.sdk.cron.wrapper import run_command
     type=click.Choice(["run", "skip"]),
     help="What to do if Headway cannot be reached.  [default: the cron's setting, or run]",
 )
-@click.option("--schedule", metavar="CRON", help="When it is due, unless the config says.")
+@click.option(
+    "--schedule", metavar="CRON", help="When the job is due. A schedule in the config wins."
+)
 @click.option("--every", metavar="DURATION", help='In place of --schedule, such as "10m".')
 @click.option("--timezone", metavar="ZONE", help="The zone of --schedule.  [default: UTC]")
 @click.option("--per-host", is_flag=True, help="Give this host its own runs, lock and slots.")
@@ -49,7 +51,7 @@ from headway.sdk.cron.wrapper import run_command
 )
 @click.option("--slot", type=float, hidden=True)  # For `headway scheduler`.
 def command(name: str, words: tuple[str, ...], **options: Any) -> int:
-    """Run a cron job under heartbeat, and exit with its status.
+    """Run a cron job, report it to Headway, and exit with its status.
 
     The job is skipped, with status 0, while another run of NAME is going on any host. The status
     is 124 if it timed out, and 125 if it was stopped because a newer run had taken its place.

@@ -17,8 +17,8 @@ from headway.model.settings import UnusableInput
 def command(path: Path | None) -> None:
     """Start the crons that have a command, on schedule.
 
-    Any number of hosts may run it: each slot goes to one. It reports to HEADWAY_URL or, without
-    that, to the address in server.listen.
+    You can run it on several hosts, and only one of them starts each run. It reports to
+    HEADWAY_URL or, without that, to the address in server.listen.
     """
     config = load_config(path)
     crons = {name: cron for name, cron in config.crons.items() if cron.command}
