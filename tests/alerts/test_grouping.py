@@ -1,7 +1,8 @@
 import pytest
 
 from headway.crons.messages import Finish
-from headway.incidents.assessments import of_scheduler
+from headway.incidents.assessments import of_cron, of_scheduler
+from headway.model.cron_status import CronStatus
 from headway.model.schedulers import SchedulerStatus
 from headway.model.shared import Shared
 from tests.alerts.estate import POLL, Estate, events
@@ -22,6 +23,34 @@ def due(items, step, steps):
     return (
         range(len(items) * step // steps, len(items) * (step + 1) // steps) if step < steps else ()
     )
+
+
+def silence(estate, name):
+    status = SchedulerStatus(
+        name=name,
+        kind="Celery beat",
+        status="critical",
+        cause="scheduler_silent",
+        summary="It is silent.",
+        hosts=("web1",),
+    )
+    estate.put(f"scheduler/{name}", of_scheduler(status).problem)
+
+
+def entry(estate, name, cause, stage="ended"):
+    """An entry of beat's, which sends the task "send" to shop/mail."""
+    status = CronStatus(
+        name=name,
+        status="critical",
+        cause=cause,
+        summary="It broke.",
+        dated_summary=None if stage == "waiting" else "It broke at 03:00.",
+        scheduler="beat",
+        task="send",
+        queue="shop/mail",
+        stage=stage,
+    )
+    estate.put(f"cron/{name}", of_cron(status).problem)
 
 
 @pytest.mark.slow
@@ -153,18 +182,55 @@ def test_a_dead_scheduler_is_told_at_once_though_crons_of_its_host_were_killed(c
     for name in CRONS[:crons]:
         estate.cron(name, "killed", "web1")
     estate.wait(ago, 100)
-    for name in ("beat", "other"):
-        status = SchedulerStatus(
-            name=name,
-            kind="Celery beat",
-            status="critical",
-            cause="scheduler_silent",
-            summary="It is silent.",
-            hosts=("web1",),
-        )
-        estate.put(f"scheduler/{name}", of_scheduler(status).problem)
+    silence(estate, "beat")
+    silence(estate, "other")
     [told] = estate.wait()
     assert (told.event, told.targets) == ("opened", ("scheduler/beat", "scheduler/other"))
+
+
+@pytest.mark.parametrize(
+    ("cause", "stage", "fault", "target"),
+    [
+        ("killed", "ended", lambda e: e.queue("shop/mail", STALLED), "shop/mail"),
+        ("missed", "ended", lambda e: e.queue("shop/mail", STALLED), "shop/mail"),
+        ("killed", "ended", lambda e: entry(e, "b", "missed", "waiting"), "cron/b"),
+        ("failed", "ended", lambda e: entry(e, "b", "failed"), "cron/b"),
+        ("missed", "due", lambda e: silence(e, "beat"), "scheduler/beat"),
+    ],
+)
+def test_last_nights_run_does_not_hide_todays_fault(cause, stage, fault, target):
+    estate = Estate()
+    entry(estate, "nightly", cause, stage)
+    estate.wait(7200, 600)
+    fault(estate)
+    assert events(estate.wait()) == [f"opened {target}"]
+
+
+def test_a_run_that_still_waits_takes_in_its_queue_however_late():
+    estate = Estate()
+    entry(estate, "nightly", "missed", "waiting")
+    estate.wait(7200, 600)
+    estate.queue("shop/mail", STALLED)
+    assert estate.wait(900, 100) == []
+
+
+def test_a_killed_run_and_the_job_that_its_queue_has_lost_are_one_message():
+    estate = Estate()
+    entry(estate, "nightly", "killed")
+    estate.wait(75)
+    estate.queue("shop/mail", finding("orphaned", "warning"))
+    estate.wait(900, 100)
+    assert events(estate.sent) == ["opened cron/nightly"]
+
+
+def test_a_task_that_no_worker_knows_is_one_alert_for_its_queue_and_its_cron():
+    estate = Estate()
+    estate.queue("shop/mail", finding("dropped", "warning", task="send"))
+    estate.wait(60)
+    entry(estate, "digest", "missed")
+    estate.wait(900, 100)
+    assert events(estate.sent) == ["opened shop/mail", "changed shop/mail"]
+    assert estate.sent[1].status == "critical"
 
 
 def test_a_bad_release_is_one_message_for_each_error():

@@ -111,22 +111,20 @@ class _Ties:
         return shared.tie == "certain"
 
     def _note(self, group: Group, incident: OpenIncident, *, only_certain: bool = False) -> None:
+        # A run that ended badly keeps its incident until the next run, but explains nothing new.
+        has_ended = incident.problem.dated_summary is not None
+        is_past = has_ended and self._now - incident.opened_at > TOGETHER_S
         for shared in incident.problem.shares:
-            if shared.tie == "certain" or not only_certain:
+            if not (is_past if shared.tie == "certain" else only_certain):
                 self._naming[shared, incident.drill][group] = None
 
 
 def _would_hide(incident: OpenIncident, shared: Shared, group: Group) -> bool:
-    """A dead scheduler stops all its entries, so it does not wait for the update of some crons."""
-    return (
-        shared.tie != "certain"
-        and _is_scheduler(incident)
-        and not any(map(_is_scheduler, group.incidents))
-    )
-
-
-def _is_scheduler(incident: OpenIncident) -> bool:
-    return Target.parse(incident.target).kind == "scheduler"
+    """A dead scheduler stops all its entries, so it is news to those who know of some crons."""
+    if Target.parse(incident.target).kind != "scheduler":
+        return False
+    kinds = {Target.parse(each.target).kind for each in group.incidents}
+    return kinds == {"cron"} if shared.tie == "certain" else "scheduler" not in kinds
 
 
 def _possible(group: Group) -> list[tuple[Shared, bool]]:

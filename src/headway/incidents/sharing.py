@@ -37,10 +37,13 @@ def of_scheduler(scheduler: SchedulerStatus) -> tuple[Shared, ...]:
 def of_cron(cron: CronStatus) -> tuple[Shared, ...]:
     if cron.scheduler and cron.stage == "due":
         return (Shared("scheduler", cron.scheduler),)
-    if cron.queue and cron.stage and cron.cause in ("missed", "skipped"):
-        return (Shared("queue", cron.queue),)
     task = [Shared("task", cron.task)] if cron.task else []
+    if cron.queue and cron.stage and cron.cause in ("missed", "skipped"):
+        # A job that expired, or that no worker knows, is one that its queue has dropped.
+        return (Shared("queue", cron.queue), *(task if cron.stage == "ended" else ()))
     queue = [Shared("queue", cron.queue)] if cron.queue and cron.cause in _GONE else []
+    if cron.queue and cron.cause == "killed":
+        queue.append(Shared("queue", cron.queue, symptom="orphaned"))
     return (*task, *queue, *_of_host(cron))
 
 
@@ -67,8 +70,8 @@ def _known(queue: QueueStatus, finding: Finding) -> Iterator[Shared]:
         yield Shared("release", basis.release)
     if basis.task and (not is_held_up or finding.cause == "dependency"):
         yield Shared("task", basis.task)
-    if finding.cause == "silent":
-        yield Shared("queue", queue.id, symptom="silent")
+    if finding.cause in ("silent", "orphaned"):
+        yield Shared("queue", queue.id, symptom=finding.cause)
     if is_held_up:
         yield Shared("queue", queue.id)
 
