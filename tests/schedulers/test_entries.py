@@ -40,7 +40,7 @@ def test_a_dead_scheduler_is_one_incident_within_the_grace_of_its_first_missed_s
     story.wait(59)
     assert (story.scheduler().missed, sent_about(story)) == (("a",), ["scheduler/beat"])
     story.wait(30)
-    assert "It has not sent a, b," in story.scheduler().summary
+    assert "It has not sent a and b. The first was due 89 s ago." in story.scheduler().summary
     assert [cron.cause for cron in story.crons().values()] == [*["scheduler_silent"] * 2, None]
     assert sent_about(story) == ["scheduler/beat"]
 
@@ -171,6 +171,23 @@ def test_a_slot_that_is_sent_twice_counts_if_both_senders_go_on(store, alive, pe
     story.alive = {"b"}
     story.wait(15)
     assert story.scheduler().cause is None
+
+
+@pytest.mark.parametrize(("alive", "status"), [("ab", "warning"), ("a", "ok")])
+def test_a_restart_of_headway_does_not_end_a_doubling(story, alive, status):
+    for process in "ab":
+        story.start(story.every(HOUR), process=process)
+    for process in "ab":
+        story.send(story.every(HOUR), process)
+        story.wait(5)
+    assert story.scheduler().cause == "scheduler_doubled"
+    story.wait(20, heard=False)
+    assert story.scheduler().status == "unknown"
+    story.report("a")
+    assert story.scheduler().status == "unknown"
+    story.alive = set(alive)
+    story.wait(11)
+    assert story.scheduler().status == status
 
 
 def test_two_that_take_turns_are_not_doubled(story):

@@ -1,5 +1,6 @@
 """A scheduler's status, from its processes and its entries."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ OPAQUE_AFTER_S = 600.0
 """A silence is sent after this long if nobody can say when an entry is due."""
 LISTED, NAMED = 100, 5
 
+_WAITING = "Headway is waiting to hear from it."
 _FORGET = "If it has been retired, run: headway cron forget scheduler/{name}"
 _ONE_ONLY = (
     "Stop all but one. Look for a second replica, an old process that a deploy left behind, "
@@ -67,7 +69,7 @@ def status(
     )
     if silenced := [c for c in crons if c.entry and entries.is_silenced(c.entry, scheduler)]:
         return _silent(base, scheduler, silenced, now)
-    if doubling := _doubling(scheduler, now):
+    if doubling := _doubling(scheduler, now - entries.GONE_S):
         summary = (
             f"{len(going)} processes of {scheduler.kind} are running{_on(hosts)}, and send the "
             f"same slots, so tasks run more than once. The first was {doubling.cron}, "
@@ -76,6 +78,9 @@ def status(
         return replace(
             base, status="warning", cause="scheduler_doubled", summary=summary, advice=_ONE_ONLY
         )
+    # After an outage of Headway's, the two processes do not get through at the same moment.
+    if now - heard_since <= entries.GONE_S and _doubling(scheduler, -math.inf):
+        return replace(base, status="unknown", summary=_WAITING)
     if going:
         return replace(base, summary=_read(scheduler, count)) if scheduler.is_read else base
     if scheduler.is_read and now - last.heard_at > entries.GONE_S:
@@ -90,11 +95,11 @@ def _going(scheduler: Scheduler, within_s: float, now: float) -> list[SchedulerP
     return [p for p in processes if p.state == "running" and now - p.going_at <= within_s]
 
 
-def _doubling(scheduler: Scheduler, now: float) -> Doubling | None:
+def _doubling(scheduler: Scheduler, going_since: float) -> Doubling | None:
     """A restart may repeat a slot too, but only one process goes on after that."""
     for doubling in scheduler.doublings:
         pair = [scheduler.processes.get(name) for name in doubling.processes]
-        since = max(doubling.at + CLOCKS_S, now - entries.GONE_S)
+        since = max(doubling.at + CLOCKS_S, going_since)
         if all(each and each.state == "running" and each.going_at > since for each in pair):
             return doubling
     return None
@@ -108,11 +113,9 @@ def _silent(
     senders = [each for entry, _ in its for each in entries.senders(entry, scheduler)]
     last = max(senders or scheduler.processes.values(), key=lambda each: each.heard_at)
     names = [name for _, name in due]
-    more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-    told = (
-        f"It has not sent {', '.join(names[:NAMED])}{more}, "
-        f"{'the first of which' if len(names) > 1 else 'which'} was due {_ago(due[0][0], now)}."
-    )
+    *rest, final = names[:NAMED] + [f"{len(names) - NAMED:,} more"] * (len(names) > NAMED)
+    unsent = f"{', '.join(rest)} and {final}. The first" if rest else f"{final}, which"
+    told = f"It has not sent {unsent} was due {_ago(due[0][0], now)}."
     what, advice = _silence(scheduler, last, now)
     return replace(
         base,
@@ -142,7 +145,7 @@ def _not_yet_missed(
     if silence <= SHOWN_AFTER_S or not listed:
         return replace(base, summary=f"{what} Nothing has been missed.")
     if now - heard_since <= DELIVERY:
-        return replace(base, status="unknown", summary="Headway is waiting to hear from it.")
+        return replace(base, status="unknown", summary=_WAITING)
     base = replace(base, cause="scheduler_silent", advice=advice)
     is_opaque = any(e.listing.opaque and at is None for e, at in zip(listed, dues, strict=True))
     if is_opaque and min(silence, now - heard_since) > OPAQUE_AFTER_S:
