@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headway.config.load import load_config
-from headway.crons.schedule import slots_after
+from headway.crons import schedule, zones
+from headway.crons.schedule import next_slot, slots_after
 from headway.crons.scheduler import latest_slot
 from headway.crons.settings import CronSettings
 from headway.crons.slots import launch_after
@@ -122,3 +123,51 @@ def test_bad_settings_are_refused_by_name(tmp_path, table, expected):
     (tmp_path / "headway.toml").write_text(f"[crons.job]\n{table}\n")
     with pytest.raises(UnusableInput, match=expected):
         load_config(tmp_path / "headway.toml")
+
+
+SCHEDULES = [
+    *("30 2 * * *", "0 0 * * *", "*/20 * * * *", "15 1-3 * * *", "45 */2 * * *", "30 2 * * SUN"),
+    *(
+        "0 3 L * *",
+        "10 2 28 * 1",
+        "0 1 * 3,10 0#5",
+        "59 23 31 12 *",
+        "20 30 2 * * *",
+        "*-*-* 02:30",
+    ),
+]
+CHANGES = {
+    "Europe/Prague": ("2027-03-28T01:00:00Z", "2027-10-31T01:00:00Z"),
+    "America/Santiago": ("2027-04-04T03:00:00Z", "2027-09-05T04:00:00Z"),
+    "Australia/Lord_Howe": ("2027-04-03T15:00:00Z", "2027-10-02T15:30:00Z"),
+    "Asia/Kathmandu": ("2027-12-31T18:15:00Z",),
+}
+
+
+@pytest.mark.parametrize("zone", CHANGES)
+def test_the_next_slot_is_the_first_of_the_slots_around_a_change_of_the_clocks(zone):
+    shifts = [*range(-4 * 3600, 4 * 3600, 900), *range(-9 * 86400, 2 * 86400, 40_001)]
+    for instant in (at(change) + shift for change in CHANGES[zone] for shift in shifts):
+        for each in SCHEDULES:
+            first = next(slots_after(each, zone, instant))
+            assert next_slot(each, zone, instant) == first, (each, instant)
+
+
+@pytest.mark.parametrize("expression", ["0 3 * * *", "30 */6 * * 1-5", "7 * * * *", "*-*-* 03:00"])
+def test_a_zone_is_suggested_whenever_one_fits(expression):
+    slot, hints = next_slot(expression, "UTC", at("2027-07-05T00:00:00Z")), 0
+    for started in (slot + 1800 * n + late for n in range(-26, 26) for late in (-20, 0, 59, 61)):
+        fits = [z for z in zones._LIKELY if next_slot(expression, z, started - 60) <= started + 15]
+        hint = zone_hint(expression, "UTC", started, 60)
+        assert bool(hint) == (bool(fits) and "UTC" not in fits), started
+        assert not hint or hint.split('"')[1] in fits
+        hints += bool(hint)
+    assert hints
+
+
+def test_a_run_off_its_schedule_costs_few_searches():
+    before = schedule._slot_after.cache_info().misses
+    for minute in range(60):
+        zone_hint(f"{minute} 4 * * *", "UTC", at("2031-01-04T09:00:01Z") + 60 * minute, 60)
+        zone_hint(f"{minute} * * * *", "UTC", at("2031-01-04T09:10:01Z") + 60 * minute, 60)
+    assert schedule._slot_after.cache_info().misses - before < 4 * 120

@@ -5,18 +5,22 @@ Instants are epoch seconds.
 
 import math
 import re
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from functools import lru_cache
+from bisect import bisect_right
+from collections.abc import Container, Iterator
+from datetime import UTC, date, datetime
+from functools import cache, lru_cache
 from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
 from headway.crons import calendars
-from headway.model.durations import parse_duration
+from headway.model.durations import DAY_S, parse_duration
 
 LONGEST = 1000
+_EPOCH = date(1970, 1, 1).toordinal()
+_DAYS_AHEAD = 62
+_LONGEST_SHIFT_S = 3 * 3600
 _MACROS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -98,9 +102,21 @@ def zone_problem(name: str) -> str | None:
     return None
 
 
+@cache
+def _zone(name: str) -> ZoneInfo:
+    """ZoneInfo itself keeps only eight, and reads the others from disk each time."""
+    return ZoneInfo(name)
+
+
+def offset_of(zone: str, instant: float) -> float:
+    """How many seconds its clocks are ahead of UTC."""
+    offset = datetime.fromtimestamp(instant, _zone(zone)).utcoffset()
+    return offset.total_seconds() if offset else 0.0
+
+
 def slots_after(expression: str, zone: str, instant: float) -> Iterator[float]:
     """The times at which the job is due, strictly after `instant`."""
-    start, fields = datetime.fromtimestamp(instant, ZoneInfo(zone)), _cron_fields(expression)
+    start, fields = datetime.fromtimestamp(instant, _zone(zone)), _cron_fields(expression)
     moments = CronSim(" ".join(fields), start) if fields else calendars.after(expression, start)
     # Schedulers with seconds differ on a fixed time that repeats, so it is expected only once.
     once = fields and len(fields) == 6 and not fields[2].startswith("*")
@@ -119,8 +135,38 @@ def next_slot(expression: str, zone: str, instant: float) -> float:
 
 @lru_cache(maxsize=50_000)
 def _slot_after(expression: str, zone: str, instant: float) -> float:
-    """Most slots are whole minutes, and each sweep and each page asks about all crons again."""
-    return next(slots_after(expression, zone, instant), math.inf)
+    """Most slots are whole minutes, and many crons share a schedule."""
+    slot = _plain_slot_after(expression, zone, instant)
+    return slot or next(slots_after(expression, zone, instant), math.inf)
+
+
+def _plain_slot_after(expression: str, zone: str, instant: float) -> float | None:
+    """Ten times as fast, for five fields. None if the slot is far off or the clocks change."""
+    if len(fields := _cron_fields(expression) or ()) != 5:
+        return None
+    rule, times = _parsed(fields), _times_of_day(*fields[:2])
+    offset = offset_of(zone, instant)
+    today, seconds = divmod(instant + offset, DAY_S)
+    later = bisect_right(times, seconds)
+    for number in range(int(today) + (later == len(times)), int(today) + _DAYS_AHEAD):
+        day = date.fromordinal(_EPOCH + number)
+        if day.month in rule.months and rule.match_day(day):
+            slot = number * DAY_S + times[later if number == today else 0] - offset
+            around = (instant - _LONGEST_SHIFT_S, slot - _LONGEST_SHIFT_S, slot)
+            return slot if all(offset_of(zone, at) == offset for at in around) else None
+    return None
+
+
+@lru_cache(maxsize=5000)
+def _parsed(fields: tuple[str, ...]) -> CronSim:
+    """To be read, and never advanced."""
+    return CronSim(" ".join(fields), datetime(2024, 1, 1))
+
+
+@lru_cache(maxsize=5000)
+def _times_of_day(minute: str, hour: str) -> list[int]:
+    rule = _parsed((minute, hour, "*", "*", "*"))
+    return sorted(3600 * h + 60 * m for h in rule.hours for m in rule.minutes)
 
 
 @lru_cache(maxsize=20_000)
@@ -133,7 +179,14 @@ def shortest_gap(expression: str) -> float:
 
 
 @lru_cache(maxsize=20_000)
+def minutes_of(expression: str) -> Container[int]:
+    """No slot is in any other minute of the hour."""
+    fields = _cron_fields(expression)
+    return _parsed(fields).minutes if fields else range(60)
+
+
+@lru_cache(maxsize=20_000)
 def in_words(expression: str) -> str:
     if (fields := _cron_fields(expression)) is None:
         return calendars.in_words(expression)
-    return CronSim(" ".join(fields), datetime(2024, 1, 1)).explain()
+    return _parsed(fields).explain()

@@ -1,13 +1,17 @@
 """Notices that a cron's host keeps another time zone than its settings say."""
 
-from datetime import datetime
+import math
+from collections.abc import Iterator
 from functools import lru_cache
-from zoneinfo import ZoneInfo
 
-from headway.crons.schedule import next_slot
+from headway.crons.schedule import minutes_of, next_slot, offset_of
 from headway.crons.slots import EARLY
 from headway.model.durations import say_duration
 
+LATENESS = 60.0
+"""A start that is this late is still on time in the other zone."""
+_CHANGES_EVERY_S = 900
+"""A zone's offset changes only at a multiple of this."""
 _LIKELY = [
     "UTC",
     "Europe/Berlin",
@@ -35,20 +39,44 @@ def zone_hint(schedule: str, zone: str, started_at: float, grace: float) -> str 
     def punctual(name: str, lateness: float) -> bool:
         return next_slot(schedule, name, started_at - lateness) <= started_at + EARLY
 
-    def shift(name: str) -> float:
-        ours, theirs = (datetime.fromtimestamp(started_at, ZoneInfo(z)) for z in (zone, name))
-        return (ours.replace(tzinfo=None) - theirs.replace(tzinfo=None)).total_seconds()
-
     if punctual(zone, grace):
         return None
-    fitting = [name for name in _LIKELY if shift(name) and punctual(name, 60)]
-    if not fitting:
+    own = offset_of(zone, started_at)
+    near = [(own - offset, name) for offset, name in _near_a_slot(schedule, started_at)]
+    near.sort(key=lambda each: (abs(each[0]), _LIKELY.index(each[1])))
+    fitting = ((shift, name) for shift, name in near if shift and punctual(name, LATENESS))
+    if not (found := next(fitting, None)):
         return None
-    best = min(fitting, key=lambda name: abs(shift(name)))
-    offset = datetime.fromtimestamp(started_at, ZoneInfo(best)).strftime("%z")
+    shift, best = found
+    sign, (hours, minutes) = "-" if own < shift else "+", divmod(abs(own - shift) // 60, 60)
     return (
-        f"The last run began {say_duration(abs(shift(best)))} "
-        f"{'after' if shift(best) > 0 else 'before'} its time in {zone}, which is on time at "
-        f"UTC{offset[:3]}:{offset[3:]}. If its host keeps that time, set timezone to the host's "
-        f'zone, such as "{best}".'
+        f"The last run began {say_duration(abs(shift))} "
+        f"{'after' if shift > 0 else 'before'} its time in {zone}, which is on time at "
+        f"UTC{sign}{hours:02.0f}:{minutes:02.0f}. If its host keeps that time, set timezone to "
+        f'the host\'s zone, such as "{best}".'
     )
+
+
+def _near_a_slot(schedule: str, started_at: float) -> Iterator[tuple[float, str]]:
+    """The zones whose clocks then showed about the time of a slot, found with few searches."""
+    minutes = minutes_of(schedule)
+    first, last = started_at - LATENESS, started_at + EARLY
+    spanned = range(int(first // 60), int(last // 60) + 1)
+    for part, zones in _offsets(started_at // _CHANGES_EVERY_S).items():
+        if not any((minute + part) % 60 in minutes for minute in spanned):
+            continue
+        slot = -math.inf
+        for offset, name in zones:
+            if slot <= first + offset:
+                slot = next_slot(schedule, "UTC", first + offset)
+            if slot <= last + offset:
+                yield offset, name
+
+
+@lru_cache(maxsize=5000)
+def _offsets(period: float) -> dict[int, list[tuple[float, str]]]:
+    """The likely zones from west to east, by the minutes in their offsets."""
+    grouped: dict[int, list[tuple[float, str]]] = {}
+    for offset, name in sorted((offset_of(z, period * _CHANGES_EVERY_S), z) for z in _LIKELY):
+        grouped.setdefault(int(offset // 60 % 60), []).append((offset, name))
+    return grouped
