@@ -11,6 +11,11 @@ from headway.incidents.rules import Assessment, TargetState, advance, resumed
 from headway.model.incidents import Event, OpenIncident, Problem, Silence, Withheld
 from headway.store.incidents import drills, records, silences
 
+FIGURES_S = 60.0
+"""Words and figures that only drift are stored once in this time, and all in the same poll."""
+YOUNG_S = 120.0
+"""Until then they are stored at every poll, as a minute is a large part of what they say."""
+
 
 class OpenIncidents:
     """The open incidents, for the length of one transaction.
@@ -76,7 +81,7 @@ class OpenIncidents:
         incident = before or records.add(
             self._db, target, problem, self._now, target in self._drills
         )
-        if problem is not incident.problem:
+        if problem is not incident.problem and (event or self._is_due(incident, problem)):
             records.set_problem(self._db, incident.id, problem)
         if incident.acknowledged and not state.acknowledged:
             records.unacknowledge(self._db, incident.id)
@@ -84,6 +89,15 @@ class OpenIncidents:
             text = problem.dated_summary or problem.summary
             records.add_entry(self._db, incident.id, event, text, self._now, problem)
         return replace(incident, problem=problem, acknowledged=state.acknowledged)
+
+    def _is_due(self, incident: OpenIncident, problem: Problem) -> bool:
+        """Whether the store needs the problem now. Messages always get the latest."""
+        stored = incident.problem
+        return (
+            self._now - incident.opened_at < YOUNG_S
+            or self._now // FIGURES_S != (stored.as_of or 0) // FIGURES_S
+            or _substance(problem) != _substance(stored)
+        )
 
     def _resolve(self, incident: OpenIncident, assessment: Assessment) -> str:
         ending = say_ending(assessment, incident, self._now)
@@ -131,3 +145,8 @@ class OpenIncidents:
             return None if drill.notify else "drill"
         # What is left of a drill is about to resolve, and stays as it was.
         return "drill" if incident.drill and incident.withheld else None
+
+
+def _substance(problem: Problem) -> Problem:
+    """Without what drifts from poll to poll."""
+    return replace(problem, summary="", advice="", evidence={}, as_of=None)

@@ -97,7 +97,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     advice: str
     evidence: Evidence
     as_of: datetime | None = None
-    """When those last changed. They stand still while the target cannot be read."""
+    """When those were last stored. They stand still while the target cannot be read."""
     runbook: str | None = None
     labels: dict[str, str] = {}
     opened_at: datetime
