@@ -6,9 +6,10 @@ from datetime import datetime
 from pathlib import Path
 
 from headway.crons import pings
+from headway.crons.agenda import Agenda
+from headway.crons.board import Board, status_of
 from headway.crons.ledger import Ledger
 from headway.crons.messages import Beat, Finish, Start
-from headway.crons.service import statuses
 from headway.crons.settings import CronSettings
 from headway.crons.sweep import sweep
 from headway.store.crons import tables
@@ -49,10 +50,17 @@ class Bench:
         self.now = at(now)
         self.ledger = Ledger(store, {"job": CronSettings(**settings)})
         self.ledger.pulse(self.now, interrupted=True)
+        self._kept_for = None
         self.sweep()
 
     def sweep(self):
-        return sweep(self.ledger, self.now)
+        return sweep(self.ledger, self.now, self._kept()[0])
+
+    def _kept(self):
+        """A test that puts in another ledger has restarted the monitor."""
+        if self._kept_for is not self.ledger:
+            self._kept_for, self._memory = self.ledger, (Agenda(), Board(self.ledger))
+        return self._memory
 
     def wait(self, seconds, swept=True):
         self.now += seconds
@@ -101,7 +109,10 @@ class Bench:
         return [run.state for run in self.runs()]
 
     def status(self):
-        return next(cron for cron in statuses(self.ledger, self.now) if cron.name == "job")
+        """The verdict that a server has kept, which must be what judging afresh gives."""
+        kept = next(cron for cron in self._kept()[1].statuses(self.now) if cron.name == "job")
+        assert kept == status_of(self.ledger, "job", self.now)
+        return kept
 
     def _tick(self):
         self.now += 0.001

@@ -6,9 +6,9 @@ import pytest
 import sqlalchemy as sa
 
 from headway.crons import ledger as ledger_module
+from headway.crons.board import Board
 from headway.crons.ledger import Ledger, TooManyCrons
 from headway.crons.messages import Finish, Start
-from headway.crons.service import statuses
 from headway.crons.settings import OnKilled
 from headway.crons.sweep import tidy
 from headway.model.cron_runs import Run
@@ -219,6 +219,7 @@ def test_each_hook_is_handed_to_one_of_several_servers(bench, store):
 def test_queries_do_not_follow_the_number_of_runs(bench, store):
     job, queries, counts = bench(overlap="allow"), [], []
     sa.event.listen(store.engine, "before_cursor_execute", lambda *call: queries.append(call[2]))
+    job.sweep(), job.status()
     for size in (3, 1000):
         runs = [
             Run("job", f"{size}-{n}", "running", job.now, None, job.now, 95) for n in range(size)
@@ -253,13 +254,13 @@ def test_unknown_crons_register_up_to_a_limit_and_are_forgotten(bench, monkeypat
     with pytest.raises(TooManyCrons, match=r"add \[crons.three\]"):
         job.ledger.start("three", Start("a"), job.now)
     job.run()
-    assert [cron.name for cron in statuses(job.ledger, job.now)] == ["job", "one", "two"]
+    assert [cron.name for cron in Board(job.ledger).statuses(job.now)] == ["job", "one", "two"]
     tidy(job.ledger, job.now + 41 * 86400)
-    assert [cron.name for cron in statuses(job.ledger, job.now)] == ["job"]
+    assert [cron.name for cron in Board(job.ledger).statuses(job.now)] == ["job"]
     assert job.states() == ["succeeded"]
 
 
 def test_a_cron_taken_out_of_the_config_stops_alarming(bench, store):
     job = bench(every=60)
     job.run("failed")
-    assert statuses(Ledger(store, {}), job.now) == []
+    assert Board(Ledger(store, {})).statuses(job.now) == []

@@ -2,11 +2,12 @@
 
 from itertools import count
 
+from headway.crons.agenda import Agenda
+from headway.crons.board import Board
 from headway.crons.ledger import Ledger
 from headway.crons.scheduled import status
 from headway.crons.scheduled.intake import Intake
 from headway.crons.scheduled.queues import QueueView
-from headway.crons.service import statuses
 from headway.crons.sweep import sweep
 from headway.model.reports import Envelope, Report
 from headway.model.scheduler_news import Listing, RunNews, SchedulerReport
@@ -21,6 +22,7 @@ class Story:
         self.ledger = Ledger(store, crons or {}, find_queue=lambda *_: self.queue)
         self.intake = Intake(self.ledger)
         self.ledger.pulse(self.now - 1000, interrupted=True)
+        self._kept_for = None
         self.alive = set()
         """The processes that go on reporting as time passes."""
         self._numbers = count()
@@ -34,7 +36,13 @@ class Story:
         self.ledger.longest_gap = gap
         for process in sorted(self.alive) if heard else ():
             self.report(process)
-        sweep(self.ledger, self.now)
+        sweep(self.ledger, self.now, self._kept()[0])
+
+    def _kept(self):
+        """A test that puts in another ledger has restarted the monitor."""
+        if self._kept_for is not self.ledger:
+            self._kept_for, self._memory = self.ledger, (Agenda(), Board(self.ledger))
+        return self._memory
 
     def report(self, process="a", name="beat", **fields):
         fields = {"going_at": self.now, "looped_at": self.now, "sent_at": self.now, **fields}
@@ -75,7 +83,10 @@ class Story:
         self.deliver(self.news(run_id, event, **fields))
 
     def crons(self):
-        return {cron.name: cron for cron in statuses(self.ledger, self.now)}
+        """The verdicts that a server has kept, which must be what judging afresh gives."""
+        kept = self._kept()[1].statuses(self.now)
+        assert kept == Board(self.ledger).statuses(self.now)
+        return {cron.name: cron for cron in kept}
 
     def cron(self, name="job"):
         return self.crons()[name]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from headway.crons import rules, slots
+from headway.crons import ages, rules, slots
 from headway.crons.settings import CronSettings
-from headway.crons.verdict import verdict
+from headway.crons.verdict import draft
 from headway.model.cron_runs import BeatReception, Cron, Host, Run
 from headway.model.cron_status import CronStatus
 from headway.model.durations import say_duration
@@ -102,8 +102,14 @@ def _by_host(runs: Sequence[Run]) -> dict[str | None, list[Run]]:
 def verdict_over_hosts(
     settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: BeatReception, now: float
 ) -> CronStatus:
+    return ages.fill(draft_over_hosts(settings, cron, runs, hearing, now), now)[0]
+
+
+def draft_over_hosts(
+    settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: BeatReception, now: float
+) -> CronStatus:
     """The status of the host that stands worst, so that no host's success hides another's fault."""
-    whole = verdict(settings, cron, runs, hearing, now)
+    whole = draft(settings, cron, runs, hearing, now)
     if not any(run.per_host for run in runs):
         return whole
     groups = _by_host(runs)
@@ -112,7 +118,7 @@ def verdict_over_hosts(
     statuses = {}
     for host, own in sorted(groups.items(), key=lambda item: _troubled_since(item[1])):
         newest = max(run.fence or 0 for run in own) if host else cron.fence
-        statuses[host] = verdict(settings, replace(cron, fence=newest), own, hearing, now)
+        statuses[host] = draft(settings, replace(cron, fence=newest), own, hearing, now)
     lead = max(reversed(statuses), key=lambda h: (RANK[statuses[h].status], statuses[h].running))
     worst = statuses[lead]
     others = sorted(h for h, each in statuses.items() if h and h != lead and each.status != "ok")

@@ -1,23 +1,20 @@
 """What every server does for crons, and their statuses."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from headway.crons.hosts import verdict_over_hosts
+from headway.crons.board import Board, status_of
 from headway.crons.ledger import Ledger
 from headway.crons.on_killed import OnKilledRunner
 from headway.crons.scheduled import queues
 from headway.crons.scheduled import status as scheduler_status
 from headway.crons.scheduled.intake import Intake
 from headway.crons.settings import CronSettings
-from headway.model.cron_runs import Cron
 from headway.model.cron_status import CronStatus
 from headway.model.schedulers import SchedulerStatus
 from headway.plumbing.loop import Loop, join_all
 from headway.sdk.cron.protocol import is_name
 from headway.store.crons import schedulers as stored_schedulers
 from headway.store.crons import survey
-from headway.store.crons.records import CronRecords
 from headway.store.database import Store
 
 STUCK_S = 30.0
@@ -36,6 +33,7 @@ class CronService:
         self._on_killed_loop = Loop("on_killed", self._start_on_killed, patience=STUCK_S)
         self.ledger = Ledger(store, crons, redis_url, self.wake_on_killed, find_queue)
         self.intake = Intake(self.ledger)
+        self._board = Board(self.ledger)
         self.ping_key = ping_key
         self._on_killed = OnKilledRunner(self.ledger)
         self.loops = [self._on_killed_loop]
@@ -59,11 +57,11 @@ class CronService:
         self._on_killed_loop.wake()
 
     def statuses(self, now: float, only: Collection[str] | None = None) -> list[CronStatus]:
-        return statuses(self.ledger, now, only)
+        return self._board.statuses(now, only)
 
     def status(self, name: str, now: float) -> CronStatus | None:
         """None if there is no such cron. The name may be any text."""
-        return next(iter(self.statuses(now, [name])), None) if is_name(name) else None
+        return status_of(self.ledger, name, now) if is_name(name) else None
 
     def schedulers(self, now: float) -> list[SchedulerStatus]:
         return scheduler_status.statuses(self.ledger, now)
@@ -84,27 +82,3 @@ class CronService:
 
     def _start_on_killed(self) -> float:
         return 0.5 if self._on_killed.start_due() else 30.0
-
-
-def statuses(ledger: Ledger, now: float, only: Collection[str] | None = None) -> list[CronStatus]:
-    if only is not None and not only:
-        return []
-    with ledger.store.read() as db:
-        stored, runs = survey.all_crons(db, only), survey.since_success(db, only)
-        running = [run for group in runs.values() for run in group if run.state == "running"]
-        heard, hearing = ledger.listen(CronRecords(ledger.store, db), running, now)
-    current = defaultdict(list)
-    for run in heard:
-        current[run.cron].append(run)
-    configured = ledger.crons if only is None else filter(ledger.crons.__contains__, only)
-    names = {*configured, *(name for name, cron in stored.items() if cron.registered)}
-    return [
-        verdict_over_hosts(
-            ledger.settings(name, stored.get(name)),
-            stored.get(name) or Cron(name),
-            [run for run in runs[name] if run.state != "running"] + current[name],
-            hearing,
-            now,
-        )
-        for name in sorted(names)
-    ]

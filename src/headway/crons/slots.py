@@ -17,6 +17,8 @@ DELIVERY = 5.0
 """The least time that clients get, after an outage, to deliver the reports they kept."""
 BACKLOG = 100
 """The most missed slots that are recorded at once."""
+LAUNCH_MARGIN = 1e-4
+"""An instant that is this share of `every` short of a launch counts as that launch."""
 
 
 def plan(settings: CronSettings) -> str:
@@ -46,7 +48,7 @@ def following_slot(settings: CronSettings, started_at: float) -> float:
 def launch_after(settings: CronSettings, instant: float) -> float:
     """When a scheduler starts the cron. `every` counts from the epoch, so that all hosts agree."""
     if settings.every:
-        return round((math.floor(instant / settings.every + 1e-4) + 1) * settings.every, 3)
+        return round((math.floor(instant / settings.every + LAUNCH_MARGIN) + 1) * settings.every, 3)
     return slot_after(settings, instant)
 
 

@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from headway.crons import hosts, rules, slots
+from headway.crons.agenda import Agenda
 from headway.crons.ledger import Ledger
 from headway.crons.scheduled.sweep import judge_entries
 from headway.crons.scheduled.waits import judge_waits
@@ -15,8 +16,8 @@ from headway.crons.settings import CronSettings
 from headway.crons.tables import DEFAULTS
 from headway.model.cron_runs import BeatReception, Cron
 from headway.plumbing.loop import Loop
+from headway.store.crons import changes, output_space, survey
 from headway.store.crons import hosts as expected
-from headway.store.crons import output_space, survey
 from headway.store.crons.records import CronRecords
 from headway.store.database import Store
 
@@ -39,6 +40,7 @@ class Sweeper:
             Loop("cron pulse", self._pulse, patience=STUCK_S),
             Loop("cron sweep", self._sweep, patience=STUCK_S),
         ]
+        self._agenda = Agenda()
         self._interrupted = True
         self._tidied_at = 0.0
         # No run that starts between two sweeps, on whichever server, is due before the second.
@@ -61,7 +63,7 @@ class Sweeper:
 
     def _sweep(self) -> float:
         now, began = time.time(), time.thread_time()
-        deadline = min(sweep(self._ledger, now), now + self._longest_pause)
+        deadline = min(sweep(self._ledger, now, self._agenda), now + self._longest_pause)
         rest = min((time.thread_time() - began) / SHARE, self._longest_pause)
         self._crons.wake_on_killed()
         if abs(now - self._tidied_at) > TIDY_S:
@@ -74,10 +76,12 @@ def _shortest_life(settings: CronSettings) -> float:
     return min(settings.dead_after, settings.grace, settings.max_runtime or math.inf)
 
 
-def sweep(ledger: Ledger, now: float) -> float:
+def sweep(ledger: Ledger, now: float, kept: Agenda | None = None) -> float:
     """End the runs that are past their deadline, record missed slots, return the next deadline."""
+    agenda = kept or Agenda()
     with ledger.store.read() as db:
-        crons = survey.all_crons(db)
+        agenda.catch_up(db, ledger.crons, lambda name: _deadline(ledger, agenda.crons.get(name)))
+        crons = agenda.crons
         running, hearing = ledger.listen(CronRecords(ledger.store, db), survey.running(db), now)
     ended, soonest = [], math.inf
     for run in running:
@@ -100,30 +104,32 @@ def sweep(ledger: Ledger, now: float) -> float:
         # Before the slots, so that those of a silent scheduler are known to be its own.
         judge_entries(ledger, crons, hearing.reports_since, now),
         judge_waits(ledger, crons, running, hearing.reports_since, now),
-        _judge_slots(ledger, crons, hearing, now),
+        _judge_due(ledger, agenda, hearing, now),
     )
 
 
+def _deadline(ledger: Ledger, cron: Cron | None) -> float:
+    if cron is None or _adopted(ledger, cron, cron.judged_until) != cron:
+        return -math.inf
+    settings = _planned(ledger, cron)
+    return slots.slot_after(settings, cron.judged_until) + settings.grace
+
+
+def _judge_due(ledger: Ledger, agenda: Agenda, hearing: BeatReception, now: float) -> float:
+    deadlines = agenda.deadlines
+    soonest = min((at for at in deadlines.values() if now <= at), default=math.inf)
+    for names in survey.batches(name for name, at in deadlines.items() if now > at):
+        new = [name for name in names if name not in agenda.crons]
+        soonest = min(soonest, _judge_slots(ledger, names, new, hearing, now))
+    return soonest
+
+
 def _judge_slots(
-    ledger: Ledger, crons: Mapping[str, Cron], hearing: BeatReception, now: float
+    ledger: Ledger, waiting: Sequence[str], new: Sequence[str], hearing: BeatReception, now: float
 ) -> float:
-    waiting, soonest = [], math.inf
-    for name in {*ledger.crons, *crons}:
-        cron = crons.get(name)
-        settings = _planned(ledger, cron or Cron(name))
-        if cron is None or _adopted(ledger, cron, now) != cron:
-            deadline = -math.inf
-        else:
-            deadline = slots.slot_after(settings, cron.judged_until) + settings.grace
-        if now > deadline:
-            waiting.append(name)
-        else:
-            soonest = min(soonest, deadline)
-    if not waiting:
-        return soonest
     # Under the crons' locks, so that a start cannot slip in between the look and the verdict.
     with ledger.store.write() as db:
-        if new := sorted(set(waiting) - set(crons)):
+        if new:
             CronRecords(ledger.store, db).add_crons(new)
         locked = survey.lock_crons(db, waiting)
         runs = survey.since_cursors(db, waiting)
@@ -143,7 +149,7 @@ def _judge_slots(
         expected.move_cursors(db, [host for each in judged for host in each.hosts])
         expected.forget(db, [host for each in judged for host in each.replaced])
         survey.add_runs(db, [run for each in judged for run in each.missed])
-    return min([soonest, *(each.deadline for each in judged)])
+    return min((each.deadline for each in judged), default=math.inf)
 
 
 def _planned(ledger: Ledger, cron: Cron) -> CronSettings:
@@ -167,6 +173,8 @@ def _first_missed(settings: CronSettings, last_at: float) -> float:
 
 
 def tidy(ledger: Ledger, now: float) -> None:
+    with ledger.store.read() as db:
+        overgrown = survey.overgrown(db)
     with ledger.store.write() as db:
         expected.forget(db, expected.long_gone(db, now - FORGET_AFTER))
         abandoned = [
@@ -175,7 +183,11 @@ def tidy(ledger: Ledger, now: float) -> None:
             if now - FORGET_AFTER > _first_missed(_planned(ledger, cron), last_at)
         ]
         survey.unregister(db, abandoned)
-        survey.prune(db, list(ledger.crons), now - FORGET_AFTER)
+        survey.forget_unused(db, list(ledger.crons), now - FORGET_AFTER)
+    for names in survey.batches(overgrown):
+        with ledger.store.write() as db:
+            survey.drop_old_runs(db, names)
+    changes.trim(ledger.store)
     output_space.trim(ledger.store)
     if ledger.redis:
         with ledger.store.read() as db:

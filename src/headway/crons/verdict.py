@@ -1,10 +1,10 @@
 """A cron's status, from its runs. All pure."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
-from headway.crons import slots
+from headway.crons import ages, slots
 from headway.crons.messages import moment
 from headway.crons.schedule import in_words
 from headway.crons.scheduled import verdict as scheduled
@@ -15,6 +15,8 @@ from headway.model.cron_runs import BeatReception, Cron, Run
 from headway.model.cron_status import CronCause, CronStatus
 from headway.model.durations import say_duration
 from headway.model.levels import Status
+
+When = Callable[[float], str]
 
 CRITICAL_SKIPS = 3
 _OWN_ENDS = ("succeeded", "failed")
@@ -41,10 +43,14 @@ _OUTLIVED_ADVICE = (
 )
 
 
-def verdict(
+def draft(
     settings: CronSettings, cron: Cron, runs: Sequence[Run], hearing: BeatReception, now: float
 ) -> CronStatus:
-    """`runs` must include all that had not ended when the last success began."""
+    """The status, with blanks for `ages.fill`.
+
+    `runs` must include all that had not ended when the last success began. Whatever depends on
+    `now` with no run under way must be known to `board._good_until`.
+    """
     if scheduled.is_removed(cron):  # It is still shown if the config names it.
         runs = [run for run in runs if not run.is_scheduled]
     runs = sorted(runs, key=lambda run: (run.latest_at, run.started_at))
@@ -55,21 +61,21 @@ def verdict(
     told = [run for run in standing if scheduled.is_told_elsewhere(cron, run)]
     own = [run for run in standing if run not in told] if told else standing
     last_start = max((run.started_at for run in runs if run.has_started), default=None)
-    trouble = _trouble(settings, own, now)
+    trouble = _trouble(settings, own, ages.ago)
     finding = (
         scheduled.silence(cron, now)
-        or scheduled.unsent(cron, own, now)
+        or scheduled.unsent(cron, own)
         or scheduled.long_wait(runs, now)
         or trouble
         or _unheard(running, hearing, now)
-        or scheduled.aftermath(cron, told, now)
+        or scheduled.aftermath(cron, told)
         or Finding("ok", None, _all_well(settings, running, successes, own, now))
     )
     last = standing or ended
     advice = finding.advice or (scheduled.advice_for(finding.run) if finding.run else None)
     if finding.cause and not advice:
         advice = _ADVICE[finding.cause].format(name=cron.name)
-    dated = _trouble(settings, own, None) if finding is trouble else None
+    dated = _trouble(settings, own, _dated) if finding is trouble else None
     steps = about.steps if (about := finding.run or next(reversed(running), None)) else None
     running = [run for run in running if not run.is_waiting]
     revived = [run for run in ended if _holds_again(run, cron, now)]
@@ -102,7 +108,7 @@ def verdict(
         queue=(steps and steps.queue_id) or (entry.queue_id if entry else None),
         stage=steps.stage if steps else None,
         told_under=finding.told_under,
-        notes=_notes(settings, cron, standing, latest, last_start, now),
+        notes=_notes(settings, cron, standing, latest, last_start),
     )
 
 
@@ -132,20 +138,20 @@ def _failures(standing: Sequence[Run]) -> list[Run]:
     return [run for run in standing if run.state != "skipped" and not run.doubtful]
 
 
-def _trouble(settings: CronSettings, standing: Sequence[Run], now: float | None) -> Finding | None:
+def _trouble(settings: CronSettings, standing: Sequence[Run], when: When) -> Finding | None:
     failures = _failures(standing)
     skips = scheduled.lasting_skips([run for run in standing if run.state == "skipped"])
     if len(failures) > settings.tolerate:
         streak = f" That makes {len(failures)} without a success." if len(failures) > 1 else ""
         cause = cast(CronCause, failures[-1].state)
-        return Finding("critical", cause, _told(failures[-1], now) + streak, run=failures[-1])
+        return Finding("critical", cause, _told(failures[-1], when) + streak, run=failures[-1])
     if skips:
         streak = f" That makes {len(skips)} without a success." if len(skips) > 1 else ""
         status: Status = "critical" if len(skips) >= CRITICAL_SKIPS else "warning"
-        return Finding(status, "skipped", _told(skips[-1], now) + streak, run=skips[-1])
+        return Finding(status, "skipped", _told(skips[-1], when) + streak, run=skips[-1])
     if doubtful := [run for run in standing if run.doubtful]:
         doubt = " Headway was down for part of that time, so the ping may have been lost."
-        return Finding("warning", "timed_out", _told(doubtful[-1], now) + doubt)
+        return Finding("warning", "timed_out", _told(doubtful[-1], when) + doubt)
     return None
 
 
@@ -154,7 +160,7 @@ def _unheard(running: Sequence[Run], hearing: BeatReception, now: float) -> Find
         silence = now - (run.last_beat_at or run.started_at)
         if run.dead_after and silence > run.dead_after and hearing.beats_since >= now:
             summary = (
-                f"Heartbeats cannot be read, and a run was last heard {_ago(now - silence, now)}."
+                f"Heartbeats cannot be read, and a run was last heard {ages.ago(now - silence)}."
             )
             return Finding("unknown", "unreadable", summary)
     return None
@@ -175,31 +181,27 @@ def _all_well(
         progress = f": {run.progress}" if run.progress else ""
         return f"Running{where} for {say_duration(max(0, now - run.started_at))}{progress}."
     if failures := _failures(standing):
-        return (
-            f"{_told(failures[-1], now)} That is {len(failures)} of {settings.tolerate} tolerated."
-        )
+        told = _told(failures[-1], ages.ago)
+        return f"{told} That is {len(failures)} of {settings.tolerate} tolerated."
     if not successes:
         return "No run yet."
     run = successes[-1]
     took = f" and took {say_duration(took)}" if (took := run.latest_at - run.started_at) else ""
-    return f"The last run succeeded {_ago(run.latest_at, now)}{took}."
+    return f"The last run succeeded {ages.ago(run.latest_at)}{took}."
 
 
-def _told(run: Run, now: float | None) -> str:
+def _told(run: Run, when: When) -> str:
     if run.state == "missed":
-        return f"The run due {_ago(run.started_at, now)} was missed: {run.reason}."
+        return f"The run due {when(run.started_at)} was missed: {run.reason}."
     verbs = {"killed": "was killed", "timed_out": "timed out", "skipped": "was skipped"}
     where = f" on {run.host}" if run.host else ""
     reason = run.reason or (f"exit status {run.exit_code}" if run.exit_code else None)
     why = f": {reason}" if reason else ""
-    return f"A run{where} {verbs.get(run.state, run.state)} {_ago(run.latest_at, now)}{why}."
+    return f"A run{where} {verbs.get(run.state, run.state)} {when(run.latest_at)}{why}."
 
 
-def _ago(instant: float, now: float | None) -> str:
-    """With no `now`, it is the time itself."""
-    if now is None:
-        return f"at {moment(instant):%H:%M:%S UTC on %d %b}"
-    return f"{say_duration(now - instant)} ago" if now - instant >= 1 else "just now"
+def _dated(instant: float) -> str:
+    return f"at {moment(instant):%H:%M:%S UTC on %d %b}"
 
 
 def _schedule(settings: CronSettings) -> str | None:
@@ -226,18 +228,17 @@ def _notes(
     standing: Sequence[Run],
     latest: Sequence[Run],
     last_start: float | None,
-    now: float,
 ) -> tuple[str, ...]:
     hooked = [run for run in standing if run.hook]
     notes = [f"on_killed {run.hook_fault}" for run in hooked[-1:] if run.hook == "failed"]
     if doubled := [run for run in latest if run.overlapped]:
         notes.append(
-            f"The run that began {_ago(doubled[-1].started_at, now)} overlapped another: "
+            f"The run that began {ages.ago(doubled[-1].started_at)} overlapped another: "
             "one of them was out of touch with Headway. Check for work that was done twice."
         )
     if cron.excused_slot and cron.excused_slot > (last_start or 0):
         notes.append(
-            f"Headway was down when a run was due {_ago(cron.excused_slot, now)}, "
+            f"Headway was down when a run was due {ages.ago(cron.excused_slot)}, "
             "so it cannot tell whether that run took place."
         )
     if settings.schedule and last_start:

@@ -22,6 +22,7 @@ from headway.model.limits import Limits
 from headway.model.status import Verdicts
 from headway.model.targets import CRON_SOURCE, SCHEDULER_SOURCE, SDK_SOURCE, Target
 from headway.monitor.labeller import Labeller
+from headway.store.crons import changes
 from headway.store.database import Store
 from headway.store.incidents import cron_runs as incident_runs
 from headway.store.incidents.records import storable
@@ -47,6 +48,9 @@ class Alerting:
         self._latest: dict[str, Verdicts] = {}
         self._resumed = False
         self._crons_at = 0.0
+        self._runs_seen: changes.Position | None = None
+        self._runs_weighed: changes.Position | None = None
+        """No run went wrong before it that has not been weighed."""
         self._cron_targets: set[str] = set()
         self._handed = threading.Condition()
         self._fresh: dict[str, Verdicts] = {}
@@ -88,7 +92,7 @@ class Alerting:
                 endings = incidents.take(self._labeller.label(one, self._latest) for one in each)
                 written |= self._outbox.write(db, list(incidents.open.values()), endings, now)
             incident_runs.mark_weighed(self._store, db, bad_runs)
-        self._states = incidents.states
+        self._states, self._runs_weighed = incidents.states, self._runs_seen
         self._wake(written)
         self._restart(incidents, fresh, now)
 
@@ -128,7 +132,9 @@ class Alerting:
         """The new bad runs, the failures that are over already, and the present."""
         # First, so that a run which fails in between is found by the next look.
         with self._store.read() as db:
-            bad = incident_runs.unweighed(db)
+            changed, self._runs_seen = changes.since(db, self._runs_weighed)
+            if not (bad := incident_runs.unweighed(db, changed)):
+                self._runs_weighed = self._runs_seen
             # Only bad news cannot wait for a poll.
             if (
                 not bad

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from headway.crons.ages import ago
 from headway.model.cron_runs import Cron, Run
 from headway.model.cron_status import CronCause
 from headway.model.durations import say_duration
@@ -45,18 +46,18 @@ def silence(cron: Cron, now: float) -> Finding | None:
     if not (cron.entry and cron.entry.missed == "silent"):
         return None
     target, due_at = str(Target.scheduler(cron.scheduler or "")), cron.entry.listing.due_at
-    due = f" due {say_duration(now - due_at)} ago" if due_at and due_at < now else ""
+    due = f" due {ago(due_at)}" if due_at and due_at < now else ""
     summary = f"The run{due} has not been sent, as {target} is silent."
     return Finding("critical", "scheduler_silent", summary, f"See {target}.", told_under=target)
 
 
-def unsent(cron: Cron, standing: Sequence[Run], now: float) -> Finding | None:
+def unsent(cron: Cron, standing: Sequence[Run]) -> Finding | None:
     """However many failures are tolerated, as no further run is coming."""
     missed = [run for run in standing if run.steps and run.steps.stage == "due"]
     if not (cron.entry and cron.entry.missed == "unsent" and missed):
         return None
     run = missed[-1]
-    summary = f"The run due {say_duration(now - run.started_at)} ago was missed: {run.reason}."
+    summary = f"The run due {ago(run.started_at)} was missed: {run.reason}."
     return Finding("critical", "missed", summary, advice_for(run), run)
 
 
@@ -83,17 +84,17 @@ def long_wait(runs: Sequence[Run], now: float) -> Finding | None:
     return Finding("critical", "missed", summary, advice, run)
 
 
-def aftermath(cron: Cron, told: Sequence[Run], now: float) -> Finding | None:
+def aftermath(cron: Cron, told: Sequence[Run]) -> Finding | None:
     """What is left once nothing is wrong at present."""
     entry, target = cron.entry, str(Target.scheduler(cron.scheduler or ""))
     if entry and told and (entry.sent_at or 0) < told[-1].started_at:
-        ago = say_duration(now - told[-1].started_at)
-        summary = f"The run due {ago} ago was not sent, as {target} was silent, and is not made up."
+        due = ago(told[-1].started_at)
+        summary = f"The run due {due} was not sent, as {target} was silent, and is not made up."
         advice = "Start the task yourself, if it cannot wait for its next run."
         return Finding("warning", "missed", summary, advice, told[-1], target)
     if entry and entry.unseen_at > entry.followed_at:
         summary = (
-            f"The run that was sent {say_duration(now - entry.unseen_at)} ago no longer waits, "
+            f"The run that was sent {ago(entry.unseen_at)} no longer waits, "
             "but no worker has said what became of it."
         )
         advice = (

@@ -1,7 +1,7 @@
 """The statements of the run ledger that span all crons: one each, however many runs there are."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, get_args
 
@@ -14,6 +14,8 @@ from headway.store.crons.tables import BRIEF_CRONS, BRIEF_RUNS, THE_RUN, crons, 
 
 KEPT = 100
 """How many runs of each state a cron keeps, so that successes never push a failure out."""
+BATCH = 250
+"""How many crons are read or written at a time, so that nobody waits long for the store."""
 
 _LATEST_AT = sa.func.coalesce(runs.c.finished_at, runs.c.started_at)
 _NAMES: sa.BindParameter[Any] = given("names", expanding=True)
@@ -30,9 +32,19 @@ def _by_cron(rows: Iterable[Any]) -> dict[str, list[Run]]:
     return grouped
 
 
+def batches(names: Iterable[str]) -> Iterator[list[str]]:
+    ordered = sorted(names)
+    for start in range(0, len(ordered), BATCH):
+        yield ordered[start : start + BATCH]
+
+
+def registered(db: sa.Connection) -> Sequence[str]:
+    return db.scalars(sa.select(crons.c.name).where(crons.c.registered)).all()
+
+
 def all_crons(db: sa.Connection, names: Collection[str] | None = None) -> dict[str, Cron]:
     query = BRIEF_CRONS if names is None else BRIEF_CRONS.where(crons.c.name.in_(names))
-    return {row.name: Cron(*row) for row in db.execute(query)}
+    return {row[0]: Cron(*row) for row in db.execute(query).all()}
 
 
 def lock_crons(db: sa.Connection, names: Collection[str]) -> list[Cron]:
@@ -68,14 +80,14 @@ def since_cursors(db: sa.Connection, names: Collection[str]) -> dict[str, list[R
     return _by_cron(db.execute(query))
 
 
-def since_success(db: sa.Connection, names: Collection[str] | None = None) -> dict[str, list[Run]]:
+def since_success(db: sa.Connection, names: Collection[str]) -> dict[str, list[Run]]:
     """All that bears on each cron's status: its last success, and what had not ended by then."""
-    rows = db.execute(_since_success(names is not None), {"names": list(names or ())})
+    rows = db.execute(_since_success(), {"names": list(names)}).all()
     return _by_cron(row for row in rows if row[0] is not None)
 
 
 @cache
-def _since_success(named: bool) -> sa.Executable:
+def _since_success() -> sa.Executable:
     """Kept, as it costs more to build than to run."""
     other = runs.alias()
 
@@ -106,11 +118,11 @@ def _since_success(named: bool) -> sa.Executable:
         runs.c.state.in_([state for state in get_args(State) if state != "succeeded"]),
         (runs.c.state == "running") | (sa.func.coalesce(clearing, 0) <= _LATEST_AT),
     )
-    if named:
-        latest = latest.where(crons.c.name.in_(_NAMES))
-        others = others.where(runs.c.cron.in_(_NAMES))
-        of_hosts = of_hosts.where(hosts.c.cron.in_(_NAMES))
-    return sa.union_all(latest, of_hosts, others)
+    return sa.union_all(
+        latest.where(crons.c.name.in_(_NAMES)),
+        of_hosts.where(hosts.c.cron.in_(_NAMES)),
+        others.where(runs.c.cron.in_(_NAMES)),
+    )
 
 
 def add_runs(db: sa.Connection, new: Sequence[Run]) -> None:
@@ -162,14 +174,23 @@ def _drop_old(
     db.execute(runs.delete().where(sa.tuple_(*key).in_(old), runs.c.hook.is_distinct_from("due")))
 
 
-def prune(db: sa.Connection, configured: Collection[str], forget_before: float) -> None:
-    """Drop old runs, and the crons outside the config that have not run for long."""
-    has_hosts = runs.c.cron.in_(sa.select(hosts.c.cron))
-    # The first reads the index alone.
-    _drop_old(db, ~has_hosts, (runs.c.state, runs.c.cron, runs.c.started_at))
-    own_host = sa.case((runs.c.per_host, runs.c.host))
-    _drop_old(db, has_hosts, (runs.c.cron, runs.c.id), own_host)
+def overgrown(db: sa.Connection) -> set[str]:
+    """The crons that may have more runs than they keep."""
+    groups = sa.select(runs.c.cron).group_by(runs.c.state, runs.c.cron)
+    return set(db.scalars(groups.having(sa.func.count() > KEPT)))
 
+
+def drop_old_runs(db: sa.Connection, names: Collection[str]) -> None:
+    theirs = runs.c.state.in_(get_args(State)) & runs.c.cron.in_(names)
+    has_hosts = runs.c.cron.in_(sa.select(hosts.c.cron).where(hosts.c.cron.in_(names)))
+    # The first reads the index alone.
+    _drop_old(db, theirs & ~has_hosts, (runs.c.state, runs.c.cron, runs.c.started_at))
+    own_host = sa.case((runs.c.per_host, runs.c.host))
+    _drop_old(db, theirs & has_hosts, (runs.c.cron, runs.c.id), own_host)
+
+
+def forget_unused(db: sa.Connection, configured: Collection[str], forget_before: float) -> None:
+    """Drop the crons outside the config that have not run for long."""
     # The cron's row stays, so that its tokens go on rising if it comes back.
     is_real = runs.c.state != "missed"  # Or a schedule would keep its own cron for ever.
     recent = (is_real & (runs.c.started_at >= forget_before)) | (runs.c.state == "running")

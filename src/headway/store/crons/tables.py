@@ -79,6 +79,16 @@ hosts = sa.Table(
     sa.Column("judged_until", sa.Double, nullable=False),
 )
 
+# Triggers on crons, their runs and their hosts fill it; see changes.py. A migration that makes
+# one of those anew must make its triggers again.
+changes = sa.Table(
+    "cron_changes",
+    metadata,
+    sa.Column("mark", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("cron", sa.Text, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
 # One row: some server has been listening without a break from `since` to `at`.
 hearing = sa.Table(
     "cron_hearing",
