@@ -1,5 +1,6 @@
 """headway serve"""
 
+import gc
 import logging
 import os
 import signal
@@ -42,6 +43,7 @@ def command(urls: tuple[str, ...], path: Path | None, listen: str | None) -> Non
     logging.basicConfig(handlers=[handler])
     logging.getLogger("headway").setLevel(logging.INFO)
     exit_on_signals()
+    gc.freeze()  # A full collection holds up every thread, and what is loaded by now stays anyway.
     with bind(config.server) as listener:
         app = Reloading(config, load)
         signal.signal(signal.SIGHUP, lambda *_: app.reload_soon())

@@ -38,7 +38,8 @@ class Service:
             ping_key=server.ping_key,
             find_queue=CronQueues(config, self.store).find,
         )
-        self._election = Election(self.store, f"{socket.gethostname()}, {server.listen}")
+        self._lease_store = self.store.with_own_connections()
+        self._election = Election(self._lease_store, f"{socket.gethostname()}, {server.listen}")
         self._leader: Leader | None = None
         self._changing = threading.Lock()
         # Apart, so that a slow start or stop of the leader's work cannot cost the lease.
@@ -68,6 +69,7 @@ class Service:
         with suppress(StoreError):
             self._election.resign()
         self.crons.stop()
+        self._lease_store.close()
         self.store.close()
 
     @property
@@ -78,6 +80,10 @@ class Service:
     def status(self, now: float) -> StatusDocument:
         crons, schedulers = self.crons.statuses(now), self.crons.schedulers(now)
         return status_document(published(self.store), crons, now, schedulers)
+
+    def queues(self, now: float) -> StatusDocument:
+        """The status of the queues and their sources alone."""
+        return status_document(published(self.store), [], now)
 
     def queue(self, queue_id: str, now: float) -> QueueStatus | None:
         for verdicts in published(self.store, queue_id.partition("/")[0]):

@@ -56,6 +56,7 @@ class Store:
     def __init__(self, url: str) -> None:
         """Raises UnusableInput if the store cannot be opened."""
         self._label = redact(url)
+        self._url = url
         self.engine = _engine(url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         # SQLite makes a second writer sleep and try again; a lock hands over at once.
@@ -102,6 +103,12 @@ class Store:
         """The same store, which writes only while that term of the lease lasts."""
         twin = copy.copy(self)
         twin._term = term
+        return twin
+
+    def with_own_connections(self) -> "Store":
+        """The same store, for work that must not wait for a free connection. Close it too."""
+        twin = copy.copy(self)
+        twin.engine = _engine(self._url)
         return twin
 
     def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:

@@ -2,10 +2,12 @@
 
 import re
 import socket
+import sys
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute
@@ -36,6 +38,11 @@ from headway.web.guard import Guard
 from headway.web.protocol import LimitedProtocol
 from headway.web.replies import Refusal, error_reply
 from headway.web.throttle import Throttle
+from headway.web.turns import Turns
+
+SWITCH_S = 0.0005
+"""A start gives up Python's lock at each call to the store, and each time waits this long for a
+thread that is drawing a page. Python's own 5 ms add up to half a second."""
 
 
 def all_routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
@@ -63,7 +70,11 @@ def create_app(service: Service) -> ASGIApp:
     refusals = (Refusal, HTTPException, StoreError, ClientDisconnect)
     throttle = Throttle()
     routes = all_routes(service, throttle)
-    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(refusals, _refuse))
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(Turns)],
+        exception_handlers=dict.fromkeys(refusals, _refuse),
+    )
     # Such a redirect is absolute, and would lose a proxy's prefix.
     app.router.redirect_slashes = False
     return Guard(app, service.config.server, service.store, throttle)
@@ -119,6 +130,7 @@ def address_of(listener: socket.socket) -> str:
 
 
 def http_server(app: ASGIApp) -> uvicorn.Server:
+    sys.setswitchinterval(SWITCH_S)
     config = uvicorn.Config(
         app,
         interface="asgi3",

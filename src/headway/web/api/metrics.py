@@ -13,16 +13,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headway.model.cron_status import CronStatus
 from headway.model.figures import Quality
+from headway.model.incidents import Counts
 from headway.model.levels import Status
 from headway.model.schedulers import SchedulerStatus
-from headway.model.status import QueueStatus
+from headway.model.status import QueueStatus, StatusDocument
 from headway.monitor.service import Service
 from headway.store.database import StoreError
 from headway.store.queues.verdicts import published
 from headway.store.work.task_history import running_totals
-from headway.web.api import job_metrics
+from headway.web.api import cron_metrics, job_metrics
 from headway.web.replies import PRIVATE
 
 HELP = {
@@ -59,15 +59,7 @@ HELP = {
     "queue_canary_stage": "1 for the canary's stage, with the depth of the last success.",
     "queue_canary_failed_checks": "Checks that failed in the last canary.",
     "queue_canary_step_seconds": "The time from enqueueing the last canary to each of its steps.",
-    "cron_status": "1 for the cron's status, and 0 for the others.",
-    "cron_cause": "1 for the reason why the cron is not ok.",
-    "cron_running": "1 while a run is in progress.",
-    "cron_last_state": "1 for the state in which the last run ended.",
-    "cron_last_run_timestamp_seconds": "When a run last began.",
-    "cron_last_success_timestamp_seconds": "When a run last succeeded.",
-    "cron_next_run_timestamp_seconds": "When the next run is due.",
-    "cron_scheduler": "1, with the scheduler whose entry the cron is.",
-    "cron_withheld": "1 if the cron's trouble is not sent, or is sent as its scheduler's.",
+    **cron_metrics.HELP,
     "scheduler_status": "1 for the scheduler's status, and 0 for the others.",
     "scheduler_cause": "1 for the reason why the scheduler is not ok, and whether it is sent.",
     "scheduler_entries": "The scheduler's entries.",
@@ -80,13 +72,21 @@ _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def routes(service: Service) -> list[Route]:
-    registry = CollectorRegistry()
-    registry.register(_Verdicts(service))
-    ProcessCollector(registry=registry)
+    process, crons, release = CollectorRegistry(), cron_metrics.CronMetrics(), version("headway")
+    ProcessCollector(registry=process)
 
     def metrics(request: Request) -> Response:
-        text = generate_latest(registry) + _job_metrics(service)
-        return Response(text, headers=PRIVATE, media_type=_CONTENT_TYPE)
+        try:
+            stored = service.status(time.time()), service.incidents.counts()
+        except StoreError:
+            stored = None
+        parts = (
+            generate_latest(_Verdicts(service, release, stored)),
+            crons.exposition(stored[0].crons) if stored else b"",
+            generate_latest(process),
+            _job_metrics(service),
+        )
+        return Response(b"".join(parts), headers=PRIVATE, media_type=_CONTENT_TYPE)
 
     return [Route("/metrics", metrics)]
 
@@ -126,26 +126,26 @@ class _Gauges:
 
 
 class _Verdicts(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._version = version("headway")
+    """One scrape. `stored` is None if the store could not be read."""
+
+    def __init__(
+        self, service: Service, release: str, stored: tuple[StatusDocument, Counts] | None
+    ) -> None:
+        self._service, self._version, self._stored = service, release, stored
 
     def collect(self) -> Iterable[Metric]:
         families = {name: Metric(f"headway_{name}", text, "gauge") for name, text in HELP.items()}
         gauges = _Gauges(families)
-        try:
-            self._read_store(gauges)
-            readable = True
-        except StoreError:
-            readable = False
+        readable = self._stored is not None
+        if self._stored:
+            self._add_stored(gauges, *self._stored)
         gauges.add("build_info", 1, version=self._version)
         gauges.add("leader", self._service.is_leader)
         gauges.add("store_up", readable)
         gauges.add("healthy", readable and not self._service.problems())
         return [family for family in families.values() if family.samples]
 
-    def _read_store(self, gauges: _Gauges) -> None:
-        document, counts = self._service.status(time.time()), self._service.incidents.counts()
+    def _add_stored(self, gauges: _Gauges, document: StatusDocument, counts: Counts) -> None:
         gauges.status("status", document.status)
         gauges.add("incidents_open", counts.open_incidents)
         gauges.add("outbox_messages", counts.outbox_pending, state="pending")
@@ -157,8 +157,6 @@ class _Verdicts(Collector):
             of_queue = gauges.of(source=source_name, queue=name)
             for add in (_verdict, _figures, _canary):
                 add(of_queue, queue)
-        for cron in document.crons:
-            _cron(gauges.of(cron=cron.name), cron)
         for scheduler in document.schedulers:
             _scheduler(gauges.of(scheduler=scheduler.name), scheduler)
 
@@ -224,21 +222,3 @@ def _scheduler(gauges: _Gauges, scheduler: SchedulerStatus) -> None:
     gauges.add("scheduler_entries_missed", scheduler.missed_count)
     if scheduler.last_beat_at:
         gauges.add("scheduler_last_beat_timestamp_seconds", scheduler.last_beat_at.timestamp())
-
-
-def _cron(gauges: _Gauges, cron: CronStatus) -> None:
-    gauges.status("cron_status", cron.status)
-    gauges.add("cron_running", cron.running)
-    if cron.cause:
-        gauges.add("cron_cause", 1, cause=cron.cause)
-    if cron.scheduler:
-        gauges.add("cron_scheduler", 1, scheduler=cron.scheduler)
-        gauges.add("cron_withheld", bool(cron.told_under) or cron.cause == "unreported")
-    if cron.last_state:
-        gauges.add("cron_last_state", 1, state=cron.last_state)
-    for name, moment in (
-        ("last_run", cron.last_run_at),
-        ("last_success", cron.last_success_at),
-        ("next_run", cron.next_at),
-    ):
-        gauges.add(f"cron_{name}_timestamp_seconds", moment.timestamp() if moment else None)

@@ -63,7 +63,7 @@ def routes(site: Site) -> list[Route]:
     service, config = site.service, site.service.config
 
     def look(selection: Selection, job_id: str) -> Found:
-        document = service.status(time.time())
+        document = service.queues(time.time())
 
         def queues_of(source: str) -> list[str]:
             ids = (queue.id.partition("/") for queue in document.queues)

@@ -22,6 +22,8 @@ class Filter:
         return self.fits(queue.id, queue.status, queue.cause, sentences=sentences)
 
     def has_cron(self, cron: CronStatus) -> bool:
+        if not self._terms:
+            return True
         # With its scheduler's name, so that a filter for that one shows its entries.
         names = f"cron/{cron.name}" + (f" scheduler/{cron.scheduler}" if cron.scheduler else "")
         if cron.status != "ok":

@@ -33,7 +33,7 @@ def routes(site: Site) -> list[Route]:
     def queue_page(request: Request) -> Response:
         now, queue_id = time.time(), request.query_params.get("id", "")
         chosen = write_duration(range_seconds(request.query_params.get("range", "1h")))
-        document, source_name = service.status(now), queue_id.partition("/")[0]
+        document, source_name = service.queues(now), queue_id.partition("/")[0]
         # While a source has never been read, any of its queues is unknown, not missing.
         queue = next((q for q in document.queues if q.id in (queue_id, f"{source_name}/*")), None)
         last_at = None if queue else service.history.last_at(storable(queue_id), now)
