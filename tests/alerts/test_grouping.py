@@ -153,6 +153,17 @@ def test_queues_of_the_same_workers_are_one_fault_and_those_of_others_another():
     assert update.summary.startswith("11 queues that share the worker w1 are in the same trouble.")
 
 
+def test_drops_are_one_fault_only_if_they_have_one_reason():
+    estate = Estate()
+    reasons = ["length_cap", "rejected", "expired", "deleted"]
+    for reason in reasons:
+        estate.queue(f"shop/{reason}", finding("dropped", subject=reason))
+        assert events(estate.wait()) == [f"opened shop/{reason}"]
+    for id in QUEUES[:5]:
+        estate.queue(id, finding("dropped", subject="expired"))
+    assert {each.target for each in estate.wait(100)} == {"shop/expired"}
+
+
 def test_a_full_broker_is_one_message_however_its_queues_come():
     estate = Estate()
     for id in QUEUES[:20]:

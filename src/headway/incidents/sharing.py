@@ -86,4 +86,6 @@ def _suspected(queue: QueueStatus, finding: Finding) -> Iterator[Shared]:
     symptom = _SYMPTOMS.get(cause, cause)
     if cause == "failing":
         symptom = f"failing with {error_kind(finding.subject)}"
+    if cause == "dropped":  # Each reason has another remedy.
+        symptom = f"dropped as {finding.subject}"
     yield Shared("source", Target.parse(queue.id).source, "possible", symptom)
