@@ -127,7 +127,9 @@ def test_where_it_is_unsure_it_prints_settings_that_work(sqlite, tmp_path):
     ) as unsure:
         pollers.discover(sqlite.url, 20)
     assert "right database" not in str(unsure.value)
-    (path := tmp_path / "headway.toml").write_text(str(unsure.value).partition("config: ")[2])
+    line = str(unsure.value).split("`")[1]
+    rest = f"[sources.other]\nkind = 'sql'\nurl = '{sqlite.url}'"
+    (path := tmp_path / "headway.toml").write_text(f"{line}\n{rest}")
     assert tomllib.loads(path.read_text())["sources"]["app"]["states"] == {"pending": "a"}
     assert only_queue(load_config(path).sources["app"]).pending.count == 1
 

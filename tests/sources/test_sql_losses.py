@@ -125,7 +125,7 @@ def test_row_level_security_is_an_error_until_a_policy_shows_every_row(database)
     for each in (watch, database.watch(table="shown"), discovered):
         with pytest.raises(Unreadable, match="row-level security") as refusal:
             each()
-    database.run(str(refusal.value).partition("run: ")[2])
+    database.run(str(refusal.value).split("`")[1])
     assert watch().pending.count == 1
     database.run("CREATE POLICY narrow ON jobs AS RESTRICTIVE USING (id < 0)")
     with pytest.raises(Unreadable, match="row-level security"):

@@ -180,9 +180,9 @@ def _how_to_watch(guess: SourceSettings | None) -> str:
     if not guess:
         return ""
     settings = toml_value(changed_settings(guess) | {"url": redact(guess.url)})
-    return (
-        f". To watch it, check these settings and put them in the config: sources.app = {settings}"
-    )
+    # Anywhere else, the line would belong to the table above it.
+    line = f"sources.app = {settings}"
+    return f". To watch it, check this line and put it at the top of the config: `{line}`"
 
 
 def suffixes(urls: Sequence[str]) -> dict[str, str]:

@@ -85,7 +85,7 @@ class Access:
                 raise Unreadable(
                     f"{self._database.place}: row-level security hides rows of {name} from this "
                     "account. Give it BYPASSRLS, or have the table's owner run: "
-                    f"CREATE POLICY headway ON {name} FOR SELECT TO {user} USING (true);",
+                    f"`CREATE POLICY headway ON {name} FOR SELECT TO {user} USING (true)`",
                     "permission denied",
                 )
 
