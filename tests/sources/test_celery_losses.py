@@ -8,7 +8,7 @@ from pytest import approx
 
 from headway.model.losses import Drop
 from headway.sources.celery.messages import Message
-from headway.sources.celery.queue import BLIND_SPOT
+from headway.sources.celery.queue import BLIND_SPOT, FLUSHED
 from headway.sources.celery.visibility import Visibility
 from tests.sources.drivers import CeleryDriver
 
@@ -55,6 +55,30 @@ def test_a_task_that_may_have_started_in_time_is_not_dropped(celery):
     for message in (*held, celery.hold("mail")):
         message.ack()
     assert watch(later=201).drops == (Drop("expired", 1, "shop.send", doomed),)
+
+
+def test_a_flush_drops_what_waited_and_is_no_progress(celery):
+    for _ in range(5):
+        celery.enqueue("mail")
+    watch = celery.watch()
+    watch()
+    celery.redis.flushdb()
+    celery.enqueue("mail")  # The producer remembers that it has declared the queue.
+    mail = watch()
+    assert (mail.drops, mail.started_at) == ((Drop("deleted", 4, detail=FLUSHED),), None)
+    celery.complete("mail")
+    assert watch().drops == ()
+
+
+def test_a_queue_that_is_worked_off_and_then_deleted_has_dropped_nothing(celery):
+    for queue in ("mail", "mail", "sms"):
+        celery.enqueue(queue)
+    watch = celery.watch()
+    assert watch().pending.count == 2
+    celery.complete("mail")
+    celery.complete("mail")
+    celery.redis.delete("_kombu.binding.mail")
+    assert watch().drops == ()
 
 
 def test_a_long_countdown_is_a_hazard_only_where_the_timeout_is_known(celery):

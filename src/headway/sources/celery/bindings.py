@@ -29,6 +29,10 @@ class Bindings:
         self._routes: dict[tuple[str, str], str] = {}
         self.queues: set[str] = set()
         self.other_separator = False
+        self._bound: set[str] = set()
+        """The exchanges that had a binding in the last poll."""
+        self.were_flushed = False
+        """All have lost their bindings since. One alone may be a queue that has done its work."""
 
     def look_for_more(self) -> None:
         names = (text(key).removeprefix(self._start) for key in self.search.more())
@@ -47,6 +51,9 @@ class Bindings:
 
     def take(self) -> None:
         self.other_separator = False
+        before = self._bound & self._replies.keys()
+        self._bound = {exchange for exchange, reply in self._replies.items() if reply.value}
+        self.were_flushed = bool(before) and before.isdisjoint(self._bound)
         for exchange, reply in self._replies.items():
             for member in reply.value:
                 routing_key, *rest = text(member).split(self._sep, 2)

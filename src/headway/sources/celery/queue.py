@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import structs
 
 from headway.model.figures import EMPTY, UNKNOWN, Figure, Quality
+from headway.model.losses import Drop
 from headway.model.readings import Job, QueueReading
 from headway.sources.celery.dead import DeadList
 from headway.sources.celery.expiries import Expiries
@@ -19,6 +20,7 @@ from headway.sources.sampling import CLOCK_SLACK_S, Latest, aged, ahead, fingerp
 from headway.sources.tasks import pending_tasks, waiting_since
 
 MAX_HELD = 200
+FLUSHED = "the Redis database was flushed"
 BLIND_SPOT = (
     "Celery leaves no trace of a task that is purged. Tasks that a worker discards or runs twice "
     "are seen only where that worker has the SDK."
@@ -99,8 +101,11 @@ class CeleryQueue:
         self.lists = sorted([*self.lists, *others], key=lambda each: self._keys.index(each.key))
         self._other_keys = []
 
-    def read(self, unacked: Unacked, now: float, continues: bool) -> QueueReading:
-        """`continues` says that the previous read worked, so that changes can be counted."""
+    def read(self, unacked: Unacked, now: float, continues: bool, is_flushed: bool) -> QueueReading:
+        """`continues` says that the previous read worked, so that changes can be counted.
+
+        `is_flushed` says that the database has been emptied since then.
+        """
         heads_before = {each: each.head for each in self.lists if each.head}
         # A canary's list holds one entry until a worker replies.
         canary_waits = self._canary.value == 1 and self._name not in unacked.canaries
@@ -112,7 +117,8 @@ class CeleryQueue:
         heads = [head for each, head in heads_before.items() if not each.is_unread]
         tags = (head.tag for each, head in heads_before.items() if each.is_unread)
         self._unread_heads = {tag: before[tag] for tag in tags if tag in before}
-        if continues and not self._some_came_back(before):
+        flushed = self._gone() if continues and is_flushed else 0
+        if continues and not flushed and not self._some_came_back(before):
             self._note_departures(heads, [h for h in held_before if unacked.would_show(h)], now)
         # A frozen pool's main process still takes future tasks: that is a worker, but no progress.
         first = self._started.at is None
@@ -124,10 +130,14 @@ class CeleryQueue:
         drops = self._expiries.take(self.lists, self._held, unacked.would_show, now)
         return structs.replace(
             self._reading(unacked, now, arrivals, starts),
-            drops=drops,
+            drops=(Drop("deleted", flushed, detail=FLUSHED),) if flushed else drops,
             hazards=unacked.visibility.hazards(self._held, now),
             notes=(*unacked.visibility.notes(self._held, now), BLIND_SPOT),
         )
+
+    def _gone(self) -> int:
+        """The fewest messages that can have left the lists whose backlog has not lasted."""
+        return sum(max(0, each.was - each.length) for each in self.lists if each.pushed is None)
 
     def _sightings(self, before: dict[str, Sighting], now: float) -> dict[str, Sighting]:
         found: dict[str, Sighting] = {}

@@ -67,7 +67,12 @@ class CelerySource(Source):
         self._link.send()
 
         self._unacked.take(now, self._bindings.queue_of)
-        queues = [q.read(self._unacked, now, continues) for _, q in sorted(self._queues.items())]
+        # Eviction can take a binding and leave its list to the workers.
+        is_flushed = self._bindings.were_flushed and not self._link.condition.evicts()
+        queues = [
+            queue.read(self._unacked, now, continues, is_flushed)
+            for _, queue in sorted(self._queues.items())
+        ]
         # A held message may name a queue whose lists were not read: that one starts next time.
         self._roster.add(self._unacked.by_queue)
         self._last_read_worked = True
