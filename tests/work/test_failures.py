@@ -69,6 +69,29 @@ def test_searches(either_store):
     assert find(either_store, kind=declined.id)[0] == jobs[:1]
 
 
+def test_a_number_is_not_found_inside_another_or_in_a_random_id(either_store, new_stage):
+    chance = "f673ce65-73f2-4106-9143-978134f1234f"
+    refs = {chance: "order-197", "a": "order-1234", "b": "Order-123/gift", "invoice-77": None}
+    log(either_store, *(replace(CHARGE, job_id=id, ref=ref) for id, ref in refs.items()))
+    stage = new_stage()
+    stage.show(healthy("billing"))
+    running = tuple(Job(id, "running", time.time(), ref=ref) for id, ref in refs.items())
+    record(stage.service.store, {"shop/billing": Work(running=running)})
+    for text, ids in {
+        "order 123": ["b"],
+        "order-123": ["b"],
+        "order-12": [],
+        "234": [],
+        "order 4106": [],
+        "77": ["invoice-77"],
+        "F673CE6": [chance],
+        "(1+2": [],
+    }.items():
+        assert [job.job_id for job in find(either_store, text)[0]] == ids, text
+        found = stage.get(f"/api/v1/failures?q={quote(text)}").json()["running"]
+        assert [job["job_id"] for job in found] == ids, text
+
+
 @pytest.mark.parametrize("task", ["shop.charge", "generated-{}"])
 def test_a_rare_kind_outlives_a_flood(either_store, monkeypatch, task):
     monkeypatch.setattr(failure_log, "KEPT", 50)
@@ -137,6 +160,11 @@ def test_one_search_finds_everything(new_stage):
     assert "j order 1&2 shop.charge KeyError 1 yes w1 v2" in run("order", "1&2")
     assert "hung report-9 shop.export shop/billing stuck - export.py:7" in run("report-9")
     assert "only counted" in run("order-7")
+    for said in (run("--queue", "billing"), stage.get("/failures?task=charge").text):
+        assert "whole" in said
+        assert "No failures are logged." not in said
+    assert "dead?queue=shop/billing&job=k" in links
+    assert "has been run again since" in stage.get("/search?q=k").text
 
 
 def test_names_stay_text_and_their_links_work(stage):

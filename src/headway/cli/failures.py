@@ -50,8 +50,20 @@ def command(
             click.echo("There are older ones; raise --limit to see them.")
         elif len(found.failures) == 1 and (url := found.failures[0].logs_url):
             click.echo(f"Logs: {printable(url)}")
+        if text and any(job.final for job in found.failures):
+            click.echo(
+                "A job stays in this log even if it has been run again since. "
+                "`headway dead show JOB` says whether it is still dead."
+            )
+    elif text:
+        click.echo(f"No failed job fits. {found.note}")
+    elif queue or task:
+        click.echo(
+            "No failure fits. --queue takes a whole id, such as shop/mail, and --task a whole "
+            "name. To search by a part of one, run `headway failures TEXT`."
+        )
     else:
-        click.echo(f"No failed job fits. {found.note}" if text else "No failures are logged.")
+        click.echo("No failures are logged.")
 
 
 def _running_row(job: UnfinishedJob) -> list[object]:
@@ -71,7 +83,8 @@ def _running_row(job: UnfinishedJob) -> list[object]:
 
 def _kind_row(kind: FailureKind) -> list[object]:
     counts, times = (f"{kind.failed:,}", f"{kind.died:,}"), (kind.first_at, kind.last_at)
-    return [kind.error, kind.where, kind.task, kind.queue, *counts, *map(local_time, times)]
+    error = f"{kind.error} (expected)" if kind.expected else kind.error
+    return [error, kind.where, kind.task, kind.queue, *counts, *map(local_time, times)]
 
 
 def _failure_row(job: LoggedFailure) -> list[object]:

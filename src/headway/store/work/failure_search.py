@@ -6,7 +6,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from headway.model.failures import FailureKind, FailureQuery, LoggedFailure
-from headway.model.searching import bare, comparable, words_of
+from headway.model.searching import (
+    RANDOM_ID,
+    bare,
+    comparable,
+    is_in_ids_by_chance,
+    with_whole_numbers,
+    words_of,
+)
 from headway.store.work.tables import failure_kinds, failures
 
 _f, _k = failures.c, failure_kinds.c
@@ -31,11 +38,20 @@ def condition(db: sa.Connection, query: FailureQuery) -> sa.ColumnElement[bool]:
     found = [
         sa.or_(
             _k.words.contains(comparable(word), autoescape=True),
-            *(column.icontains(word, autoescape=True) for column in _OWN_TEXTS),
+            *(_names_job(word, column) for column in _OWN_TEXTS),
         )
         for word in words_of(query.q)
     ]
     return sa.and_(sa.true(), *scope, *found)
+
+
+def _names_job(word: str, column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    """As `searching.names_job`. The patterns are slow, so they come last."""
+    occurs = column.icontains(word, autoescape=True)
+    if not (word[0].isdecimal() or word[-1].isdecimal()):
+        return occurs
+    whole, is_random = column.regexp_match(with_whole_numbers(word)), column.regexp_match(RANDOM_ID)
+    return occurs & (whole & ~is_random if is_in_ids_by_chance(word) else whole | is_random)
 
 
 def latest(db: sa.Connection, fitting: sa.ColumnElement[bool], limit: int) -> list[LoggedFailure]:

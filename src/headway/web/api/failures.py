@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from headway.model import logs_url
 from headway.model.failures import FailureList, FailureQuery, UnfinishedJob
-from headway.model.searching import bare, fits, words_of
+from headway.model.searching import bare, fits, names_job, words_of
 from headway.model.targets import Target
 from headway.monitor.service import Service
 from headway.store.database import Store
@@ -49,13 +49,17 @@ def unfinished(store: Store, query: FailureQuery, now: float) -> list[Unfinished
     jobs = [
         job
         for job in _unfinished(store, query.queue or None, now)
-        if query.task in ("", job.task)
-        and fits(words, job.job_id, job.ref, job.task, job.queue, job.worker, job.dependency)
+        if query.task in ("", job.task) and all(_has(job, word) for word in words)
     ]
     exact = [job for job in jobs if whole in (job.job_id.lower(), (job.ref or "\0").lower())]
     latest = datetime.fromtimestamp(now, UTC)
     ranked = sorted(exact or jobs, key=lambda job: (not job.is_stuck, job.since or latest))
     return ranked[: query.limit]
+
+
+def _has(job: UnfinishedJob, word: str) -> bool:
+    own = job.job_id, job.ref, job.worker
+    return fits([word], job.task, job.queue, job.dependency) or any(names_job(word, t) for t in own)
 
 
 def _unfinished(store: Store, queue_id: str | None, now: float) -> Iterator[UnfinishedJob]:
