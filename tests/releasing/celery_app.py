@@ -32,7 +32,7 @@ def invoice(order):
     perform(order)
 
 
-@app.task(name="receipt", acks_late=True)
+@app.task(name="receipt", acks_late=True, throws=(LookupError,))
 def receipt(order):
     perform(order)
 

@@ -41,6 +41,11 @@ def form_of(reply):
     return {attrs["name"]: attrs["value"] for attrs in inputs}
 
 
+def test_the_expected_errors_of_a_task_add_to_those_of_its_queue(shop):
+    shop.path.write_text(shop.toml + ON + '[tasks."*"]\nexpected_errors = ["KeyError"]')
+    assert "4 jobs failed with an error" in shop.cli("release", "--all", "--dry-run").output
+
+
 def test_the_command_releases_only_what_fits(shop):
     for args in ([], ["new", "--all"], ["--all", "--task", ""], ["new", "--error", "KeyError"]):
         assert shop.cli("release", *args).exit_code == 2, args

@@ -97,3 +97,4 @@ def test_a_broker_that_refuses_the_copy_holds_up_no_task(shop, redis_server, ser
         ("order-1", "KeyError"),
         ("slow", "TimeLimitExceeded"),
     }
+    assert "1 job failed with an error that is listed" in shop.dead().caution()

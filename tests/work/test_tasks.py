@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from headway.cli.tasks import command
 from headway.model.baselines import Baseline, Share, TaskBaseline
 from headway.model.figures import figure, histogram
-from headway.model.work import TaskWork, Work
+from headway.model.work import FailedJob, TaskWork, Work
 from headway.store.queues import baselines
 from tests.support.history import add_samples
 from tests.web.stage import healthy, sample
@@ -20,6 +20,29 @@ def ran(jobs, seconds, died=0):
 
 def tasks(stage, query=""):
     return {each["name"]: each for each in stage.get(f"/api/v1/tasks?{query}").json()["tasks"]}
+
+
+def test_expected_errors_are_not_held_against_the_usual_share(stage):
+    store = stage.service.store
+    stage.show(healthy("mail", reported=True))
+    usual = {name: TaskBaseline(0, 0, died=Share(1000, 0)) for name in ("refund", "charge")}
+    with store.write() as db:
+        baselines.save(store, db, {"shop/mail": Baseline(by_task=True, tasks=usual)})
+    sampled = (("refund", True), ("charge", True), ("charge", False))
+    failures = tuple(
+        FailedJob(job_id=str(n), at=time.time(), attempts=1, final=True, task=task, expected=known)
+        for n, (task, known) in enumerate(sampled)
+    )
+    work = Work({"refund": ran(90, 1, died=10), "charge": ran(60, 1, died=40)}, failures=failures)
+    record(store, {"shop/mail": work})
+
+    found = tasks(stage, "queue=shop/mail").values()
+    assert [(each["died"], each["died_as_expected"]) for each in found] == [(10, 10), (40, 20)]
+    text = stage.get("/tasks?queue=shop/mail").text
+    assert text.count("is usual") == 1
+    assert "20% fail for good with an unexpected error, where 0% is usual" in text
+    assert "10% all expected" in text
+    assert "50% of them expected" in stage.get("/task?queue=shop/mail&name=charge").text
 
 
 def test_figures_against_the_usual_and_the_range_before(stage):

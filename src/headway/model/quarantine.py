@@ -27,6 +27,8 @@ class DeadJob(Struct, frozen=True):
     error: str | None = None
     reason: str | None = None
     """Why Headway moved it, where the system has room to keep that."""
+    expected: bool = False
+    """Its task declares the error to be ordinary, as Celery's `throws` does."""
 
     def __post_init__(self) -> None:
         redact_fields(self, "error", "reason")

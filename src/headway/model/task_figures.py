@@ -1,12 +1,13 @@
 """What the jobs of each task did in some period. Figures are stored by position, so fields are
 only ever added at the end."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from msgspec import Struct
 
 from headway.model.figures import Histogram
-from headway.model.work import Work
+from headway.model.work import NO_TASK, Work
 
 OTHER = "other"
 """Stands for the tasks that there is no room for, here as in the SDK's reports."""
@@ -25,6 +26,7 @@ class Figures(Struct, array_like=True, omit_defaults=True, gc=False):
     pending: int = 0
     """The highest backlog that was noted."""
     is_estimate: bool = False
+    died_as_expected: int = 0
 
     def add(self, other: "Figures") -> None:
         self.succeeded += other.succeeded
@@ -34,6 +36,7 @@ class Figures(Struct, array_like=True, omit_defaults=True, gc=False):
                 mine[bucket] = mine.get(bucket, 0) + count
         self.failed += other.failed
         self.died += other.died
+        self.died_as_expected += other.died_as_expected
         self.dropped += other.dropped
         self.pending = max(self.pending, other.pending)
         self.is_estimate |= other.is_estimate
@@ -58,6 +61,12 @@ def figures_of(work: Work, *, with_backlog: bool) -> ByTask:
         )
         for name, task in work.tasks.items()
     }
+    # In a flood the failures are a sample, so their share is taken and not their number.
+    deaths = Counter((job.task or NO_TASK, job.expected) for job in work.failures if job.final)
+    for name, figures in found.items():
+        if expected := deaths[name, True]:
+            share = expected / (expected + deaths[name, False])
+            figures.died_as_expected = round(figures.died * share)
     for name, pending in work.pending.items() if with_backlog else ():
         found.setdefault(name, Figures()).pending = pending
     return folded(found)

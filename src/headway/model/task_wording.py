@@ -41,14 +41,16 @@ def changes(task: TaskSummary, earlier: str) -> Iterator[str]:
         yield f"runs {_times(than_usual)} as long as usual"
     elif than_before >= SLOWER:
         yield f"runs {_times(than_before)} as long as in {earlier}"
-    usual, share = task.usual, task.died_share or 0
+    usual, died = task.usual, (task.died or 0) - task.died_as_expected
+    share = (task.died_share or 0) * died / (task.died or 1)
     if (
         usual
         and usual.died_share is not None
-        and (task.died or 0) >= FEWEST_DEATHS
+        and died >= FEWEST_DEATHS
         and share > max(usual.highest_died_share or 0, SLOWER * usual.died_share)
     ):
-        yield f"{say_share(share)} fail for good, where {say_share(usual.died_share)} is usual"
+        how = "fail for good with an unexpected error" if task.died_as_expected else "fail for good"
+        yield f"{say_share(share)} {how}, where {say_share(usual.died_share)} is usual"
     before, now = (task.before.succeeded if task.before else 0) or 0, task.succeeded or 0
     if before >= FEWEST_JOBS and now >= MORE * before:
         yield f"{_times(now / before)} as many as in {earlier}"

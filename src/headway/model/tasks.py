@@ -26,6 +26,8 @@ class TaskPeriod(Struct, frozen=True, kw_only=True):
     """Jobs that failed for good."""
     died_share: float | None
     """Of the jobs that succeeded or died."""
+    died_as_expected: int
+    """The part of `died` whose error is an expected one. What is usual leaves these out."""
     dropped: int
     counts_is: Quality
     busy_s: float | None

@@ -46,7 +46,7 @@ class Found:
     untold: int = 0
     """How many were left out because the system has not kept what the selection asks about."""
     expected: int = 0
-    """How many of the jobs died of one of their `expected_errors`, which no fix will cure."""
+    """How many of the jobs died of an expected error, which no fix will cure."""
 
     @property
     def count(self) -> int:
@@ -71,7 +71,7 @@ class Found:
             return None
         return (
             f"Among these, {counted(self.expected, 'job')} failed with an error that is listed in "
-            "expected_errors. Filter by error to leave such jobs alone."
+            "expected_errors or in the task's throws. Filter by error to leave such jobs alone."
         )
 
     def notes(self) -> list[str]:
@@ -193,8 +193,8 @@ def _search_source(
 
 
 def _is_expected(limits: Limits, job: DeadJob) -> bool:
-    globs = limits.of_task(job.task).expected_errors or limits.expected_errors
-    return any(is_error(job.error, glob) for glob in globs if job.error)
+    globs = (*limits.expected_errors, *(limits.of_task(job.task).expected_errors or ()))
+    return job.expected or any(is_error(job.error, glob) for glob in globs if job.error)
 
 
 def _read_queues(config: Config, source: str) -> list[str]:

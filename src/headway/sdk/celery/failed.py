@@ -102,6 +102,10 @@ def _timed_out(request: Any) -> None:
         _keep(request, "TimeLimitExceeded")
 
 
+def _is_among(error: type, throws: object) -> bool:
+    return isinstance(throws, type | tuple) and issubclass(error, throws)
+
+
 def _keep(request: Any, error: type | str) -> None:
     queue = routing.origin(request.app, request.delivery_info or {})
     if queue is None or quarantine.keeps_failed("celery", wire.name(queue)) is False:
@@ -117,5 +121,6 @@ def _keep(request: Any, error: type | str) -> None:
         "error": wire.name(error if isinstance(error, str) else error.__name__),
         "attempts": min(attempts, wire.MAX_COUNT),
         "at": time.time(),
+        "expected": isinstance(error, type) and _is_among(error, request.task.throws),
     }
     _sender.add(Failed(request.app, queue, request.message, facts))

@@ -106,6 +106,7 @@ def _period(name: str, figures: Figures, known: Known) -> TaskPeriod:
         failed=figures.failed if known.failures else None,
         died=figures.died if known.failures else None,
         died_share=None if succeeded is None else _share(figures.died, ended),
+        died_as_expected=figures.died_as_expected,
         dropped=figures.dropped,
         counts_is=counts_is if known.failures else "unknown",
         busy_s=figures.busy_ms / 1000 if is_timed else None,

@@ -24,6 +24,7 @@ class Facts(Struct):
     error: str
     attempts: int
     at: Annotated[float, Meta(gt=0, lt=1e11)]
+    expected: bool = False
 
 
 def kept_job(facts: object) -> DeadJob | None:
@@ -33,7 +34,8 @@ def kept_job(facts: object) -> DeadJob | None:
         known = msgspec.json.decode(facts, type=Facts)
     except ValueError:
         return None
-    return DeadJob(known.id, known.at, known.attempts, task_name(known.task), known.error)
+    task = task_name(known.task)
+    return DeadJob(known.id, known.at, known.attempts, task, known.error, expected=known.expected)
 
 
 def arguments(headers: dict[str, Any]) -> str:
