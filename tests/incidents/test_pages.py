@@ -94,7 +94,7 @@ def test_what_was_sent_is_told_truly(bench, pages):
         "Silenced after it was sent. 1 alert not delivered yet",
         "A reminder to ops",
         "c0 is not told: shop/mail is not among its queues (cron/*).",
-        "c1 is not told: this does not have its labels (a=b).",
+        "c1 is not told: it takes only incidents with the labels a=b.",
         "c2 is not told: stalled is not among its causes (hung).",
         "c3 is not told: its level is critical.",
     ):

@@ -91,12 +91,25 @@ def test_the_queue_page_follows_the_tiers_and_says_how_good_each_figure_is(stage
     )
 
 
+def test_a_problem_links_to_its_failures_or_its_tasks(stage):
+    failing, late = broken("mail", cause="failing"), broken("sms", cause="overloaded")
+    stage.show(failing, late, broken("push"))
+
+    def leads(path):
+        links = (attrs.get("href", "").lstrip("./") for _, attrs in stage.get(path).tags)
+        return [link for link in links if "?queue=" in link]
+
+    to_failures = ["failures?queue=shop/mail", "dead?queue=shop/mail"]
+    assert sorted(leads("/")) == sorted([*to_failures, "tasks?queue=shop/sms&sort=pending"])
+    assert leads(f"/incidents/{stage.open_incident(failing)}") == to_failures
+
+
 @pytest.mark.slow
 def test_workers_are_listed_from_their_reports(serve):
     monitor = serve(server='poll = "100ms"')
     reports = ",".join(
         f'{{"process": "{name}", "seq": 1, "since": 0, "at": 1, "worker": "{name}", "slots": 4, '
-        f'"serves": ["{queue}"], "end": {end}}}'
+        f'"serves": ["{queue}"], "end": {end}, "release": "v-{name}"}}'
         for name, queue, end in (
             ("w1", "mail", "null"),
             ("w2", "mail", '"goodbye"'),
@@ -106,7 +119,7 @@ def test_workers_are_listed_from_their_reports(serve):
     monitor.request("/api/v1/reports", f'{{"sent_at": 1, "reports": [{reports}]}}'.encode())
     until(lambda: monitor.queue("sdk/mail"))
     text = ask(monitor.port, "/queue?id=sdk/mail").text
-    in_order(text, "w1 alive 0 of 4", "w2 said goodbye")
+    in_order(text, "w1 alive v-w1 0 of 4", "w2 said goodbye v-w2")
     assert "w3" not in text
 
 

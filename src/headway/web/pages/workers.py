@@ -18,6 +18,7 @@ class WorkerRow(NamedTuple):
     running: int
     slots: int | None
     heard_at: float
+    release: str | None
 
 
 def workers_of(
@@ -29,7 +30,9 @@ def workers_of(
     def row(process: Process, state: State) -> WorkerRow:
         report = process.report
         running = sum(job.worker == report.worker for job in workers.running) * (state == "alive")
-        return WorkerRow(report.worker, state, running, report.slots, process.heard_at)
+        return WorkerRow(
+            report.worker, state, running, report.slots, process.heard_at, report.release
+        )
 
     ends: dict[str | None, State] = {"goodbye": "said goodbye", "died": "died", None: "silent"}
     gone = [row(process, ends[process.report.end]) for process in reversed(workers.left)]
