@@ -52,6 +52,20 @@ def test_a_run_may_wait_as_long_as_its_queue_allows(story):
 
 
 @pytest.mark.parametrize(
+    ("crons", "status"), [({}, "ok"), ({"*": CronSettings(grace=300)}, "critical")]
+)
+def test_the_queue_gets_to_say_first_why_a_run_waits_unless_grace_is_set(store, crons, status):
+    story = Story(store, crons)
+    story.queue = story.queue._replace(oldest_at=story.now, verdict_lag_s=20)
+    story.start()
+    story.send(story.every(HOUR))
+    story.wait(315)
+    assert story.cron().status == status
+    story.wait(6)
+    assert story.cron().status == "critical"
+
+
+@pytest.mark.parametrize(
     ("crons", "status"), [({}, "ok"), ({"*": CronSettings(grace=30)}, "critical")]
 )
 def test_a_backlog_that_drains_excuses_a_wait_unless_grace_is_set(store, crons, status):

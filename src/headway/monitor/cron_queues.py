@@ -10,6 +10,9 @@ from headway.model.targets import SDK_SOURCE, Target
 from headway.store.database import Store
 from headway.store.queues.verdicts import published
 
+VERDICT_POLLS = 4
+"""One to see a wait, two to confirm it, and one to spare."""
+
 
 class CronQueues:
     def __init__(self, config: Config, store: Store) -> None:
@@ -37,6 +40,7 @@ class CronQueues:
             wait.critical,
             self._oldest_at(verdicts, queue) if is_fresh else None,
             is_fresh and queue.cause == "draining",
+            VERDICT_POLLS * max(verdicts.interval_s, self._config.server.poll) if is_fresh else 0.0,
         )
 
     def _read(self, now: float) -> None:

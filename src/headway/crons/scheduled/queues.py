@@ -13,6 +13,8 @@ class QueueView(NamedTuple):
     """No job that was ready before this instant still waits. None if that cannot be told."""
     is_draining: bool = False
     """Its backlog is being worked off, which is no reason to tell anybody."""
+    verdict_lag_s: float = 0.0
+    """How long after a job passes the limit the queue's own incident may come."""
 
 
 FindQueue = Callable[[str, str | None, str], QueueView]

@@ -92,7 +92,11 @@ def _fate(
     is_doubtful = queue.oldest_at is None and heard_since > steps.ready_at
     if is_doubtful:  # Its worker may have reported it while Headway was down.
         return "unseen" if now > heard_since + steps.wait_limit_s else None, math.inf
-    is_excused = queue.is_draining and not ledger.crons.sets(run.cron, "grace")
+    has_queues_limit = not ledger.crons.sets(run.cron, "grace")
+    # The two make one message, and the queue goes first because it can say why the run waits.
+    if has_queues_limit and now < limit_at + queue.verdict_lag_s:
+        return None, limit_at + queue.verdict_lag_s
+    is_excused = queue.is_draining and has_queues_limit
     return (None, now + DELIVERY) if has_left or is_excused else ("late", math.inf)
 
 
