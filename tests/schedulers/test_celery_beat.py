@@ -167,6 +167,8 @@ def test_a_schedule_that_is_edited_in_djangos_database_and_a_restart(shop):
     site.until(lambda: any(queue["consumers"] for queue in site.monitor.status()["queues"]))
     first = beat()
     site.has_run("steady")
+    # The worker may tell of that run before beat has listed its entries.
+    site.until(lambda: {"far", "later"} <= set(site.crons()))
     assert site.cron("far")["schedule"] == f"5 {hour} * * * (Asia/Tokyo)"
     assert moment(site.cron("later")["next_at"]) > datetime.now(UTC) + timedelta(hours=23)
 
