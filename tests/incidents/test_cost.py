@@ -33,7 +33,8 @@ def test_figures_that_drift_are_stored_once_a_minute_and_news_at_once(bench, mon
 
 def test_an_open_incident_says_how_old_its_figures_are(bench, pages):
     bench.poll(CALM, mail=waited(9))
-    assert f"As of {bench.detail().as_of:%H:%M}" in pages().get("/incidents/1").text
+    text = pages().get("/incidents/1").text
+    assert f"As of {bench.detail().as_of:%d %b %H:%M:%S} UTC" in text
 
 
 def test_bad_runs_are_looked_for_only_among_the_crons_that_have_changed(bench, monkeypatch):

@@ -44,7 +44,7 @@ def passed(stage, **headers):
 def test_who_may_do_what(locked):
     anybody = {"checkHeadway", "ping", "pingWithOutput"}
     everything = {*(each.name for each in OPERATIONS), *PAGES, *FORMS}
-    reporting = {"report", "startRun", "beatRun", "finishRun", "getDrill"}
+    reporting = {"report", "reportScheduler", "startRun", "beatRun", "finishRun", "getDrill"}
     assert passed(locked) == anybody
     assert passed(locked, Authorization=f"Bearer {REPORT_TOKEN}") == anybody | reporting
     assert passed(locked, Authorization=f"Bearer {TOKEN}") == everything
