@@ -64,11 +64,15 @@ def server(checkout, count, kind, postgres=None):
                 {"cron": name, "at": at, "gap": float(gap), "last": HISTORY - 1}
                 for name, (_, at, gap) in sorted(crons.items())
             ]
+            if postgres:  # No triggers, which would take minutes.
+                db.exec_driver_sql("SET LOCAL session_replication_role = replica")
             db.execute(_RUNS, rows)
             add = "INSERT INTO crons (name, fence, registered, plan, judged_until) "
             values = "VALUES (:name, 0, false, :plan, :now)"
             plans = [{"name": n, "plan": f"{c[0]} UTC"} for n, c in crons.items()]
             db.execute(sa.text(add + values), [each | {"now": time.time()} for each in plans])
+            if sa.inspect(db).has_table("cron_changes"):  # A server would have trimmed them.
+                db.exec_driver_sql("DELETE FROM cron_changes")
             if postgres:
                 db.exec_driver_sql("ANALYZE")
         config = "".join(f'[crons.{n}]\nschedule = "{c[0]}"\n' for n, c in crons.items())
