@@ -86,6 +86,18 @@ def test_labels_keep_apart_and_a_drag_zooms(stage, new_page):
     expect(page.locator(".zoomed")).to_have_count(0)
 
 
+def test_a_selected_summary_stays_itself_when_a_notice_appears_above_it(new_stage, new_page):
+    stage = new_stage(poll=1)
+    stage.show(stalled := broken("mail"))
+    stage.open_incident(stalled)
+    page = new_page()
+    page.goto(stage.url)
+    page.locator(".summary").select_text()
+    stage.show(broken("mail", "unknown", "unreadable"))
+    expect(page.locator(".frozen")).to_contain_text("cannot be read now")
+    expect(page.locator(".frozen")).not_to_contain_text("Nothing starts")
+
+
 def test_a_selected_figure_says_that_it_is_paused(new_stage, new_page):
     stage = new_stage(poll=1)
     stage.show(healthy("mail", pending=figure(111, 9)))
