@@ -72,7 +72,8 @@ def test_each_deploy_is_marked_once(store, story, marks):
 
 def test_a_rollback_has_the_time_at_which_it_began(either_store):
     marks = Fleet(either_store).play("+a:v1, -a, +b:v2, +c:v1, -b")
-    assert marks == [Deploy("v1", T0), Deploy("v2", T0 + 50), Deploy("v1", T0 + 75)]
+    expected = ("v1", T0), ("v2", T0 + 50), ("v1", T0 + 75)
+    assert marks == [Deploy(*each, by_workers=True) for each in expected]
 
 
 def test_the_command_and_the_routes(stage):
@@ -83,5 +84,10 @@ def test_the_command_and_the_routes(stage):
     listed = stage.get("/api/v1/deploys?range=3660d").json()["deploys"]
     assert [each["label"] for each in listed] == ["v2", "v1"]
     assert len(stage.get("/api/v1/deploys").json()["deploys"]) == 1
+    for queue in ("shop/mail", "pay/*"):
+        CliRunner().invoke(command, ["v3", "--queue", queue, "--server", stage.url])
+    listed = stage.get("/api/v1/deploys").json()["deploys"]
+    assert [each["queue"] for each in listed] == ["pay/*", "shop/mail", None]
+    assert stage.post("/api/v1/deploys", {"label": "v4", "queue": "mail"}).status == 400
     for body in ({"label": " "}, {"label": "a\0"}, {"label": "a", "at": "2999-01-01T00:00:00Z"}):
         assert stage.post("/api/v1/deploys", body).status == 400

@@ -44,7 +44,7 @@ def remember_past(store: Store, config: Config, now: float) -> None:
         for engine in engines.values():
             engine.baseline.is_seeded = True
         baselines.save(store, db, {engine.id: engine.baseline for engine in engines.values()})
-        deploys.add(store, db, Deploy(RELEASE, now - DEPLOYED_S), "workers")
+        deploys.add(store, db, Deploy(RELEASE, now - DEPLOYED_S, by_workers=True))
 
 
 def _minute(task: Task, start: int, span: float, now: float, chance: random.Random) -> TaskWork:

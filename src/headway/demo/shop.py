@@ -104,7 +104,7 @@ class Shop:
     def deploy_billing(self, *, is_bad: bool) -> None:
         """Its worker has no SDK, so the pipeline marks the deploy, as `headway deploy` does."""
         self._billing_version += 1
-        mark = {"label": f"billing-{self._billing_version}"}
+        mark = {"label": f"billing-{self._billing_version}", "queue": "shop/billing"}
         call(self._monitor_url, "POST", "deploys", DeployMark, mark, self._token)
         self.table.deploy(is_bad=is_bad)
 

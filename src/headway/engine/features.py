@@ -1,6 +1,6 @@
 """The few numbers and plain facts that the rules start from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,9 @@ class Surroundings(NamedTuple):
     reviewed_at: float = 0.0
     """The jobs that died before this instant have been acknowledged."""
     deploys: Sequence[Deploy] = ()
+    queue_id: str = ""
+    releases: Collection[str | None] = ()
+    """Those of its live workers that report."""
 
 
 ALONE = Surroundings()

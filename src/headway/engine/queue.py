@@ -73,7 +73,7 @@ class QueueEngine:
     ) -> tuple[Features, list[TypedFinding]]:
         """The same without the wording, for when only the baseline is wanted."""
         slide(self.window, sample, policy.spans_of(self.limits).horizon)
-        around = Surroundings(self._source, reviewed_at, deploys)
+        around = Surroundings(self._source, reviewed_at, deploys, self.id, self.observer.releases)
         features = Features(self.window, self.limits, self.baseline, around)
         learner.learn(features, self._trouble)
         found = findings_of(features)

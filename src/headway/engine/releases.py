@@ -1,9 +1,10 @@
 """What ties a fault to a deploy: when it began, and whose workers have it."""
 
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from headway.engine import policy
-from headway.engine.features import Features
+from headway.engine.features import Features, Surroundings
 from headway.model.work import Deploy
 
 
@@ -16,9 +17,21 @@ class BadRelease(NamedTuple):
 def deploy_before(f: Features, began: float) -> Deploy | None:
     """The deploy that a fault followed closely. A deploy may be marked only when it is through."""
     earliest, latest = began - policy.AFTER_DEPLOY_S, began + policy.DEPLOY_TAKES_S
-    near = [each for each in f.around.deploys if earliest <= each.at <= latest]
+    near = [
+        each
+        for each in f.around.deploys
+        if earliest <= each.at <= latest and _reaches(each, f.around)
+    ]
     before = [each for each in near if each.at <= began + f.limits.poll]
     return before[-1] if before else near[0] if near else None
+
+
+def _reaches(deploy: Deploy, around: Surroundings) -> bool:
+    if deploy.queue:
+        return deploy.queue == around.queue_id or fnmatchcase(around.queue_id, deploy.queue)
+    # With no live worker, the new release may be the reason that there is none.
+    labels = {(release or "").strip() for release in around.releases}
+    return not (deploy.by_workers and labels) or deploy.label in labels
 
 
 def bad_release(f: Features, since: float) -> BadRelease | None:

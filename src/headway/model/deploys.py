@@ -13,6 +13,9 @@ Origin = Literal["request", "workers"]
 class DeployRequest(Struct, frozen=True, forbid_unknown_fields=True):
     label: Annotated[str, Meta(max_length=MAX_NAME, description="Such as a version or a commit.")]
     at: Annotated[datetime, Meta(tz=True, description="The default is now.")] | None = None
+    queue: (
+        Annotated[str, Meta(max_length=MAX_NAME, description="An id or a glob of queues.")] | None
+    ) = None
 
 
 class DeployMark(Struct, frozen=True):
@@ -20,6 +23,7 @@ class DeployMark(Struct, frozen=True):
     at: datetime
     origin: Origin
     """Whether somebody asked for the mark, or workers reported a new HEADWAY_RELEASE."""
+    queue: str | None = None
 
 
 class DeployList(Struct, frozen=True):

@@ -59,3 +59,7 @@ class Work(Struct, frozen=True, omit_defaults=True):
 class Deploy(Struct, frozen=True):
     label: str
     at: float
+    by_workers: bool = False
+    """It was marked because workers started with this label as their release."""
+    queue: str | None = None
+    """The id or glob of the queues that it was marked for."""

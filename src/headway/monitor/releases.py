@@ -100,7 +100,7 @@ class Releases:
                     else:
                         continue
                     if is_deploy:
-                        deploys.add(self._store, db, Deploy(new, worker.started_at), "workers")
+                        deploys.add(self._store, db, Deploy(new, worker.started_at, True))
                         marked_at.cache_clear()
                     deploys.set_release(self._store, db, queue, new)
                     current[queue] = new

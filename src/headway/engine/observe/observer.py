@@ -33,7 +33,8 @@ class QueueObserver:
         self._flow, self._coverage, self._starts = FlowCounter(), Coverage(), StartShares()
         self.work: Work | None = None
         self.worker_names: tuple[str, ...] = ()
-        """These two are of the latest poll, and are in no sample."""
+        self.releases: set[str | None] = set()
+        """These three are of the latest poll, and are in no sample."""
 
     def interrupt(self) -> None:
         """The source could not be read, so the next sample begins a new series."""
@@ -63,6 +64,7 @@ class QueueObserver:
         )
         self._unbroken, self._listed = True, view.listed
         self.worker_names = _worker_names(view) or self.worker_names
+        self.releases = {main.report.release for main in view.workers.live}
         return self._sample(view, troubles)
 
     def _sample(self, view: PollView, troubles: tuple[BrokerTrouble, ...]) -> Sample:

@@ -10,6 +10,7 @@ deploys = sa.Table(
     sa.Column("at", sa.Double, primary_key=True),
     sa.Column("label", sa.Text, primary_key=True),
     sa.Column("origin", sa.Text, nullable=False),
+    sa.Column("queue", sa.Text),
 )
 
 # The release that was last deployed to the workers of each queue, as reports name it.

@@ -48,4 +48,7 @@ def _deploy(wanted: DeployRequest, now: float) -> Deploy:
     # The sender's clock may be a little ahead.
     if not now - LONGEST < at < now + MINUTE_S:
         raise Refusal(400, "at: a deploy cannot lie in the future, or over ten years back")
-    return Deploy(label, min(at, now))
+    queue = wanted.queue and wanted.queue.strip()
+    if queue is not None and not ("/" in queue and queue.isprintable()):
+        raise Refusal(400, "queue: give an id such as shop/mail, or a glob such as shop/*")
+    return Deploy(label, min(at, now), queue=queue)

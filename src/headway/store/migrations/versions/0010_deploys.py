@@ -13,6 +13,7 @@ def upgrade() -> None:
         sa.Column("at", sa.Double, primary_key=True),
         sa.Column("label", sa.Text, primary_key=True),
         sa.Column("origin", sa.Text, nullable=False),
+        sa.Column("queue", sa.Text),
     )
     op.create_table(
         "releases",
