@@ -1,5 +1,7 @@
 """Verdicts that name a deploy, a release, or the task that fills a queue."""
 
+import pytest
+
 from headway.model.figures import UNKNOWN
 from headway.model.work import Deploy
 from tests.engine.story import (
@@ -46,6 +48,31 @@ def test_failures_soon_after_a_deploy_name_it_with_their_task_and_error():
         "Look at that deploy, or roll it back.",
         None,
     )
+
+
+def test_an_outage_names_a_task_only_if_no_other_fails():
+    assert calm().play(90, all_fail).last.findings[0].basis.task == "bill"
+    other = [failure("x", error="KeyError", task="ship")]
+    story = calm().play(5, lambda t: {"workers_say": [broken("w1", t), worker("w2", failed=other)]})
+    finding = story.play(90, all_fail).last.findings[0]
+    assert (finding.basis.task, "jobs of bill" in finding.summary) == (None, False)
+
+
+@pytest.mark.parametrize(
+    ("mark", "is_named"),
+    [
+        ({"label": "mail-2", "by_workers": True}, True),
+        ({"label": "billing-7", "by_workers": True}, False),
+        ({"label": "web-3"}, True),
+        ({"label": "web-3", "queue": "shop/*"}, True),
+        ({"label": "billing-7", "queue": "shop/billing"}, False),
+    ],
+)
+def test_a_deploy_of_other_queues_is_not_blamed(mark, is_named):
+    story = calm()
+    story.deploys = [Deploy(at=T0 + story.t - 60, **mark)]
+    story.play(90, lambda t: {"workers_say": [broken(w, t, "mail-2") for w in ("w1", "w2")]})
+    assert ("after the deploy" in story.last.findings[0].summary) == is_named
 
 
 def test_an_old_deploy_and_the_fix_are_not_blamed():

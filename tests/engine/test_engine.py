@@ -11,6 +11,7 @@ from headway.engine.engine import Inputs, SourceRead
 from headway.engine.observe.registry import ProcessRegistry
 from headway.model.figures import EMPTY, figure
 from headway.model.limits import Limits
+from headway.model.losses import BrokerTrouble
 from headway.model.processes import Received
 from headway.model.readings import Job, QueueReading, Reading
 from headway.model.reports import Failure, Report, RunningJob, Tally
@@ -77,6 +78,8 @@ def test_every_plain_field_of_the_limits_is_a_setting(tmp_path):
         "mode": ('"observe"', "observe"),
         "canary": ('"1m"', 60),
         "quarantine": ("true", True),
+        "keep_failed": ("true", True),
+        "release_from_page": ("true", True),
     }
     fields = Limits.__struct_fields__
     assert written.keys() == set(fields[fields.index("tasks") + 1 :])
@@ -170,3 +173,12 @@ def test_a_backlog_by_task_is_scaled_up_from_the_messages_read():
 
 def test_an_idle_queue_has_no_work():
     assert work_of_one_poll(QueueReading("mail", EMPTY)) is None
+
+
+def test_a_full_broker_is_critical_even_with_no_known_queue():
+    engine = engine_for(Config(), ProcessRegistry((), T0))
+    full = Reading((), troubles=(BrokerTrouble("memory", True),))
+    [queue] = engine.step(Inputs([SourceRead("shop", T0, full)]), T0).verdicts[0].queues
+    assert (queue.id, queue.status, queue.cause) == ("shop/*", "critical", "broker_full")
+    out = engine.step(Inputs([SourceRead("shop", T0 + 5, Reading(()))]), T0 + 5)
+    assert out.verdicts[0].queues == ()

@@ -5,8 +5,9 @@ from typing import get_args
 import pytest
 
 from headway.model.losses import BrokerTrouble, Drop, DropReason, Hazard
+from headway.model.readings import Job
 from headway.model.reports import Dropped, Overheld
-from tests.engine.story import DEFAULTS, Story, moving, still, waiting, worker
+from tests.engine.story import DEFAULTS, T0, Story, moving, still, waiting, worker
 
 
 def busy(t):
@@ -90,6 +91,24 @@ def test_drops_outlast_a_restart_and_can_be_accepted_for_one_task():
     assert story.verdict == ("warning", "dropped")
     assert story.accept().play(60, dropping("unknown_task")).last.status == "ok"
     assert story.play(5, dropping("unknown_task", task="ship")).verdict == ("warning", "dropped")
+
+
+def test_a_dropped_job_that_its_broker_lists_as_dead_is_no_failure():
+    def scene(t):
+        # The broker shows each of them a poll before its worker's report does.
+        dead = tuple(Job(f"j{at}", "dead", T0 + at, 1, "bill") for at in range(5, int(t) + 1, 5))
+        said = dropping("unknown_task", passed=0)(t - 5) if t > 5 else {"workers_say": [worker()]}
+        return {**said, "dead": waiting(len(dead), t), "jobs": dead[-50:]}
+
+    assert Story(DEFAULTS).play(400, scene).alarms == {"dropped"}
+
+
+def test_a_delivery_limit_that_drops_is_not_called_poison():
+    def scene(t):
+        counts = {"redeliveries": 50, "unacked": 1, "drops": (Drop("rejected", 25),)}
+        return {**still(arrivals=25), **counts, "consumers": 1}
+
+    assert Story(DEFAULTS).play(200, scene).alarms == {"dropped"}
 
 
 def repeating(*ids):

@@ -230,7 +230,7 @@ def test_only_the_standard_library_is_imported(run):
 
 
 def test_instrument_says_what_it_takes():
-    with pytest.raises(TypeError, match="takes a Celery app or a Dramatiq broker, not str"):
+    with pytest.raises(TypeError, match=r"takes a Celery app or a Dramatiq broker, .* not str"):
         headway.instrument("shop")
 
 

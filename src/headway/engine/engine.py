@@ -19,7 +19,7 @@ from headway.model.processes import Address, Process, Received
 from headway.model.readings import QueueReading, Reading, SourceKind
 from headway.model.samples import Sample
 from headway.model.status import SourceStatus, Verdicts
-from headway.model.targets import SDK_SOURCE, Target
+from headway.model.targets import SDK_SOURCE, WHOLE, Target
 from headway.model.work import Deploy, Work
 
 
@@ -161,13 +161,17 @@ class Engine:
 
     def _judge(self, read: SourceRead, inputs: Inputs, out: Outputs) -> Verdicts:
         source, reading, now = read.source, read.reading, read.at
+        has_queues = bool(reading.queues)
+        if reading.troubles and not has_queues:
+            # A full broker may have refused or evicted all that would show its queues.
+            reading = replace(reading, queues=(QueueReading(WHOLE),))
         known, self._read_at[source] = self._queues.get(source, {}), now
         self._queues[source] = queues = {
             each.name: known.get(each.name) or self._new_queue(Target(source, each.name), now)
             for each in reading.queues
         }
         addresses, notes = self._addresses_at(source, now)
-        if not reading.queues:
+        if not has_queues:
             notes.append("No queues have been found here yet.")
         reports = self.registry.by_queue(addresses)
         poll = max(self._poll, reading.interval_s)

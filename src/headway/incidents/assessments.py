@@ -58,7 +58,7 @@ def of_source(source: SourceStatus, limits: Limits, queues: int) -> Assessment:
     target = str(Target(source.name))
     holds = _unread_holds(limits)
     if source.status == "ok":
-        return Assessment(target, None, holds, ending="The source can be read again.")
+        return Assessment(target, None, holds, ending="The source can be read, and is well again.")
     error = (source.error or "no answer").rstrip(".")
     problem = Problem(
         status="unknown",

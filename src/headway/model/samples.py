@@ -86,6 +86,12 @@ class Streak(Struct, frozen=True, omit_defaults=True):
     others_failed: int = 0
     peers_passed: int = 0
     """For a worker, those of the others' passes that were on its own release."""
+    has_other_tasks: bool = False
+    """Besides `task`, which is that of the latest failure."""
+
+    @property
+    def only_task(self) -> str | None:
+        return None if self.has_other_tasks else self.task
 
 
 class Suspect(Struct, frozen=True, omit_defaults=True):

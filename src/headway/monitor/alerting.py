@@ -122,7 +122,11 @@ class Alerting:
         source = verdicts.source
         queues = [queue for queue in verdicts.queues if queue.id != str(Target(source.name))]
         urgent = min(self._limits_under(source.name), key=lambda limits: limits.wait.critical)
-        yield assessments.of_source(source, _at_pace(urgent, verdicts), len(queues))
+        if source.status == "ok" and len(queues) < len(verdicts.queues):
+            # With no known queue, the trouble of a broker is that of the whole source.
+            yield assessments.of_queue(verdicts.queues[0], _at_pace(urgent, verdicts))
+        else:
+            yield assessments.of_source(source, _at_pace(urgent, verdicts), len(queues))
         for queue in queues:
             is_alone = queue.status == "unknown" and source.status == "ok"
             of_queue = assessments.of_unread_queue if is_alone else assessments.of_queue

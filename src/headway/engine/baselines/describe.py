@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from headway.engine import policy
 from headway.engine.baselines import errors, gaps, runs, shares, waits
 from headway.engine.baselines.learner import MAX_TASKS
-from headway.model.baselines import OTHER_TASKS, WHOLE_QUEUE, Baseline, Share, TaskBaseline
+from headway.model.baselines import OTHER_TASKS, WHOLE_QUEUE, Baseline, Share
 from headway.model.durations import say_duration
 from headway.model.figures import percentile
 from headway.model.learned import (
@@ -55,15 +55,15 @@ def _tasks(baseline: Baseline, limits: Limits) -> list[LearnedTask]:
             _share(task.troubled),
         )
         for name, task in baseline.tasks.items()
-        if name != WHOLE_QUEUE or _stands_alone(baseline, task)
+        if name != WHOLE_QUEUE or _stands_alone(baseline)
     ]
     found = [each for each in found if _jobs(each)]
     return sorted(found, key=lambda each: (-_jobs(each), each.name or ""))[:MAX_TASKS]
 
 
-def _stands_alone(baseline: Baseline, whole: TaskBaseline) -> bool:
-    """Beside named tasks, the whole queue's shares hold only the failures that name none."""
-    has_own = any(share and share.failed for share in (whole.died, whole.troubled))
+def _stands_alone(baseline: Baseline) -> bool:
+    """Beside named tasks, the whole queue is of interest only for failures that name none."""
+    has_own = any(known.task is None for known in baseline.errors.values())
     return has_own or not baseline.by_task
 
 

@@ -157,6 +157,7 @@ def _extend(streak: Streak, failures: list[Failed]) -> Streak:
     # number of attempts.
     full = len(streak.ids) >= MAX_IDS
     fresh = [failed for failed in failures if not full or failed.job.attempts <= failed.count]
+    tasks = {streak.task, *(failed.job.task for failed in failures)} - {None}
     return structs.replace(
         streak,
         failed_at=max(streak.failed_at, failures[-1].at),
@@ -165,6 +166,7 @@ def _extend(streak: Streak, failures: list[Failed]) -> Streak:
         errors=_heaviest(errors),
         dependencies=_heaviest(dependencies),
         task=failures[-1].job.task,
+        has_other_tasks=streak.has_other_tasks or len(tasks) > 1,
         where=failures[-1].where,
     )
 

@@ -57,7 +57,7 @@ class PollView:
         # Beside an unfollowed worker the reports are true, but they are not the whole story.
         reported = self.sees.reports or (self.workers.unfollowed and reports.counted)
         self.outcomes = self._by_reports() if reported else self.by_source
-        deaths.join(self.by_source, self.outcomes if reported else None, now)
+        deaths.join(self.by_source, self.outcomes if reported else None, reports.counted, now)
         if self.outcomes.failed:
             set_expected_apart(self.outcomes, limits)
         if self.outcomes is not self.by_source and self.by_source.failed:

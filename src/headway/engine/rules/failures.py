@@ -13,6 +13,7 @@ from headway.engine.rules.standstill import WorkerFinding, is_accepted_worker
 from headway.model.baselines import WHOLE_QUEUE, SetAside, TaskBaseline
 from headway.model.levels import Status, worst
 from headway.model.samples import NO_RESULT, Streak
+from headway.model.status import Basis
 
 
 class WorkerFails(WorkerFinding, frozen=True):
@@ -27,6 +28,10 @@ class ReleaseFails(TypedFinding, frozen=True):
     @property
     def subject(self) -> str:
         return error_of(self.streak)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(task=self.streak.only_task)
 
     def began(self, f: Features) -> float:
         return self.streak.since
@@ -78,6 +83,10 @@ class Outage(TypedFinding, frozen=True):
     def subject(self) -> str | None:
         error = error_of(self.streak)
         return dependency_of(self.streak) or (None if error == NO_RESULT else error)
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(task=self.streak.only_task)
 
     def began(self, f: Features) -> float:
         return self.streak.since

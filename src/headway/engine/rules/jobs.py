@@ -133,6 +133,8 @@ def going_round(f: Features) -> Iterator[GoingRound]:
     samples = f.trend.since(f.now - f.spans.sustained - f.latest.lag_s)
     if not (again := sum(sample.flow.redeliveries or 0 for sample in samples)):
         return
+    if any(sample.flow.drops for sample in samples):
+        return  # A delivery limit ends their rounds.
     acks = sum(sample.flow.completions or 0 for sample in samples)
     held = max((sample.unacked or 0) + (sample.pending.count or 0) for sample in samples)
     if again > f.limits.most_attempts * (acks + held + 1):

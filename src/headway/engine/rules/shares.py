@@ -160,6 +160,10 @@ class NewError(ManyFail, frozen=True):
     jobs: int
     since: float
 
+    @property
+    def basis(self) -> Basis:
+        return Basis(task=self.task)
+
     def began(self, f: Features) -> float:
         return self.since
 

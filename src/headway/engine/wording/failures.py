@@ -15,7 +15,7 @@ from headway.model.wording import PERCENT, counted, say_share
 def _outage(found: failures.Outage, f: Features) -> Words:
     streak, without_s, error = found.streak, found.without_success_s, error_of(found.streak)
     what = f"{streak.name} job" if streak.scope == "task" else "job"
-    task = streak.name if streak.scope == "task" else streak.task
+    task = streak.only_task
     if streak.passed_at and without_s < f.limits.wait.warn:
         delay = f"Most {what}s have been failing for {say_duration(f.now - streak.since)}."
     elif streak.scope == "dependency":
@@ -67,9 +67,10 @@ def _worker_fails(found: failures.WorkerFails, f: Features) -> Words:
 @words_of.register
 def _release_fails(found: failures.ReleaseFails, f: Features) -> Words:
     streak, error = found.streak, error_of(found.streak)
-    which = counted(streak.jobs, "different job") + (f" of {streak.task}" if streak.task else "")
+    task = streak.only_task
+    which = counted(streak.jobs, "different job") + (f" of {task}" if task else "")
     where = f" at {streak.where}" if streak.where else ""
-    figures: Evidence = {"failed_jobs": streak.jobs, "error": error, "task": streak.task}
+    figures: Evidence = {"failed_jobs": streak.jobs, "error": error, "task": task}
     return Words(f"{which} failed on {streak.name} with {error}{where}.", LAST_DEPLOY, figures)
 
 

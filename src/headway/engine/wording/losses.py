@@ -51,7 +51,10 @@ _DROPS: dict[DropReason, tuple[str, str]] = {
         "the workers could not read the message",
         "Compare the serializer of the producers with what the workers accept.",
     ),
-    "expired": ("the time to run had passed", f"{_KEEP_UP} Or allow the jobs more time."),
+    "expired": (
+        "the time allowed for waiting had run out",
+        f"{_KEEP_UP} Or allow the jobs more time.",
+    ),
     "revoked": ("of a cancellation", "Find out what cancels them."),
     "rejected": ("a worker rejected the message", "Look at the workers' logs for the reason."),
     "length_cap": ("the queue was at its maximum length", f"{_KEEP_UP} Or raise that length."),
@@ -61,7 +64,7 @@ _DROPS: dict[DropReason, tuple[str, str]] = {
     ),
     "deleted": (
         "something removed the message",
-        "Find out what removes them: a purge, an expiry, a limit on length, or a rejection.",
+        "Unless they were purged on purpose, enqueue them again and find out why they went.",
     ),
 }
 
@@ -78,7 +81,7 @@ def _job(job_id: str | None, task: str | None) -> str:
 def _broker_full(found: losses.BrokerFull, f: Features) -> Words:
     trouble = found.trouble
     what, advice = _BROKER[trouble.kind, trouble.is_acute]
-    summary = f"The broker of {found.source} {what.format(_bracketed(trouble.detail))}."
+    summary = f"The broker of the source {found.source} {what.format(_bracketed(trouble.detail))}."
     return Words(summary, advice, {"condition": trouble.kind})
 
 
@@ -95,7 +98,7 @@ def _dropped(found: losses.Dropped, f: Features) -> Words:
     )
     if drop.task and len(tasks) > 1:
         summary += f" The latest was of {drop.task}."
-    if f.latest.consumers == 0:
+    if f.latest.consumers == 0 and drop.reason in ("expired", "length_cap"):
         summary, advice = f"{summary} No worker listens.", "Start a worker."
     elif found.share and found.share < 1 < jobs:
         summary += f" That is {say_share(found.share)} of the jobs."
