@@ -1,24 +1,30 @@
 """A store of each released format must open whole. A fixture is never changed or removed."""
 
 import sqlite3
+import zlib
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from msgspec import msgpack, to_builtins
+from msgspec import msgpack
 
 from headway.model.alerts import Message, Thread
+from headway.model.baselines import Baseline
 from headway.model.drills import Drill
 from headway.model.incidents import Problem
 from headway.model.processes import Process, Received, Unused
 from headway.model.reports import Report
 from headway.model.samples import Sample
+from headway.model.schedulers import Scheduler
 from headway.model.status import Verdicts
+from headway.model.task_figures import ByQueue
+from headway.model.task_totals import Totals
 from headway.store.database import MIGRATIONS, Store
 from headway.store.queues.history import History
 from headway.store.queues.inbox import Inbox
 from headway.store.queues.roll_ups import KEPT
 from headway.store.queues.verdicts import published
+from headway.store.work.present import Present
 
 FIXTURES = sorted(Path(__file__).with_name("fixtures").glob("*.sql"))
 BODIES = {
@@ -26,7 +32,19 @@ BODIES = {
     "alert_threads": Thread,
     "drills": Drill,
     "incidents": Problem,
+    "baselines": Baseline,
     "processes": Process,
+    "schedulers": Scheduler,
+}
+COMPRESSED_BODIES = {
+    "present_work": dict[str, Present],
+    "report_batches": list[Received],
+    "sample_batches": dict[int, Sample | None],
+    "sample_chunks": list[Sample],
+    "task_periods": ByQueue,
+    "task_totals": Totals,
+    "unused_tallies": list[Unused],
+    "verdicts": Verdicts,
 }
 
 
@@ -59,11 +77,11 @@ def test_every_row_and_field_is_still_read(old):
     before = {name: rows for name, rows in counts(db).items() if name not in ("reports", "samples")}
     Store(url).close()
     assert before.items() <= counts(db).items()
-    for table, kind in BODIES.items():
-        for (body,) in db.execute(f"SELECT body FROM {table}"):
-            assert is_within(msgpack.decode(body), to_builtins(msgpack.decode(body, type=kind))), (
-                table
-            )
+    for table, kind in (BODIES | COMPRESSED_BODIES).items():
+        for (stored,) in db.execute(f"SELECT body FROM {table}"):
+            body = zlib.decompress(stored) if table in COMPRESSED_BODIES else stored
+            again = msgpack.encode(msgpack.decode(body, type=kind))
+            assert is_within(msgpack.decode(body), msgpack.decode(again)), table
 
 
 def test_samples_reports_and_verdicts_that_had_a_row_each_are_read_as_they_were(tmp_path):
