@@ -23,7 +23,8 @@ from headway.model.status import Finding, QueueStatus, SourceStatus, Verdicts
 from headway.monitor.service import Service
 from headway.store.incidents import records as incident_records
 from headway.store.queues.verdicts import publish
-from headway.web.app import create_app, http_server
+from headway.web.app import create_app
+from headway.web.server import HttpServer
 from tests.support.processes import free_port
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -108,12 +109,12 @@ class Stage:
     def start(self):
         listener = socket.create_server(("127.0.0.1", self.port))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._server = http_server(create_app(self.service))
+        self._server = HttpServer(create_app(self.service))
         self._thread = threading.Thread(target=self._server.run, args=[[listener]], daemon=True)
         self._thread.start()
 
     def stop(self):
-        self._server.should_exit = True
+        self._server.stop()
         self._thread.join()
 
     def close(self):

@@ -15,7 +15,8 @@ from headway.demo.past import remember_past
 from headway.demo.shop import Shop, shop_config
 from headway.demo.story import Story
 from headway.monitor.service import Service
-from headway.web.app import address_of, bind, create_app, http_server
+from headway.web.app import address_of, bind, create_app
+from headway.web.server import HttpServer
 
 
 @click.command("demo")
@@ -39,7 +40,7 @@ def command(listen: str | None, seconds: float | None) -> None:
         service = Service(shop_config(folder, settings))
         remember_past(service.store, service.config, time.time())
         stack.enter_context(service)
-        server = http_server(create_app(service))
+        server = HttpServer(create_app(service))
         serving = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         serving.start()
         story = Story(lambda: service.status(time.time()), click.echo, seconds)
@@ -49,5 +50,5 @@ def command(listen: str | None, seconds: float | None) -> None:
             story.play(shop)
         finally:
             click.echo("\n".join(["", "What Headway said:", *story.summary()]))
-            server.should_exit = True
+            server.stop()
             serving.join()

@@ -15,8 +15,9 @@ from headway.config.load import Config, load_config
 from headway.config.server import ServerSettings
 from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
-from headway.web.app import address_of, bind, http_server
+from headway.web.app import address_of, bind
 from headway.web.reloading import Reloading
+from headway.web.server import HttpServer
 
 
 class _MaskingFormatter(logging.Formatter):
@@ -49,7 +50,7 @@ def command(urls: tuple[str, ...], path: Path | None, listen: str | None) -> Non
         signal.signal(signal.SIGHUP, lambda *_: app.reload_soon())
         with app:
             logging.getLogger("headway").info("serving on %s", address_of(listener))
-            http_server(app).run([listener])
+            HttpServer(app).run([listener])
 
 
 def settings_in_force(settings: ServerSettings, listen: str | None) -> ServerSettings:

@@ -5,6 +5,7 @@ import stat
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -117,9 +118,7 @@ class Store:
 
     def upsert(self, table: sa.Table) -> sa.Insert:
         """An INSERT that replaces the row with the same primary key."""
-        insert = self.insert(table)
-        changed = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
-        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
+        return _upsert(table, self.is_sqlite)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -176,6 +175,13 @@ class Store:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+
+@cache  # It costs more to build than to run.
+def _upsert(table: sa.Table, is_sqlite: bool) -> sa.Insert:
+    insert = sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+    changed = {c.name: insert.excluded[c.name] for c in table.columns if not c.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
 
 
 def _engine(text: str) -> sa.Engine:

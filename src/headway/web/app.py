@@ -2,9 +2,7 @@
 
 import re
 import socket
-import sys
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -35,14 +33,9 @@ from headway.web.api import (
     tasks,
 )
 from headway.web.guard import Guard
-from headway.web.protocol import LimitedProtocol
 from headway.web.replies import Refusal, error_reply
 from headway.web.throttle import Throttle
 from headway.web.turns import Turns
-
-SWITCH_S = 0.0005
-"""A start gives up Python's lock at each call to the store, and each time waits this long for a
-thread that is drawing a page. Python's own 5 ms add up to half a second."""
 
 
 def all_routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
@@ -127,20 +120,3 @@ def bind(settings: ServerSettings) -> socket.socket:
 def address_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def http_server(app: ASGIApp) -> uvicorn.Server:
-    sys.setswitchinterval(SWITCH_S)
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        http=LimitedProtocol,
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        log_level="error",
-        access_log=False,
-        server_header=False,
-        timeout_graceful_shutdown=3,
-    )
-    return uvicorn.Server(config)

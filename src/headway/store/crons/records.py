@@ -44,6 +44,9 @@ _BEAT = (
         output=sa.func.coalesce(given("tail"), runs.c.output),
     )
 )
+_NOW = given("now", type_=sa.Double)
+_IS_BREAK = sa.func.abs(hearing.c.at - _NOW) > given("gap", type_=sa.Double)
+_PULSE = hearing.update().values(at=_NOW, since=sa.case((_IS_BREAK, _NOW), else_=hearing.c.since))
 _HOSTS = sa.select(hosts).where(hosts.c.cron == given("of")).order_by(hosts.c.name)
 _THE_HOST = _HOSTS.where(hosts.c.name == given("on"))
 
@@ -213,9 +216,8 @@ class CronRecords:
         if interrupted:  # The clock may have stepped back, and a dead run would outlive the step.
             ahead = runs.update().where(runs.c.state == "running", runs.c.last_beat_at > now + 1)
             self._connection.execute(ahead.values(last_beat_at=now))
-        is_break = sa.func.abs(hearing.c.at - now) > longest_gap
-        since = now if interrupted else sa.case((is_break, now), else_=hearing.c.since)
-        if not self._connection.execute(hearing.update().values(at=now, since=since)).rowcount:
+        values = {"now": now, "gap": -1.0 if interrupted else longest_gap}
+        if not self._connection.execute(_PULSE, values).rowcount:
             insert = self._store.insert(hearing).values(id=1, since=0.0, at=now)
             self._connection.execute(insert.on_conflict_do_nothing())
 

@@ -9,6 +9,10 @@ from headway.store.database import Store
 from headway.store.packing import pack, unpack
 from headway.store.queues.tables import verdicts
 
+_DROP_OTHERS = verdicts.delete().where(
+    verdicts.c.source.not_in(sa.bindparam("current", expanding=True))
+)
+
 
 def publish(store: Store, new: Collection[Verdicts], current: Collection[str]) -> None:
     """Store new verdicts, and drop those of sources that are no longer `current`."""
@@ -16,7 +20,7 @@ def publish(store: Store, new: Collection[Verdicts], current: Collection[str]) -
     with store.write(durable=False) as connection:
         if rows:
             connection.execute(store.upsert(verdicts), rows)
-        connection.execute(verdicts.delete().where(verdicts.c.source.not_in(current)))
+        connection.execute(_DROP_OTHERS, {"current": list(current)})
 
 
 def published(store: Store, source: str | None = None) -> list[Verdicts]:
