@@ -84,6 +84,35 @@ def test_after_an_outage_a_run_gets_one_whole_dead_after(bench):
     assert job.states() == ["killed"]
 
 
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("job-29984820-x7k2p", "ok"),
+        (f"{'j' * 52}-29984x7k2p", "ok"),
+        ("web-5d8f7c9b64-x7k2p", "critical"),
+        ("db-20260101", "critical"),
+    ],
+)
+def test_a_pod_that_came_and_went_in_an_outage_is_not_called_missed(bench, host, status):
+    job = bench(every=600)
+    job.start("a", host=host)
+    job.finish("a")
+    job.outage(700)
+    job.wait(100)
+    assert job.status().status == status
+    assert ("Headway was down" in " ".join(job.status().notes)) == (status == "ok")
+    job.wait(600)
+    assert job.status().cause == "missed"
+
+
+def test_a_pod_that_fell_silent_in_an_outage_may_have_finished(bench):
+    job = bench()
+    job.start("a", host="job-29984820-x7k2p")
+    job.outage(180)
+    job.wait(96)
+    assert "may have finished" in job.status().summary
+
+
 def test_a_monitor_that_wakes_kills_nothing_before_its_next_pulse(bench):
     job = bench()
     job.start("a")

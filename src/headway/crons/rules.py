@@ -56,6 +56,8 @@ def given_up(run: Run, settings: CronSettings, hearing: BeatReception, now: floa
         reason = f"no heartbeat for {say_duration(run.dead_after)}"
         if run.steps and run.is_scheduled:
             reason = DIED if run.steps.died else f"{DIED} or is cut off, with {reason}"
+        elif run.is_in_a_pod and hearing.reports_since > (run.last_beat_at or run.started_at):
+            reason += ", but Headway was down at first, so its pod may have finished unheard"
         return end(run, settings, "killed", reason, now)
     if settings.max_runtime:
         reason = f"no finish within max_runtime ({say_duration(settings.max_runtime)})"

@@ -72,8 +72,8 @@ def judge(
 ) -> tuple[Cron, list[Run], float]:
     """Return the cron with its cursor moved on, the runs newly missed, and when to look again."""
     last = max((run for run in runs if run.began), key=lambda run: run.started_at, default=None)
-    # A wrapper keeps its report through an outage. A ping is sent once, and lost.
-    pinged = not last.beats if last else settings.ping_id is not None
+    # A wrapper keeps its report through an outage, unless its pod ends. A ping is sent once.
+    may_be_lost = (not last.beats or last.is_in_a_pod) if last else settings.ping_id is not None
     seen = marks(settings, runs)
     missed: deque[Run] = deque(maxlen=BACKLOG)
     for slot, cursor, met in _walk(settings, cron.judged_until, seen, now):
@@ -85,7 +85,7 @@ def judge(
             deadline = max(deadline, cron.waiting_at + DELIVERY)
         if now <= deadline:
             return cron, list(missed), deadline
-        if unheard and pinged:
+        if unheard and may_be_lost:
             cron = replace(cron, excused_slot=slot)
         elif not met:
             missed.append(_missed(settings, cron.name, slot))

@@ -1,5 +1,6 @@
 """The records of the run ledger. Instants are epoch seconds on the server's clock."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ OnKilledState = Literal["due", "started", "done", "failed"]
 
 MAX_OUTPUT = 10_000
 """How much of a run's output, or of a ping's body, is kept."""
+_CRONJOB_POD = re.compile(r"(-\d{8}-|^.{49,52}-\d{5,8})[b-df-hj-np-tv-xz24-9]{5}$")
+"""The minute of its slot, which a long name cuts short, and Kubernetes' random ending."""
 
 
 class Steps(Struct, frozen=True, omit_defaults=True):
@@ -111,6 +114,11 @@ class Run(Struct, frozen=True):
         return self.dead_after is not None
 
     @property
+    def is_in_a_pod(self) -> bool:
+        """Of a Kubernetes CronJob, which leaves nothing behind to deliver a report later."""
+        return bool(_CRONJOB_POD.search(self.host or ""))
+
+    @property
     def began(self) -> bool:
         return self.state not in ("missed", "skipped")
 
@@ -165,7 +173,7 @@ class Cron(Struct, frozen=True):
     judged_until: float = 0.0
     """Every slot up to here has been met, missed or excused."""
     excused_slot: float | None = None
-    """The last slot for which a ping may have been lost in an outage."""
+    """The last slot for which a ping or a pod's report may have been lost in an outage."""
     waiting_at: float | None = None
     """When a start was last told to wait."""
     declared: Declared | None = None
