@@ -22,6 +22,8 @@ from headway.sources.sql.errors import hop_of, hop_of_postgres_login
 
 PROBE_EVERY = 8
 """After so many queries a poll times an idle round trip, since latency varies as it goes on."""
+HOLD_S = 0.25
+"""Outside WAL mode, a SQLite reader locks writers out. It lets them in after this long."""
 
 
 class TooSlow(Unreadable):
@@ -48,6 +50,7 @@ class Database:
         self._late = threading.Event()
         self._inode = 0
         self._is_idle = False
+        self._locking_since: float | None = None
         self.received = 0
         """About how many bytes of rows this transaction has fetched."""
 
@@ -64,7 +67,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, beginning: Callable[[], list[str]], ending: str) -> Iterator[None]:
-        begun, self.received = False, 0
+        begun, self.received, self._locking_since = False, 0, None
         try:
             if self.backend == "sqlite":
                 self._check_file()
@@ -89,6 +92,7 @@ class Database:
             raise
 
     def rows(self, query: sa.Select[Any] | sa.TextClause) -> Sequence[Any]:
+        self._let_writers_in()
         meter, began = current_meter(), time.thread_time()
         if meter and len(meter.waits) % PROBE_EVERY == PROBE_EVERY - 1:
             self._run_idle("SELECT 1")
@@ -121,6 +125,13 @@ class Database:
             connection.invalidate()
             connection.close()
 
+    def _let_writers_in(self) -> None:
+        """A writer that waits goes before the next query. Better a blurred read than its error."""
+        if self._locking_since is not None and time.monotonic() - self._locking_since >= HOLD_S:
+            self._run("ROLLBACK")
+            self._run("BEGIN")
+            self._locking_since = time.monotonic()
+
     def _run(self, statement: str, parameters: Any = None) -> Sequence[Any]:
         result = self.connection.exec_driver_sql(statement, parameters)
         return result.all() if result.returns_rows else ()
@@ -152,6 +163,8 @@ class Database:
     def _beginning(self) -> list[str]:
         millis = max(1, round(self._timeout * 1000))
         if self.backend == "sqlite":
+            if self._run("PRAGMA journal_mode")[0][0] != "wal":
+                self._locking_since = time.monotonic()
             return ["BEGIN"]
         if self.backend == "postgresql":
             # Local settings, since a pooler may hand the session to somebody else.
