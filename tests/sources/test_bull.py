@@ -124,6 +124,12 @@ def test_an_old_job_that_is_retried_or_promoted_by_hand_is_not_late(bull):
     assert watch(later=100).pending.oldest_s == approx(100, abs=30)
 
 
+def test_the_values_in_an_error_are_not_kept(bull):
+    bull.enqueue("mail")
+    bull.call("fail", error="No user 'Ann Lee' <ann@example.com>")
+    assert [job.error for job in bull.watch()().jobs] == ["No user '***' <***>"]
+
+
 def test_a_dead_job_that_was_seen_running_waits_anew_when_all_are_retried(bull):
     bull.enqueue("mail", ago=86_400, attempts=2, backoff=1)
     bull.call("fail", error="bad row")

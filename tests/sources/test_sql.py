@@ -1,6 +1,8 @@
 import re
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -17,6 +19,7 @@ from headway.sources.sql.database import Database
 from headway.sources.sql.settings import Columns, States
 from headway.sources.sql.times import to_instant
 from tests.sources.drivers import Watch, moment
+from tests.support.waiting import until
 
 TOKYO = ZoneInfo("Asia/Tokyo")
 FORMATS = {
@@ -306,6 +309,25 @@ def test_a_locked_file_is_unreadable_for_a_while(sqlite):
     with pytest.raises(Unreadable, match="database is locked"):
         sqlite.watch(timeout=0.2)()
     writer.close()
+
+
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_a_long_read_of_a_file_lets_a_waiting_writer_in(sqlite, monkeypatch, mode):
+    monkeypatch.setattr("headway.sources.sql.database.HOLD_S", 0)
+    sqlite.create().run(f"PRAGMA journal_mode = {mode}")
+    reader, count = Database(sqlite.url, 20), sa.text("SELECT count(*) FROM jobs")
+    with ThreadPoolExecutor() as pool, closing(reader), reader.snapshot():
+        reader.rows(count)
+        written = pool.submit(sqlite.enqueue, "mail")
+        until(lambda: reader.rows(count) and written.done())
+        written.result()
+        # Where it holds up nobody, the read keeps its snapshot.
+        assert reader.rows(count)[0][0] == (mode != "wal")
+
+
+def test_the_values_in_an_error_are_not_kept(sqlite):
+    sqlite.create().enqueue("mail", status="dead", error="No user 'Ann Lee' <ann@example.com>")
+    assert sqlite.watch()().jobs[0].error == "No user '***' <***>"
 
 
 def test_the_database_itself_refuses_writes(database):

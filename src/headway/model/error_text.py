@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from headway.model.redaction import MASK
+
 _NETWORK = re.compile(r"connect|timed? ?out|unreachable|unavailable|not known|resolv", re.I)
 _ADDRESS = re.compile(
     r"host=['\"]?([\w.-]+)['\"]?, port=(\d+)"
@@ -11,8 +13,44 @@ _ADDRESS = re.compile(
 )
 _NUMBER = re.compile(r"\b(?=[0-9a-f-]*\d)[0-9a-f-]+\b")
 _TYPE = re.compile(r"\W{0,5}([A-Za-z_][\w.]*(?:(?:::|\\)\w+)*)(?:[:(]|\)|$)")
-_VALUES = re.compile(r"""'[^']*'|"[^"]*"|\S*[@/=]\S*""")
+_VALUES = re.compile(r"""'[^']*'|"[^"]*"|\S*[@/=]\S*|\S*\*\*\*\S*""")
 _LINE = re.compile(r":\d+")
+
+# A line may have been cut inside the quotes. An apostrophe opens none.
+_QUOTED = re.compile(r"""(?<!\w)(b?)(['"])((?:\\.|(?!\2(?!\w)).)*)(\2|$)""")
+_NAME = re.compile(r"[\w.$<>:\\-]*")
+_BEFORE_A_NAME = re.compile(
+    r"(KeyError|attribute|property|reading|setting|module named|argument|method|class|type|column"
+    r"|relation|table|constraint|for key|host|server at|NameError: name)[:=(]? ?$",
+    re.I,
+)
+_BEFORE_A_MESSAGE = re.compile(
+    r"""(Error|Exception|Disconnected)(: )?\($|['"](message|msg|error|reason|detail|code)['"]: ?$"""
+)
+_DATA = re.compile(
+    r"(?<=\)=\().*(?=\))|(?<=Failing row contains \().*"  # PostgreSQL quotes rows like this.
+    r"|(?<=[?&])([\w.\[\]-]+=)[^\s&'\")]+"
+    r"|(?<![\w.+%/-])[\w.+%-]+@[\w-]+(?:\.[\w-]+)+(?![\w.-]*:\d)"
+    r"|(?<=/)[\w.+%-]+(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[A-Za-z]+(?![\w.-]*:\d)"
+    r"|(?<![\w.-])(?!\d{4}-\d\d-\d\d)\+?\d(?:[ -]?\d){8,}(?![\w-])"
+)
+
+
+@lru_cache(4096)
+def without_values(line: str) -> str:
+    """A message often quotes the job's arguments. Its own words stay, and names from the code."""
+
+    def unquoted(found: re.Match[str]) -> str:
+        prefix, opening, text, closing = found.groups()
+        before = line[max(0, found.start() - 20) : found.start()]
+        after = line[found.end() :]
+        is_key = before.rstrip().endswith(("{", ",")) and after.startswith(":")
+        is_named = is_key or after.startswith(" object") or _BEFORE_A_NAME.search(before)
+        if not (is_named and _NAME.fullmatch(text)) and text:
+            text = without_values(text) if _BEFORE_A_MESSAGE.search(before) else MASK
+        return f"{prefix}{opening}{text}{closing}"
+
+    return _DATA.sub(lambda found: (found[1] or "") + MASK, _QUOTED.sub(unquoted, line))
 
 
 def service_named_in(error: str | None) -> str | None:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from headway.model.error_text import without_values
 from headway.model.figures import Quality
 from headway.model.readings import Job
 from headway.model.redaction import redact
@@ -107,7 +108,8 @@ def instant(field: bytes | None) -> float | None:
 
 
 def error_line(reason: bytes | None) -> str | None:
-    return redact(text((reason or b"")[:1000])).strip().partition("\n")[0][:160] or None
+    line = redact(text((reason or b"")[:1000])).strip().partition("\n")[0]
+    return without_values(line)[:160] or None
 
 
 @lru_cache(256)

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from headway.model.canary import CanaryRows
+from headway.model.error_text import without_values
 from headway.model.redaction import redact
 from headway.sources.base import Unreadable
 from headway.sources.sql import conditions, indexes, lookup
@@ -397,4 +398,4 @@ def _one_line(start: str | None = None, end: str | None = None) -> str | None:
         # The database has cut the line, maybe inside a credential or the word that names one.
         end = "…" + "".join(end.split(maxsplit=2)[2:])
     lines = redact(end or start or "").strip().splitlines()
-    return lines[-1 if end else 0].strip()[:160] if lines else None
+    return without_values(lines[-1 if end else 0].strip())[:160] if lines else None
