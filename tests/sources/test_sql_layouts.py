@@ -108,6 +108,39 @@ def test_laravel(site, database):
     site.check()
 
 
+def test_symfony_messenger(site, database):
+    site.create(
+        messenger_messages="id KEY, body TEXT, headers TEXT, queue_name VARCHAR(190), "
+        "created_at TIME, available_at TIME, delivered_at TIME"
+    )
+    task = r"App\Message\Send"
+    message = r"\0Symfony\\Envelope\0message\";O:16:\"App\\Message\\Send\":1:{s:6:\"secret\";}"
+    stamps = (
+        r"\\TransportMessageIdStamp\0id\";i:1;} \\ErrorDetailsStamp\0exceptionClass\";"
+        r"s:15:\"DomainException\";s:6:\"secret\"; \\Stamp\\RedeliveryStamp\";a:1:{i:0; "
+    )
+
+    def add(queue="mail", due=-60, body=message, **values):
+        times = {"created_at": moment(-60), "available_at": moment(due)}
+        site.add("messenger_messages", queue_name=queue, body=body, **times, **values)
+
+    add(delivered_at=moment(-30))
+    add()
+    add(due=600)
+    add(delivered_at="9999-12-31 23:59:59")
+    watch = site.watch("symfony-messenger")
+    assert (counts(watch()), jobs(watch())) == ([1, 1, 0, 1, 0], {"running": (task, 1, None)})
+
+    database.run("DELETE FROM messenger_messages WHERE id = 1")
+    add(due=20, body=stamps + message)
+    mail = watch()
+    assert (jobs(mail), mail.succeeded_at) == ({"retrying": (task, 1, "DomainException")}, None)
+    add("failed_mail", body=stamps + message)
+    failed = watch("failed_mail")
+    assert (counts(failed), failed.dead.oldest_s) == ([0, 0, 0, 0, 1], approx(60, abs=50))
+    site.check()
+
+
 def test_delayed_job(site):
     site.create(
         delayed_jobs="id KEY, priority INTEGER, attempts INTEGER DEFAULT 0, handler TEXT, "

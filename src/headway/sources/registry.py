@@ -54,6 +54,7 @@ KINDS = {
     "solid-queue": _library("sql.known.libraries:SolidQueue"),
     "oban": _library("sql.known.libraries:Oban"),
     "river": _library("sql.known.libraries:River"),
+    "symfony-messenger": _library("sql.known.libraries:SymfonyMessenger"),
     "graphile-worker": _library("sql.known.libraries:GraphileWorker", POSTGRES.schemes),
 }
 

@@ -29,6 +29,7 @@ OWN_WAYS = {
     "river": "Client.JobRetry",
     "sidekiq": "Retry on the Dead page of its web UI",
     "solid-queue": "SolidQueue::FailedExecution#retry",
+    "symfony-messenger": "bin/console messenger:failed:retry",
 }
 """How the other systems retry a dead job. They keep locks, keys or counts that go with it."""
 

@@ -1,5 +1,7 @@
 """The layouts, each from its library's own migrations."""
 
+import re
+
 from headway.sources.sql.known.layout import Excerpt, Layout, Query, Side
 from headway.sources.sql.known.source import KnownSource
 from headway.sources.sql.settings import Columns, States
@@ -55,7 +57,52 @@ class Laravel(KnownSource):
         blind_spots=(
             "A job that outlasts retry_after is taken again while it runs, which is seen only as "
             "another attempt. One that is skipped for a missing model or a cancelled batch looks "
-            "like a success.",
+            "like a success. A paused queue looks stalled.",
+        ),
+    )
+
+
+def _in_envelope(marker: str, pattern: str, length: int = 240) -> Excerpt:
+    """The body is serialized by PHP, and then has its quotes and backslashes escaped."""
+    return Excerpt("body", (rf"\A{re.escape(marker)}{pattern}",), (marker,), length)
+
+
+# No worker serves a failure transport. Conditions have no LIKE, so a range finds its names.
+_IS_FAILED = "(queue_name >= 'failed' and queue_name < 'failee')"
+
+
+class SymfonyMessenger(KnownSource):
+    layout = Layout(
+        "symfony-messenger",
+        "messenger_messages",
+        marks=("body", "headers", "queue_name", "created_at", "available_at", "delivered_at"),
+        columns=Columns(
+            queue="queue_name",
+            status="",
+            enqueued_at="created_at",
+            run_at="available_at",
+            started_at="delivered_at",
+        ),
+        may_be_prefixed=True,
+        conditions={
+            "pending": ("delivered_at is null", f"not {_IS_FAILED}"),
+            # On MySQL, some versions date a row to the year 9999 until they delete it.
+            "running": ("delivered_at < '9999-01-01'", f"not {_IS_FAILED}"),
+            "dead": (_IS_FAILED, "not delivered_at >= '9999-01-01'"),
+        },
+        ends={"dead": "created_at"},
+        excerpts={
+            "task": _in_envelope(r"Envelope\0message\";", rf'O:\d+:\\"{_PHP_CLASS}\\"'),
+            "error": _in_envelope(r"Stamp\0exceptionClass\";", rf's:\d+:\\"{_PHP_CLASS}\\"'),
+            "job_id": _in_envelope(r"MessageIdStamp\0id\";", r'(?:i:|s:\d+:\\")(\d+)', 60),
+            "earlier_attempts": _in_envelope(r"\\RedeliveryStamp\";a:", r"(\d+):", 40),
+        },
+        uncounted=("running",),
+        retries_anew=True,
+        blind_spots=(
+            "A message that fails for good looks like a success in its own queue, and is dead in "
+            "that of the failure transport, if there is one. One whose worker is killed runs again "
+            "after redeliver_timeout, which is not seen.",
         ),
     )
 
