@@ -16,7 +16,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: headway
-          image: headway:0.1.0
+          image: headway:0.2.0
           envFrom:
             - secretRef: {name: headway}
           ports:

@@ -1,12 +1,14 @@
 """headway-sdk, installed alone in an environment of its own."""
 
 import os
+import re
 import subprocess
 import sys
 import tomllib
 
 import pytest
 
+from headway.cli.run import command as run_command
 from tests.fleets.fleets import FLEETS
 from tests.fleets.watch import Watch
 from tests.support import old_versions
@@ -46,9 +48,17 @@ def test_it_needs_nothing_else(alone, serve):
     assert (refused.returncode, "only headway-sdk is installed" in refused.stderr) == (3, True)
 
 
-def test_both_wheels_have_one_version():
+def test_its_help_names_every_option_of_run(alone):
+    shown = run(alone, "headway", "run", "--help").stderr.split()
+    options = [name for each in run_command.params for name in each.opts if name.startswith("-")]
+    assert [name for name in options if name not in shown] == []
+
+
+def test_both_wheels_have_the_version_of_the_changelog():
+    """pip leaves an install as it is when a wheel or a git URL has the same version."""
     files = (ROOT / "pyproject.toml", ROOT / "packaging/sdk/pyproject.toml")
-    assert len({tomllib.loads(file.read_text())["project"]["version"] for file in files}) == 1
+    versions = {tomllib.loads(file.read_text())["project"]["version"] for file in files}
+    assert versions == {re.findall(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text(), re.M)[0]}
 
 
 @pytest.mark.parametrize(

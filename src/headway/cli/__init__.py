@@ -5,6 +5,10 @@ import sys
 _SDK_ONLY = """headway: only headway-sdk is installed, which can do this:
   headway probe [--stuck-after 5m]
   headway run NAME [OPTIONS] -- COMMAND...
+The options of run:
+  --per-host  --overlap allow  --unreachable run|skip
+  --schedule TEXT  --every DURATION  --timezone ZONE
+  --ok-status N  --log FILE  --failure-file  --not-due (with no command)
 Install headway in its place for the rest."""
 
 
