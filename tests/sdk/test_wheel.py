@@ -50,7 +50,8 @@ def test_it_needs_nothing_else(alone, serve):
 
 def test_its_help_names_every_option_of_run(alone):
     shown = run(alone, "headway", "run", "--help").stderr.split()
-    options = [name for each in run_command.params for name in each.opts if name.startswith("-")]
+    public = [each for each in run_command.params if not getattr(each, "hidden", False)]
+    options = [name for each in public for name in each.opts if name.startswith("-")]
     assert [name for name in options if name not in shown] == []
 
 
