@@ -19,6 +19,9 @@ MESSAGES = [
     "404 for https://api.example.com:443/users/«ann%40example.com»?name=«Ann»&page=«2»",
     "ValueError('bad row for «ann@example.com»')",
     "KeyError: '«ann@example.com»'",
+    "ValidationError: \u201c«Ann O\u2019Lee»\u201d is not a valid UUID",
+    "Fehler: \u201e«Ann»\u201c fehlt",
+    "SQLSTATE[23000]: duplicate (Connection: mysql, SQL: «insert into users values (Ann))»",
     "KeyError: 'email'",
     "AttributeError: 'NoneType' object has no attribute 'email'",
     "Cannot read properties of undefined (reading 'email')",
@@ -37,3 +40,9 @@ def test_a_message_loses_its_values_and_still_tells_the_same(marked):
     assert kept == re.sub("«.*?»", "***", marked)
     assert error_kind(whole).startswith(error_kind(kept))
     assert service_named_in(kept) == service_named_in(whole)
+
+
+def test_odd_text_ends_in_time():
+    assert without_values("'" + "\\" * 200 + "\nx") == "'***"
+    assert without_values("Error('" * 2000).count("Error") == 4
+    assert service_named_in("connect " + "a." * 1000) is None

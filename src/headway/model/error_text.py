@@ -9,7 +9,7 @@ _NETWORK = re.compile(r"connect|timed? ?out|unreachable|unavailable|not known|re
 _ADDRESS = re.compile(
     r"host=['\"]?([\w.-]+)['\"]?, port=(\d+)"
     # Not a time of day, nor a line of a source file.
-    r"|\b([\w.-]*[a-z.][\w.-]*)(?<!\.(?:py|rb|js|ts|go|ex)):(\d{2,5})\b"
+    r"|\b(?=[\w.-]*[a-z.])([\w.-]++)(?<!\.(?:py|rb|js|ts|go|ex)):(\d{2,5})\b"
 )
 _NUMBER = re.compile(r"\b(?=[0-9a-f-]*\d)[0-9a-f-]+\b")
 _TYPE = re.compile(r"\W{0,5}([A-Za-z_][\w.]*(?:(?:::|\\)\w+)*)(?:[:(]|\)|$)")
@@ -17,7 +17,11 @@ _VALUES = re.compile(r"""'[^']*'|"[^"]*"|\S*[@/=]\S*|\S*\*\*\*\S*""")
 _LINE = re.compile(r":\d+")
 
 # A line may have been cut inside the quotes. An apostrophe opens none.
-_QUOTED = re.compile(r"""(?<!\w)(b?)(['"])((?:\\.|(?!\2(?!\w)).)*)(\2|$)""")
+_QUOTED = re.compile(r"""(?<!\w)(b?)(['"])((?:\\.|(?!\2(?!\w)).)*+)(\2|$)""", re.S)
+_TYPESET = re.compile(
+    r"(?<=(?<![^\s(\[:=])[\u201c\u201e\u2018])(?:[^\u201c\u201d\u2019]|\u2019\w)+"
+)
+_MAX_NESTED = 3
 _NAME = re.compile(r"[\w.$<>:\\-]*")
 _BEFORE_A_NAME = re.compile(
     r"(KeyError|attribute|property|reading|setting|module named|argument|method|class|type|column"
@@ -29,6 +33,7 @@ _BEFORE_A_MESSAGE = re.compile(
 )
 _DATA = re.compile(
     r"(?<=\)=\().*(?=\))|(?<=Failing row contains \().*"  # PostgreSQL quotes rows like this.
+    r"|(?<=[( ]SQL: ).+"  # Laravel quotes the statement, with its values filled in.
     r"|(?<=[?&])([\w.\[\]-]+=)[^\s&'\")]+"
     r"|(?<![\w.+%/-])[\w.+%-]+@[\w-]+(?:\.[\w-]+)+(?![\w.-]*:\d)"
     r"|(?<=/)[\w.+%-]+(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[A-Za-z]+(?![\w.-]*:\d)"
@@ -37,7 +42,7 @@ _DATA = re.compile(
 
 
 @lru_cache(4096)
-def without_values(line: str) -> str:
+def without_values(line: str, depth: int = 0) -> str:
     """A message often quotes the job's arguments. Its own words stay, and names from the code."""
 
     def unquoted(found: re.Match[str]) -> str:
@@ -47,10 +52,12 @@ def without_values(line: str) -> str:
         is_key = before.rstrip().endswith(("{", ",")) and after.startswith(":")
         is_named = is_key or after.startswith(" object") or _BEFORE_A_NAME.search(before)
         if not (is_named and _NAME.fullmatch(text)) and text:
-            text = without_values(text) if _BEFORE_A_MESSAGE.search(before) else MASK
+            is_message = depth < _MAX_NESTED and _BEFORE_A_MESSAGE.search(before)
+            text = without_values(text, depth + 1) if is_message else MASK
         return f"{prefix}{opening}{text}{closing}"
 
-    return _DATA.sub(lambda found: (found[1] or "") + MASK, _QUOTED.sub(unquoted, line))
+    kept = _TYPESET.sub(MASK, _QUOTED.sub(unquoted, line))
+    return _DATA.sub(lambda found: (found[1] or "") + MASK, kept)
 
 
 def service_named_in(error: str | None) -> str | None:
