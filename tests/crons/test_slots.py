@@ -1,5 +1,9 @@
 """The clock for late starts. The bench begins on 4 January at 02:00 UTC."""
 
+import pytest
+
+from headway.crons.settings import CronSettings
+from headway.crons.tables import CronTables
 from tests.crons.harness import at
 
 NIGHTLY = {"schedule": "0 3 * * *"}
@@ -112,11 +116,30 @@ def test_a_result_that_comes_after_the_verdict_replaces_it(bench):
 def test_a_ping_that_an_outage_may_have_lost_is_excused_once(bench):
     job = bench(**NIGHTLY, **PINGED)
     job.outage(7200)
-    job.wait(3600)
+    job.wait(3700)
     assert (job.states(), job.status().status) == ([], "ok")
     assert "cannot tell" in job.status().notes[0]
     job.wait(86400)
     assert job.states() == ["missed"]
+
+
+def test_a_job_that_pings_when_it_ends_has_time_to_run(bench):
+    job = bench(**NIGHTLY, **PINGED)
+    assert job.sweep() == at("2027-01-04T04:00Z")
+
+
+@pytest.mark.parametrize(
+    ("given", "grace"),
+    [
+        ({"schedule": "*/10 * * * *"}, 300),
+        ({"every": 30}, 60),
+        ({"every": 86400}, 3600),
+        ({"every": 86400, "grace": 60}, 60),
+    ],
+)
+def test_the_grace_of_pings_leaves_the_next_slot_alone(given, grace):
+    given = given | PINGED
+    assert CronTables({"job": CronSettings(**given)}, {"job": set(given)})["job"].grace == grace
 
 
 def test_an_outage_at_another_time_excuses_nothing(bench):

@@ -8,6 +8,7 @@ from headway.crons import calendars
 from headway.crons.importing import wrapping
 from headway.crons.importing.jobs import Imported, Job, Names, as_setting, slug, wrapped_name
 from headway.crons.schedule import interval_of, schedule_problem, zone_problem
+from headway.crons.settings import PING_GRACE
 
 _VARIABLE = re.compile(r"([A-Za-z_]\w*)[ \t]*=[ \t]*(.*?)[ \t]*")
 # A leading "-" tells cronie not to log the job.
@@ -38,8 +39,6 @@ _SLEEP = re.compile(r"\bsleep\b([^;&|]*)")
 LONGEST_LINE = 10_000
 DEBIAN_COMMAND = 998
 GRACE = 60.0
-PING_GRACE = 3600.0
-"""A ping may come only when the job has ended. This is what Healthchecks allows."""
 UNKNOWN_SLEEP = 3600.0
 
 

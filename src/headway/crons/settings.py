@@ -15,6 +15,8 @@ from headway.sdk.cron.protocol import NAME_RULE, is_name
 
 SHORTEST = 0.1
 """The least `beat` and `every`."""
+PING_GRACE = 3600.0
+"""A ping may come only when the job has ended. This is what Healthchecks allows."""
 _OF_ONE_CRON = ("ping_id", "command", "on_killed")
 
 

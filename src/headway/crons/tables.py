@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import islice, pairwise
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from headway.crons.schedule import interval_of
-from headway.crons.settings import CronSettings, is_glob
+from headway.crons.schedule import interval_of, slots_after
+from headway.crons.settings import PING_GRACE, CronSettings, is_glob
 from headway.model.cron_runs import Cron, Declared
 
 DEFAULTS = CronSettings()
@@ -82,6 +83,8 @@ class CronTables(Mapping[str, CronSettings]):
         for pattern in [*(glob for glob in self._globs if fnmatchcase(name, glob)), name]:
             written = _over(written, self._written.get(pattern, {}))
         settings = _with_interval(replace(DEFAULTS, **written))
+        if settings.ping_id and "grace" not in written:
+            settings = replace(settings, grace=_ping_grace(settings))
         if settings.dead_after < 2 * settings.beat:  # Each came from another table.
             settings = replace(settings, beat=settings.dead_after / 2)
         return written, settings
@@ -99,6 +102,15 @@ def _with_interval(settings: CronSettings) -> CronSettings:
     """A schedule of "@every 90s" is another way to write `every`."""
     interval = interval_of(settings.schedule or "")
     return replace(settings, schedule=None, every=interval) if interval else settings
+
+
+def _ping_grace(settings: CronSettings) -> float:
+    """At most half of the time between slots, or the next run's ping would hide a missed one."""
+    gap = settings.every or 0.0
+    if settings.schedule:
+        slots = islice(slots_after(settings.schedule, "UTC", 0), 25)
+        gap = min((later - earlier for earlier, later in pairwise(slots)), default=0.0)
+    return max(DEFAULTS.grace, min(PING_GRACE, gap / 2))
 
 
 def _over(lower: Written, upper: Written) -> Written:
