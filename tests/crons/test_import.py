@@ -59,6 +59,16 @@ def test_a_users_crontab_becomes_a_config_that_loads(tmp_path):
     assert "hunter2" not in done.stdout + done.stderr
 
 
+def test_secrets_in_commands_stay_out_of_the_config(tmp_path):
+    (tmp_path / "crontab").write_text(
+        "@daily PGPASSWORD=s3cret pg_dump shop\n@daily mysqldump -u ann -ps3cret shop\n"
+        "@daily curl https://example.com/cron?token=s3cret\n"
+    )
+    config = imported(tmp_path / "crontab").stdout
+    assert ("s3cret" in config, config.count("--wrapped prints it whole")) == (False, 3)
+    assert imported(tmp_path / "crontab", "--wrapped").stdout.count("s3cret") == 3
+
+
 def test_a_system_crontab_keeps_its_users():
     done = imported(SAMPLES / "system.crontab")
     assert list(tomllib.loads(done.stdout)["crons"]) == ["cron-hourly", "feed"]

@@ -18,6 +18,7 @@ from headway.crons.importing import kubernetes, systemd, unit_files
 from headway.crons.importing.jobs import Imported, Job, Names
 from headway.crons.importing.unit_files import Unit
 from headway.crons.schedule import zone_problem
+from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
 from headway.model.wording import printable
 
@@ -127,11 +128,15 @@ def _drop_ins(unit: Path) -> list[str]:
 
 
 def _entry(job: Job) -> str:
+    shown = redact(job.wrapped or "")  # A config is often committed.
+    masked = "" if shown == job.wrapped else " (with secrets masked; --wrapped prints it whole)"
     # TOML allows no control character in a comment.
-    lines = re.sub(r"[^\t\n -~\xa0-\ud7ff\ue000-\U0010ffff]", "\ufffd", job.wrapped or "").split(
-        "\n"
+    lines = re.sub(r"[^\t\n -~\xa0-\ud7ff\ue000-\U0010ffff]", "\ufffd", shown).split("\n")
+    change = (
+        f"becomes{masked}:" + "".join(f"\n# {line}" for line in lines)
+        if job.wrapped
+        else job.remark
     )
-    change = "becomes:" + "".join(f"\n# {line}" for line in lines) if job.wrapped else job.remark
     place = job.place.replace("line", "Line", 1) if job.place.startswith("line ") else job.place
     table = toml_table(f"crons.{toml_key(job.name)}", job.settings)
     return f"\n# {printable(place)} {change}\n{table}"
