@@ -1,10 +1,13 @@
 """Times that a table keeps in a local zone, with no `timezone` set."""
 
 import time
+from contextlib import closing
 
 import pytest
 from pytest import approx
 
+from headway.sources.sql.settings import SqlSettings
+from headway.writers.sql.writer import SqlWriter
 from tests.sources.drivers import moment
 
 HOUR = 3600
@@ -84,3 +87,14 @@ def test_the_zone_of_the_server_is_taken_for_each_column_that_fits_it(database, 
     database.create().enqueue("mail", **times)
     pending = database.watch()().pending
     assert (pending.count, pending.oldest_s) == (1, approx(20, abs=60))
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_canary_is_due_at_once_by_the_clock_of_the_table(database):
+    database.run(f"ALTER DATABASE {database.engine.url.database} SET timezone = 'America/Phoenix'")
+    database.create().enqueue("mail", enqueued_at=moment(-7 * HOUR), run_at=moment(-7 * HOUR))
+    with closing(SqlWriter(SqlSettings(kind="sql", url=database.url, canary_row={}), 20)) as writer:
+        writer.send_canary("mail", time.time())
+        assert writer.find_canary("mail", time.time(), 60).stage == "waiting"
+    due = "SELECT count(*) FROM jobs WHERE run_at <= timezone('America/Phoenix', now())"
+    assert database.run(due)[0][0] == 2

@@ -82,14 +82,16 @@ class Forms:
         example = self._examples.get(role) or next(alike, None) or _usual(self._type(role))
         return (zoned or self.table).as_time(role, example, instant)
 
-    def new_row(self, queue: str, at: float, given: Mapping[str, object], setting: str) -> Values:
+    def new_row(
+        self, queue: str, at: float, given: Mapping[str, object], setting: str, zoned: Table
+    ) -> Values:
         """Raises Refused if the table needs more than is `given` by that setting."""
         is_unnamed = queue == self.table.name and self._no_queue
         values = self.named(
             queue=self._no_queue[0] if is_unnamed else queue,
             status=self.status("pending"),
-            enqueued_at=self.time("enqueued_at", at),
-            run_at=self.time("run_at", at),
+            enqueued_at=self.time("enqueued_at", at, zoned),
+            run_at=self.time("run_at", at, zoned),
             attempts=0,
         )
         if not isinstance(kind := self._type("id"), sa.Integer):

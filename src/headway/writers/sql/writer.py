@@ -40,7 +40,11 @@ class SqlWriter(Writer):
         with self._using(self._database.change()) as forms:
             forms.learn(now)
             at, given = CanaryRow("", now).enqueued_at, self._settings.canary_row or {}
-            row = CanaryRow(self._insert(forms, forms.new_row(queue, at, given, "canary_row")), now)
+            zoned = self._in_its_zone(forms, now).variant()
+            # The row is known by this time, whichever zone is worked out later.
+            zoned.zones = zoned.zones | {"enqueued_at": forms.table.zones["enqueued_at"]}
+            values = forms.new_row(queue, at, given, "canary_row", zoned)
+            row = CanaryRow(self._insert(forms, values), now)
             if not self._canary(forms.table, row, now):
                 raise Refused("the table changes the time of a new row, so it cannot be followed")
             # Before the commit, so that no row is ever in the table and unknown.
@@ -134,7 +138,8 @@ class SqlWriter(Writer):
     def send_drill(self, queue: str, job: DrillJob, now: float) -> str:
         with self._using(self._database.change()) as forms:
             forms.learn(now)
-            row_id = self._insert(forms, forms.new_row(queue, now, job.row, "[drill]"))
+            values = forms.new_row(queue, now, job.row, "[drill]", self._in_its_zone(forms, now))
+            row_id = self._insert(forms, values)
             [row] = forms.table.parse(forms.table.fetch([_has_id(forms, row_id)], [], 1), now)
         self._drills[row_id] = row.enqueued_at
         return row_id
@@ -143,8 +148,13 @@ class SqlWriter(Writer):
         with self._using(self._database.change()) as forms:
             forms.learn(now)
             row = self._lock(forms, queue, job_id, now, "pending", "retrying")
-            if row and row.enqueued_at == self._drills[job_id] and (row.run_at or 0) > now + 1:
-                self._update(forms, job_id, forms.named(run_at=forms.time("run_at", int(now))))
+            if not row or row.enqueued_at != self._drills[job_id]:
+                return
+            zoned = self._in_its_zone(forms, now)
+            [row] = zoned.parse(zoned.fetch([_has_id(forms, job_id)], [], 1), now)
+            if (row.run_at or 0) > now + 1:
+                due = forms.time("run_at", int(now), zoned)
+                self._update(forms, job_id, forms.named(run_at=due))
 
     def remove_drills(self, queue: str, job_ids: Collection[str]) -> None:
         for job_id in job_ids:
