@@ -5,8 +5,10 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from procrastinate.jobs import Status
 
 from headway.sources import Unreadable, discover
+from headway.sources.sql import slices
 from tests.sources.systems.foreign import Judged
 from tests.sources.systems.postgres import PgBoss10Driver
 
@@ -115,3 +117,53 @@ def test_pg_boss_10(request):
         mail = app.watch()()
         states = (mail.pending, mail.running, mail.retrying, mail.scheduled, mail.dead)
         assert [figure.count for figure in states] == [1] * 5
+
+
+@only("procrastinate")
+def test_jobs_that_wait_for_a_lock_are_no_stall(app):
+    app.enqueue("mail")
+    app.complete("mail")
+    app.enqueue("reports", lock="shop")
+    app.enqueue("mail", lock="shop")
+    watch = app.watch()
+    assert {name: q.throttled for name, q in watch.all(later=60).items()} == {
+        "mail": True,
+        "reports": False,
+    }
+    job = app.hold("reports")
+    judged = Judged(app)
+    assert judged.polls(22) == ("critical", "throttled")
+    assert "held back by a lock" in judged.watch(later=60).notes[0]
+    app._loop.run(app.jobs.finish_job(job, Status.SUCCEEDED, delete_job=False))
+    assert judged.polls(2) == ("critical", "stalled")
+
+
+@only("procrastinate")
+def test_a_lock_does_not_excuse_a_job_that_is_free(app):
+    for lock in ("shop", "shop", None):
+        app.enqueue("mail", lock=lock)
+    app.hold("mail")
+    assert not app.watch()(later=60).throttled
+
+
+@only("pg-boss")
+def test_jobs_that_wait_for_a_singleton_are_throttled(app):
+    for queue, policy in (("mail", "singleton"), ("sms", "standard")):
+        for _ in range(2):
+            app.enqueue(queue, queue_options={"policy": policy})
+    watch = app.watch()
+    assert not watch(later=60).throttled
+    app.hold("mail"), app.hold("sms")
+    assert [queue.throttled for queue in watch.all(later=60).values()] == [True, False]
+
+
+@only("procrastinate")
+def test_an_old_job_that_dies_is_found_among_many_dead(app, monkeypatch):
+    monkeypatch.setattr(slices, "PAGE", 2)
+    monkeypatch.setattr(slices, "END", 1)
+    app.bury("mail"), app.bury("mail")
+    old = app.enqueue("mail")
+    app.bury("mail"), app.bury("mail")
+    app.complete("mail", Status.FAILED)
+    mail = app.watch()()
+    assert (mail.dead.count, max(mail.jobs, key=lambda job: job.since).id) == (5, old)

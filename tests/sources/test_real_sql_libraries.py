@@ -112,3 +112,9 @@ def test_jobs_are_followed_through_every_state(library, database, spawn, request
     until(lambda: watch().running.count, 60, worker.output)
     [job] = [job for job in watch().jobs if job.state == "running"]
     assert (job.task, job.attempts, watch().drops) == (library.task, 1, ())
+
+    if library is GRAPHILE:
+        step("lock")
+        assert watch("sms", later=60).throttled
+        database.run("UPDATE graphile_worker._private_jobs SET locked_at = NULL")
+        assert not watch("sms", later=60).throttled

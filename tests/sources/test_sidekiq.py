@@ -114,6 +114,13 @@ def test_a_due_job_is_pending_at_once_and_the_poller_is_blamed_after_its_grace(s
     assert judged.polls(3) == ("warning", "scheduler_stalled")
 
 
+@pytest.mark.parametrize("queues", [["mail"], ["mail", "sms"]])
+def test_a_queue_with_retries_says_if_its_successes_cannot_be_seen(sidekiq, queues):
+    sidekiq.back_off("mail")
+    sidekiq.call("beat", queues=queues)
+    assert ("all queues together" in sidekiq.watch()().notes[0]) == (len(queues) > 1)
+
+
 def test_failures_name_their_dependency(sidekiq):
     port = free_port()
     for _ in range(3):

@@ -108,6 +108,44 @@ def test_laravel(site, database):
     site.check()
 
 
+@pytest.mark.parametrize("expiry", ["expiration", "expires"])
+def test_a_laravel_queue_is_paused_by_a_key_in_the_cache(site, database, expiry):
+    key = "`key`" if database.backend == "mysql" else '"key"'
+    site.create(
+        jobs="id KEY, queue VARCHAR(255), payload TEXT, attempts SMALLINT, reserved_at INTEGER, "
+        "available_at INTEGER, created_at INTEGER",
+        cache=f"{key} VARCHAR(255), value TEXT, {expiry} INTEGER",
+    )
+    now = int(time.time())
+
+    def cache(name, lasts):
+        given = {"key": f"shop-cache-illuminate:{name}", "until": now + lasts}
+        database.run("INSERT INTO cache VALUES (:key, 'b:1;', :until)", given)
+
+    pauses = {"mail": ("database", 600), "sms": ("database", -600), "video": ("redis", 600)}
+    for queue, (connection, lasts) in pauses.items():
+        site.add("jobs", queue=queue, attempts=0, available_at=now - 60, created_at=now - 60)
+        cache(f"queue:paused:{connection}:{queue}", lasts)
+    watch, is_laravels = site.watch("laravel"), expiry == "expiration"
+    assert [queue.paused for queue in watch.all().values()] == [is_laravels, False, False]
+    cache("queues:paused", 600)
+    assert [queue.paused for queue in watch.all().values()] == [is_laravels] * 3
+
+
+@ON_POSTGRES
+@pytest.mark.parametrize("collation", ["C", "en-US-x-icu", "cs-x-icu", "hu-x-icu", "da-x-icu"])
+def test_a_failure_transport_is_known_in_any_collation(site, collation):
+    site.create(
+        messenger_messages=f'id KEY, body TEXT, headers TEXT, queue_name TEXT COLLATE "{collation}"'
+        ", created_at TIME, available_at TIME, delivered_at TIME"
+    )
+    failed = {"failed", "failed_mail", "failed-2", "failedz"}
+    for name in failed | {"fail", "faile", "failover", "failee", "async"}:
+        site.add("messenger_messages", queue_name=name, created_at=moment(-9))
+    queues = site.watch("symfony-messenger").all()
+    assert {name for name, queue in queues.items() if queue.dead.count} == failed
+
+
 def test_symfony_messenger(site, database):
     site.create(
         messenger_messages="id KEY, body TEXT, headers TEXT, queue_name VARCHAR(190), "

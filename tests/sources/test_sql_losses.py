@@ -171,6 +171,32 @@ def test_a_standby_is_read_only_while_it_keeps_up():
             until(lambda: "is receiving nothing from its primary" in str(outcome()))
 
 
+class Publisher(Postgres):
+    def command(self):
+        return [*super().command(), "-c", "wal_level=logical"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_logical_subscriber_that_has_stopped_is_doubted(database):
+    with Publisher() as primary, closing(SqlDriver(primary.new_database(), primary)) as app:
+        app.create().run("CREATE PUBLICATION jobs FOR TABLE jobs")
+        database.create()
+        with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
+            db.exec_driver_sql(f"CREATE SUBSCRIPTION jobs CONNECTION '{app.url}' PUBLICATION jobs")
+        watch = database.watch(url=database.reader("jobs"))
+
+        def is_doubted():
+            watch.all()
+            return "replication is stopped" in " ".join(watch.reading.notes)
+
+        until(lambda: not is_doubted())
+        primary.kill()
+        until(is_doubted)
+        database.run("ALTER SUBSCRIPTION jobs DISABLE")
+        assert is_doubted()
+
+
 @pytest.mark.parametrize("database", ["mariadb"], indirect=True)
 def test_a_mysql_replica_that_has_stopped_is_unreadable_or_doubted(database):
     database.create().enqueue("mail")

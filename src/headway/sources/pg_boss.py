@@ -37,6 +37,11 @@ class Jobs(LibraryTable):
             self.columns["run_at"] = sa.literal_column(_UNLESS_BLOCKED)
         self.derived["task"] = self.columns["queue"]  # A queue has one handler.
         self.derived["expires_at"] = self.own.get("keep_until", sa.null())
+        key = "name, coalesce(singleton_key, '')"
+        self.is_held_back = sa.literal_column(
+            "policy IN ('singleton', 'stately', 'key_strict_fifo') AND "
+            f"({key}) IN (SELECT {key} FROM {self.spelt(self.name)} WHERE state = 'active')"
+        )
         self.tables.append("queue")
         wanted = ("name", "dead_letter", "paused_on")
         has = column_types(self.database, "queue", self.schema)

@@ -18,10 +18,14 @@ from headway.sources.procrastinate_periodic import PeriodicTasks
 from headway.sources.sql.library import LibrarySettings, LibrarySource, LibraryTable
 from headway.sources.sql.parts import Part
 from headway.sources.sql.settings import Columns, States
-from headway.sources.sql.table import Condition, Table, untyped
+from headway.sources.sql.slices import END
+from headway.sources.sql.table import Condition, Row, Table, untyped
 
 STALLED = timedelta(seconds=30)
 """A worker beats every 10 s, and Procrastinate itself gives it up after this long."""
+_IN_LINE = 5000
+"""The first job of each lock is looked for among so many of the oldest unfinished ones."""
+_LATEST_EVENTS = 5000
 
 
 class Jobs(LibraryTable):
@@ -40,6 +44,16 @@ class Jobs(LibraryTable):
             # The column counts the attempts that have ended.
             "attempts": sa.literal_column("attempts + (status = 'doing')::int"),
         }
+        jobs = self.spelt(self.name)
+        # A job also waits for an earlier one with its lock, even while that is in back-off.
+        self.is_held_back = sa.literal_column(
+            "lock IS NOT NULL AND ("
+            f"lock IN (SELECT lock FROM {jobs} WHERE status = 'doing' AND lock IS NOT NULL) "
+            "OR id IN (SELECT id FROM (SELECT id, lock, "
+            "row_number() OVER (PARTITION BY lock ORDER BY priority DESC, id) AS place "
+            f"FROM (SELECT id, lock, priority FROM {jobs} WHERE status IN ('todo', 'doing') "
+            f"ORDER BY id LIMIT {_IN_LINE}) oldest) line WHERE place > 1))"
+        )
 
     def part(self, state: str | None, where: Condition, status: object = None) -> Part:
         """Jobs that have ended are sorted by the event that has their status as its type."""
@@ -59,6 +73,14 @@ class Jobs(LibraryTable):
             "CREATE INDEX CONCURRENTLY procrastinate_headway_done ON "
             f"{self.spelt('procrastinate_events')} (type, at);"
         )
+
+    def lately_failed(self, now: float) -> list[Row]:
+        events = self.beside("procrastinate_events", "id", "job_id", "type")
+        latest = sa.select(events).order_by(events.c.id.desc()).limit(_LATEST_EVENTS).subquery()
+        failures = sa.select(latest.c.job_id).where(_is(latest, "failed"))
+        ids = failures.order_by(latest.c.id.desc()).limit(END)
+        where = [self.columns["id"].in_(ids), self.equals("status", "failed")]
+        return self.parse(self.fetch(where, [], END), now)
 
     def _events(self) -> sa.TableClause:
         return self.beside("procrastinate_events", "job_id", "type", "at")
@@ -117,6 +139,22 @@ class ProcrastinateSource(LibrarySource):
         )
         self._orphans = {str(row[0]) for row in self._database.rows(query.limit(20 * MAX_LISTED))}
         self._schedules = self._periodic.read(table, self._orphans, self._has_workers, now)
+        self._add_latest_dead(table, now)
+
+    def _add_latest_dead(self, table: Jobs, now: float) -> None:
+        """Many dead jobs are sampled by their ids, and an old job may be the last to have died."""
+        sampled = [
+            (rows.slices, place)
+            for rows in self._found.values()
+            for place, each in enumerate(rows.slices)
+            if each.state == "dead" and each.unread
+        ]
+        latest = table.lately_failed(now) if sampled else []
+        for slices, place in sampled:
+            dead = slices[place]
+            read = {row.id for row in (*dead.first, *dead.last)}
+            more = [row for row in latest if row.queue == dead.queue and row.id not in read]
+            slices[place] = dead._replace(last=[*more, *dead.last], unread=dead.unread - len(more))
 
     def _with_workers(self, queue: QueueReading) -> QueueReading:
         jobs = tuple(replace(job, orphaned=job.id in self._orphans) for job in queue.jobs)

@@ -20,7 +20,8 @@ async function mail({ outcome }) {
     await add("pass");
     await add("pass", { runAt: new Date(Date.now() + 3600000), jobKey: "later" });
   }
-  if (step === "hang") await add("hang");
+  if (step === "hang") await add("hang", { queueName: "shop" });
+  if (step === "lock") await utils.addJob("sms", {}, { queueName: "shop" });
   if (step === "cancel") {
     await utils.withPgClient((db) => db.query("SELECT graphile_worker.remove_job('later')"));
   }

@@ -21,6 +21,11 @@ BLIND_SPOT = (
     "discarded or deleted by itself, or one that runs twice."
 )
 
+COUNTED_TOGETHER = (
+    "Sidekiq counts the successes of all queues together, so Headway cannot tell whether any job "
+    "of this one succeeds. To hear sooner of jobs that keep failing, set its `retry` limit."
+)
+
 
 class SidekiqQueue:
     def __init__(self, link: BudgetedLink, prefix: str, name: str) -> None:
@@ -92,7 +97,7 @@ class SidekiqQueue:
             drops=(Drop("deleted", cleared, detail="the queue was cleared"),)
             if cleared > 0
             else (),
-            notes=(BLIND_SPOT,),
+            notes=(COUNTED_TOGETHER,) * bool(retrying and not shared.has_one_queue) + (BLIND_SPOT,),
             pending_tasks=pending_tasks(job.task for job, _ in since),
             waiting_since=waiting_since((job.task, min(at, now)) for job, at in since),
             front=front_of(pending, min(heads + [(at, j.jid) for j, at in since], default=None)),

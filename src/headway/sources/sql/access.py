@@ -29,6 +29,14 @@ _POLICIES = sa.text(
     "WHERE relname = ANY(:names) AND relrowsecurity AND row_security_active(c.oid) "
     "AND coalesce(nspname = :schema, pg_table_is_visible(c.oid))"
 )
+# For each logical subscription that fills one of the tables, whether its worker runs.
+_SUBSCRIPTIONS = sa.text(
+    "SELECT EXISTS (SELECT FROM pg_stat_subscription "
+    "  WHERE subid = srsubid AND relid IS NULL AND received_lsn IS NOT NULL) "
+    "FROM pg_subscription_rel JOIN pg_class c ON c.oid = srrelid "
+    "JOIN pg_namespace n ON n.oid = relnamespace "
+    "WHERE relname = ANY(:names) AND coalesce(nspname = :schema, pg_table_is_visible(c.oid))"
+)
 _REPLAY = sa.text(
     "SELECT pg_last_wal_receive_lsn() - '0/0', pg_last_wal_replay_lsn() - '0/0', "
     "pg_is_wal_replay_paused(), EXISTS (SELECT FROM pg_stat_wal_receiver), "
@@ -41,6 +49,7 @@ class Access:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._has_policies = False
+        self._is_subscriber = False
         self._may_ask = True
         self._is_replica = False
         self._is_stopped = False
@@ -59,6 +68,8 @@ class Access:
             self._is_replica = self._database.connection.scalar(_BEGIN, {"secured": secured})
             if self._is_replica and self._may_ask:
                 self._check_standby(now)
+            elif not self._is_replica and (is_new or self._is_subscriber):
+                self._check_subscriptions(table)
         elif self._database.backend == "mysql":
             self._check_replica(is_new)
         if self.lag_s > MAX_LAG_S:
@@ -88,6 +99,20 @@ class Access:
                     f"`CREATE POLICY headway ON {name} FOR SELECT TO {user} USING (true)`",
                     "permission denied",
                 )
+
+    def _check_subscriptions(self, table: Table) -> None:
+        """A subscriber takes writes, so one that has stopped may be the new primary."""
+        connection, given = (
+            self._database.connection,
+            {"names": table.tables, "schema": table.schema},
+        )
+        connection.exec_driver_sql("SAVEPOINT subscriber")
+        try:
+            running = connection.scalars(_SUBSCRIPTIONS, given).all()
+        except (sa.exc.NotSupportedError, sa.exc.ProgrammingError, sa.exc.InternalError):
+            connection.exec_driver_sql("ROLLBACK TO subscriber")
+            running = []
+        self._is_subscriber, self._is_stopped = bool(running), not all(running)
 
     def _check_standby(self, now: float) -> None:
         connection = self._database.connection

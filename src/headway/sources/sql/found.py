@@ -9,6 +9,8 @@ from headway.sources.sql.table import Row, Table
 
 Dropped = tuple[Row, DropReason, str]
 """With a few words on how that is known."""
+PROMPT_S = 15
+"""An idle worker takes a job within this time."""
 
 
 @dataclass
@@ -28,6 +30,13 @@ class Rows:
     def keys(self) -> set[object]:
         """Of the rows that are known to be in the table."""
         return {row.key for row in self._all()}
+
+    def left_waiting(self, now: float) -> list[Row]:
+        """Those that an idle worker would have taken by now, the oldest first."""
+        waiting = (each for each in self.slices if each.state in ("pending", "retrying"))
+        rows = [row for each in waiting for row in (*each.first, *each.last)]
+        rows = [row for row in rows if (row.eligible_at or now) < now - PROMPT_S]
+        return sorted(rows, key=lambda row: row.eligible_at or now)
 
     def _all(self) -> Iterator[Row]:
         for each in self.slices:

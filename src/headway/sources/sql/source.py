@@ -6,6 +6,7 @@ slices       for each part that has not ended: its rows, or per queue a capped c
 newest ends  the latest rows to finish or to be dropped
 newest rows  the latest rows to be added, for arrivals
 missing      which rows of the previous read have been deleted
+locks        whether the rows that were left waiting are held back by other jobs
 """
 
 import time
@@ -22,6 +23,7 @@ from headway.sources.sql.access import Access
 from headway.sources.sql.database import Database, TooSlow
 from headway.sources.sql.drops import MAX_LOOKED_UP, reason_for
 from headway.sources.sql.found import Rows, WholeTable
+from headway.sources.sql.locks import LOCKED, held_back
 from headway.sources.sql.newest import Newest
 from headway.sources.sql.parts import Part
 from headway.sources.sql.queue import SqlQueue
@@ -53,6 +55,7 @@ class SqlSource(Source):
         self._indexes = ""
         self._recalled: set[object] = set()
         self._kept_older = False
+        self._found: dict[str, Rows] = {}
 
     @classmethod
     def discover(cls, url: str, timeout: float) -> Sequence[SourceSettings]:
@@ -82,6 +85,8 @@ class SqlSource(Source):
                     self._recalled.clear()
                     found.clear()
                     whole = self._fetch(table, table.parts(now), found, now, None)
+                self._found = found
+                locked = held_back(table, found, now)
                 self._fetch_more(table, now)
                 took = time.monotonic() - began
         except TooSlow as error:
@@ -95,6 +100,10 @@ class SqlSource(Source):
         for name in found if table.has("queue") else [table.name]:
             self._queue(name)
         queues = [queue.read(found[name], whole) for name, queue in sorted(self._queues.items())]
+        queues = [
+            replace(q, throttled=True, notes=(LOCKED, *q.notes)) if q.name in locked else q
+            for q in queues
+        ]
         if lag_s := self._access.lag_s:
             queues = [replace(queue, lag_s=lag_s) for queue in queues]
         return Reading(tuple(queues), tuple(self._notes(unmapped, took if last else 0.0)))

@@ -70,6 +70,8 @@ class Table:
     """Every dropped row has a finishing time."""
     promotion_s = 0.0
     """How long the scheduler may take to move a job that is due."""
+    is_held_back: sa.ColumnElement[bool] | None = None
+    """Whether a waiting row has to wait for a lock that another job has."""
     blind_spots: tuple[str, ...] = ("A table cannot show that a job has run twice.",)
 
     def __init__(

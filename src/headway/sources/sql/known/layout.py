@@ -90,6 +90,8 @@ class Layout(NamedTuple):
     has_serial_id: bool = False
     """For a view, which has no key to tell that by."""
 
+    held_back: str = ""
+    """SQL that is true of a waiting row while another job has its lock. {jobs} is the table."""
     paused: Query | None = None
     """Gives the names of paused queues."""
     heartbeats: Query | None = None

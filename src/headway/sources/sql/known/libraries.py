@@ -2,9 +2,13 @@
 
 import re
 
+import sqlalchemy as sa
+
+from headway.model.readings import MAX_LISTED
 from headway.sources.sql.known.layout import Excerpt, Layout, Query, Side
-from headway.sources.sql.known.source import KnownSource
+from headway.sources.sql.known.source import KnownSource, KnownTable
 from headway.sources.sql.settings import Columns, States
+from headway.sources.sql.table import Table
 
 # Some libraries store only an error's message, which may quote the job's arguments.
 _NAMED_ERROR = r"\A((?:[A-Z]\w*(?:::|\.))*[A-Z]\w*(?:Error|Exception))(?:[:(\n]|\Z)"
@@ -20,6 +24,10 @@ _LAST_ERROR = {
 }
 _DISCARD_ON = "A job that Active Job gives up by discard_on looks like a success."
 
+_ELSEWHERE = ("redis", "sqs", "beanstalkd", "rabbitmq")
+"""The usual names of Laravel's connections to queues that are not in a database."""
+_CACHE_KEYS = 100_000
+_LARAVEL_PAUSE = re.compile(r"illuminate:queue:paused:([^:]+):(.+)")
 _LARAVEL_PAYLOAD = {
     "job_id": Excerpt("payload", (r'"uuid": ?"([\w-]{36})"',), ('"uuid":',), 48),
     "task": Excerpt("payload", (rf'"displayName": ?"{_PHP_CLASS}(?:"| \()',), ('"displayName":',)),
@@ -47,7 +55,7 @@ class Laravel(KnownSource):
                     "error": Excerpt("exception", (rf"\A{_PHP_CLASS}(?:: | in /|\Z)",)),
                 },
                 # It also holds the failures of queues that are not in this database.
-                condition="connection not in ('redis', 'sqs', 'beanstalkd', 'rabbitmq')",
+                condition=f"connection not in {_ELSEWHERE}",
                 indexed=("failed_at",),
             ),
         ),
@@ -57,9 +65,27 @@ class Laravel(KnownSource):
         blind_spots=(
             "A job that outlasts retry_after is taken again while it runs, which is seen only as "
             "another attempt. One that is skipped for a missing model or a cancelled batch looks "
-            "like a success. A paused queue looks stalled.",
+            "like a success. A paused queue looks stalled, unless the application's cache is a "
+            "table here that Headway may read.",
         ),
     )
+
+    def _fetch_more(self, table: Table, now: float) -> None:
+        """A pause is a key in the cache. No index finds it, so it is sought only if jobs wait."""
+        super()._fetch_more(table, now)
+        assert isinstance(table, KnownTable)
+        if not any(rows.left_waiting(now) for rows in self._found.values()):
+            return
+        if (cache := table.optional("cache", "key", "expiration")) is None:
+            return
+        keys = sa.select(cache.c.key).limit(_CACHE_KEYS).subquery()
+        pauses = sa.select(keys.c.key).where(keys.c.key.like("%illuminate:queue%:paused%"))
+        query = sa.select(cache.c.key).where(cache.c.key.in_(pauses), cache.c.expiration > int(now))
+        for (key,) in self._database.rows(query.limit(MAX_LISTED)):
+            if key.endswith("illuminate:queues:paused"):
+                self._paused.update(self._found)
+            elif (pause := _LARAVEL_PAUSE.search(key)) and pause[1] not in _ELSEWHERE:
+                self._paused.add(pause[2])
 
 
 def _in_envelope(marker: str, pattern: str, length: int = 240) -> Excerpt:
@@ -385,6 +411,8 @@ class GraphileWorker(KnownSource):
         ends={"dead": "greatest(updated_at, run_at - exp(least(attempts, 10)) * interval '1 s')"},
         excerpts={"error": Excerpt("last_error", (_NAMED_ERROR,), length=120)},
         has_serial_id=True,
+        held_back="queue_name IS NOT NULL AND "
+        "queue_name IN (SELECT queue_name FROM {jobs} WHERE locked_at IS NOT NULL)",
         indexes="CREATE INDEX CONCURRENTLY jobs_headway_waiting ON {schema}._private_jobs "
         "(task_id, run_at, created_at) WHERE locked_at IS NULL AND attempts < max_attempts; "
         "CREATE INDEX CONCURRENTLY jobs_headway_running ON {schema}._private_jobs (task_id) "

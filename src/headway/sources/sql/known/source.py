@@ -41,10 +41,14 @@ class KnownTable(LibraryTable):
         self._unended = (
             self._all_of(terms[:1]) if (terms := layout.conditions.get("pending")) else None
         )
+        if layout.held_back:
+            jobs = self.spelt(self.name)
+            self.is_held_back = sa.literal_column(layout.held_back.format(jobs=jobs))
         self.unseen = set()
         self.unread: list[str] = []
         """The tables that hold jobs, and are missing or closed to this account."""
         self._real_names: dict[str, str] = {}
+        self._optional: dict[str, sa.TableClause | None] = {}
         self._beside = sa.inspect(self.database.connection).get_table_names(self.schema)
         self._sides = [part for side in layout.sides if (part := self._open_side(side))]
         self.queries = {
@@ -86,6 +90,15 @@ class KnownTable(LibraryTable):
         # Where jobs wait in other tables, the library has the indexes that this one needs.
         has_own = not any(side.job_column for side in self.layout.sides)
         return " ".join([super().index_advice()] * has_own + [*of_sides])
+
+    def optional(self, usual: str, *columns: str) -> sa.TableClause | None:
+        """A table that need not be the library's, if it has those columns and may be read."""
+        if usual not in self._optional:
+            self._optional[usual] = None
+            name = self._find(usual)
+            if name and set(columns) <= set(lookup.column_types(self.database, name, self.schema)):
+                self._optional[usual] = self.beside(name, *columns)
+        return self._optional[usual]
 
     def _all_of(self, terms: Collection[str], columns: Collection[str] | None = None) -> Test:
         real = set(self.types if columns is None else columns)
