@@ -10,6 +10,10 @@ The options of run:
   --schedule TEXT  --every DURATION  --timezone ZONE
   --ok-status N  --log FILE  --failure-file  --not-due (with no command)
 Install headway in its place for the rest."""
+_NOT_RUN = (
+    "headway: the job was not run. Check the options, put `--` before the command, "
+    'and use only letters, digits, ".", "_" and "-" in the name.'
+)
 
 
 def main() -> None:
@@ -34,12 +38,25 @@ def main() -> None:
     from importlib.util import find_spec
 
     if not find_spec("headway.cli.group"):
-        print(_SDK_ONLY, file=sys.stderr)
-        sys.exit(3)
+        sys.exit(_answer_as_sdk(sys.argv[1:]))
 
     from headway.cli.group import run_cli
 
     run_cli()
+
+
+def _answer_as_sdk(words: list[str]) -> int:
+    """For the words that main() could not use by itself. Returns the exit status."""
+    if words == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"headway-sdk, version {version('headway-sdk')}")
+        return 0
+    wants_help = words[-1:] in (["-h"], ["--help"]) and len(words) <= 2
+    if words[:1] == ["run"] and not wants_help:
+        print(_NOT_RUN, file=sys.stderr)
+    print(_SDK_ONLY, file=sys.stderr)
+    return 0 if wants_help else 3
 
 
 def _probe(stuck_after: str) -> None:
