@@ -11,19 +11,19 @@ from headway.model.limits import Limits
 from headway.model.targets import Target
 
 _MARGIN = f"{policy.ACCEPTED_MARGIN:g} times"
-_WAITS = f"waits of up to {_MARGIN} the longest in this trouble"
-_RUNS = f"runs of this task of up to {_MARGIN} the longest in this trouble"
+_WAITS = f"waits of up to {_MARGIN} the longest one in this incident"
+_RUNS = f"runs of this task that take up to {_MARGIN} the longest one in this incident"
 _LESSONS = {
     "bad_worker": "the way that this one worker behaves",
     "dead_jobs": "this kind of error",
-    "dependency": "the errors, share of failures, run times and waits of this trouble",
-    "dropped": "that this share of jobs, or those of this task, are dropped for this reason",
-    "duplicated": "that jobs of this task run more than once",
-    "failing": "this kind of error, and this share of failures",
+    "dependency": "the errors, share of failures, run times and waits of this incident",
+    "dropped": "drops for this reason, of this task's jobs or of this share of all jobs",
+    "duplicated": "jobs of this task that run more than once",
+    "failing": "this kind of error and this share of failures",
     "hung": _RUNS,
-    "no_consumer": f"{_WAITS}, or that workers come and go",
-    "orphaned": "that a worker leaves jobs behind, until they are critically late",
-    "poison": "that jobs are retried many times with this kind of error",
+    "no_consumer": f"{_WAITS}, or times when no worker is running",
+    "orphaned": "jobs that a worker leaves behind, until they are critically late",
+    "poison": "many retries with this kind of error",
     "silent": "this lack of work",
 }
 _NEVER_USUAL = {
@@ -51,8 +51,8 @@ class Candidate(NamedTuple):
 def effect(problem: Problem) -> str:
     lesson = _RUNS if problem.basis.limit == "run" else _LESSONS.get(problem.cause, _WAITS)
     return (
-        f"This becomes usual for the queue: {lesson}. So does whatever else was found there "
-        "at the time. Anything worse is still sent."
+        f"Headway will treat this as usual for the queue: {lesson}. It also learns from anything "
+        "else that it found in the queue at that time. Anything worse is still sent."
     )
 
 
