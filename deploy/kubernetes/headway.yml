@@ -1,5 +1,6 @@
 # Needs the image from the Dockerfile, a ConfigMap "headway" with headway.toml, and a Secret
-# "headway" with HEADWAY_TOKEN. The config must have a PostgreSQL store, and hosts = ["headway"].
+# "headway" with HEADWAY_TOKEN. The config must have a PostgreSQL store, and list the names
+# that pods use for it. In the namespace "monitoring": hosts = ["headway", "headway.monitoring"].
 # For the workers' own probe, see docs/probe.md.
 apiVersion: apps/v1
 kind: Deployment

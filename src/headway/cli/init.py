@@ -22,6 +22,8 @@ _OPENING = """\
 # Written by `headway init`. Try it with `headway check`, then run `headway serve`.
 
 [server]
+# Only this machine can reach this address. For workers or browsers on other machines,
+# use "0.0.0.0:8460", set HEADWAY_TOKEN, and list the names they use for it in `hosts`.
 listen = "127.0.0.1:8460"
 store = "sqlite:///headway.db"  # or postgresql://...
 poll = "5s"
@@ -32,7 +34,7 @@ poll = "5s"
 mode = "observe"
 
 # No limit has to be set: Headway learns what is usual for each queue and task.
-# A limit that you do set always wins, and is sent from `warn` on.
+# If you do set one, Headway uses it instead, and alerts as soon as `warn` is passed.
 """
 _LIMITS = """\
 # wait = { warn = "1m", critical = "5m" }  # the oldest pending job
