@@ -102,6 +102,8 @@ def test_a_bad_deploy_from_the_page_to_the_fix(shop, pager, redis_server, serve,
 
     page = new_page(viewport={"width": 360, "height": 700})
     page.goto(alert["link"])
+    again = page.get_by_role("link", name="Run dead jobs again")
+    assert again.get_attribute("href").endswith("&error=KeyError")
     page.get_by_role("searchbox").fill(f"order-{min(failed)}")
     page.keyboard.press("Enter")
     job = page.locator("#failures li")

@@ -1,12 +1,16 @@
+import time
+
 import pytest
 from click.testing import CliRunner
 
 from headway.cli.deploy import command
 from headway.model.processes import Process, Received
 from headway.model.reports import Report
-from headway.model.work import Deploy
+from headway.model.work import Deploy, TaskWork, Work
 from headway.monitor.releases import Releases
 from headway.store.work import deploys
+from tests.web.stage import healthy
+from tests.work.recording import record
 
 T0 = 1_800_000_000.0
 
@@ -74,6 +78,40 @@ def test_a_rollback_has_the_time_at_which_it_began(either_store):
     marks = Fleet(either_store).play("+a:v1, -a, +b:v2, +c:v1, -b")
     expected = ("v1", T0), ("v2", T0 + 50), ("v1", T0 + 75)
     assert marks == [Deploy(*each, by_workers=True) for each in expected]
+
+
+@pytest.mark.parametrize(
+    ("story", "of_mail"),
+    [
+        ("+a:m1, +b:p1:pay, +c:p2:pay, -b, +d:m2, -a, +e:p3:pay, -d", "m1 m2"),
+        ("+a:m1, +b:p1:pay, mark p2, +c:p2:pay, -b, +d:m2, mark p2", "m1 m2"),
+        ("=a:m1, =b:p1:pay, +c:p2:pay, restart, mark web-1", "web-1"),
+        # The workers of mail may be missing because v2 does not start there.
+        ("+a:v1, +b:v1:pay, -a, -b, +c:v2:pay", "v1 v2"),
+        ("+a:m1, +b:p1:pay, +c:both:pay, +d:both", "m1 p1 both"),
+        ("+b:p1:pay, +c:p2:pay", "p1 p2"),
+    ],
+)
+def test_a_queue_is_spared_the_deploys_of_another_service(either_store, story, of_mail):
+    marks = Fleet(either_store).play(story)
+    assert [each.label for each in marks if each.concerns("shop/mail")] == of_mail.split()
+
+
+def test_charts_do_not_give_one_deploy_the_name_of_another(stage):
+    stage.show(healthy("mail", reported=True))
+    store, now = stage.service.store, time.time()
+    record(store, {"shop/mail": Work({"receipt": TaskWork(3, busy_s=3)})}, now - 600)
+    with store.write() as db:
+        for queue, ago in (("mail", 310), ("pay", 300)):
+            deploys.add(store, db, Deploy(f"{queue}-2", now - ago, by_workers=True))
+            deploys.set_release(store, db, f"celery//{queue}", f"{queue}-2")
+    for path in ("history?queue=shop/mail", "tasks/history?queue=shop/mail&task=receipt"):
+        marks = stage.get(f"/api/v1/{path}").json()["deploys"]
+        assert [each["label"] for each in marks] == ["mail-2"]
+    assert "deploys: mail-2." in stage.get("/tasks?queue=shop/mail").text
+    page = stage.get("/tasks").text
+    assert "deploys: mail-2, pay-2." in page
+    assert "2 deploys" in page
 
 
 def test_the_command_and_the_routes(stage):

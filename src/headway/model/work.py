@@ -1,5 +1,7 @@
 """What the jobs of one queue did between two polls, for the task tables and the failure log."""
 
+from fnmatch import fnmatchcase
+
 from msgspec import Struct
 
 from headway.model.figures import Histogram
@@ -63,3 +65,10 @@ class Deploy(Struct, frozen=True):
     """It was marked because workers started with this label as their release."""
     queue: str | None = None
     """The id or glob of the queues that it was marked for."""
+    spared: frozenset[str] = frozenset()
+    """The names of the queues whose workers get the releases of another service."""
+
+    def concerns(self, queue_id: str) -> bool:
+        if self.queue:
+            return self.queue == queue_id or fnmatchcase(queue_id, self.queue)
+        return queue_id.partition("/")[2] not in self.spared

@@ -1,7 +1,12 @@
-"""The marks of deploys."""
+"""The marks of deploys.
+
+Releases that have replaced each other on any queue form a line, which stands for one service.
+"""
 
 import math
+from collections import defaultdict
 from datetime import UTC, datetime
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -22,6 +27,7 @@ _NEWEST = deploys.select().order_by(deploys.c.at.desc(), deploys.c.label)
 def add(store: Store, db: sa.Connection, deploy: Deploy) -> None:
     origin: Origin = "workers" if deploy.by_workers else "request"
     row = {"at": deploy.at, "label": deploy.label, "origin": origin, "queue": deploy.queue}
+    row["line"] = db.scalar(sa.select(releases.c.line).where(releases.c.label == deploy.label))
     db.execute(store.insert(deploys).on_conflict_do_nothing(), row)
     oldest = _NEWEST.with_only_columns(deploys.c.at).offset(KEPT - 1).limit(1)
     db.execute(deploys.delete().where(deploys.c.at < oldest.scalar_subquery()))
@@ -38,17 +44,31 @@ def request(store: Store, deploy: Deploy) -> DeployMark:
     return _mark(deploy.label, deploy.at, "request", deploy.queue)
 
 
-def marks(db: sa.Connection, since: float, until: float) -> list[DeployMark]:
-    """The latest of that time, newest first."""
-    rows = db.execute(_NEWEST.where(deploys.c.at.between(since, until)).limit(MAX_LISTED))
-    return [_mark(row.label, row.at, row.origin, row.queue) for row in rows]
+def between(
+    db: sa.Connection, since: float, until: float, queue_id: str | None = None
+) -> list[Deploy]:
+    """The latest of that time, oldest first. With a queue, only those that concern it."""
+    rows = db.execute(_NEWEST.where(deploys.c.at.between(since, until)).limit(MAX_LISTED)).all()
+    lines = _lines_by_queue(db) if rows else {}
+
+    @cache
+    def spared(line: str | None) -> frozenset[str]:
+        return frozenset(name for name, own in lines.items() if line and not own & {line, None})
+
+    found = [
+        Deploy(row.label, row.at, row.origin == "workers", row.queue, spared(row.line))
+        for row in reversed(rows)
+    ]
+    return [each for each in found if queue_id is None or each.concerns(queue_id)]
 
 
-def between(db: sa.Connection, since: float, until: float) -> list[Deploy]:
-    """The same, oldest first."""
+def marks(
+    db: sa.Connection, since: float, until: float, queue_id: str | None = None
+) -> list[DeployMark]:
+    """The same, newest first."""
     return [
-        Deploy(each.label, each.at.timestamp(), each.origin == "workers", each.queue)
-        for each in reversed(marks(db, since, until))
+        _mark(each.label, each.at, "workers" if each.by_workers else "request", each.queue)
+        for each in reversed(between(db, since, until, queue_id))
     ]
 
 
@@ -63,7 +83,25 @@ def current_releases(db: sa.Connection) -> dict[str, str]:
 
 
 def set_release(store: Store, db: sa.Connection, queue: str, label: str) -> None:
-    db.execute(store.upsert(releases), {"queue": queue, "label": label})
+    """The release joins the queue's line. If it has a line already, the two become one."""
+    known = sa.union(
+        sa.select(releases.c.line).where((releases.c.queue == queue) | (releases.c.label == label)),
+        sa.select(deploys.c.line).where(deploys.c.label == label),
+    )
+    lines = [each for each in db.scalars(known) if each]
+    line = min(lines, default=label)
+    for table in (deploys, releases):
+        joins = (table.c.label == label) | table.c.line.in_(lines)
+        db.execute(table.update().where(joins, table.c.line.is_distinct_from(line)), {"line": line})
+    db.execute(store.upsert(releases), {"queue": queue, "label": label, "line": line})
+
+
+def _lines_by_queue(db: sa.Connection) -> dict[str, set[str | None]]:
+    """By bare name, since a report need not name its source."""
+    lines = defaultdict(set)
+    for row in db.execute(releases.select()):
+        lines[row.queue.split("/", 2)[-1]].add(row.line)
+    return lines
 
 
 def _mark(label: str, at: float, origin: Origin, queue: str | None) -> DeployMark:

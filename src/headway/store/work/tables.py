@@ -11,6 +11,8 @@ deploys = sa.Table(
     sa.Column("label", sa.Text, primary_key=True),
     sa.Column("origin", sa.Text, nullable=False),
     sa.Column("queue", sa.Text),
+    # Shared by the releases that have replaced each other. Null until a worker has run this one.
+    sa.Column("line", sa.Text),
 )
 
 # The release that was last deployed to the workers of each queue, as reports name it.
@@ -19,6 +21,7 @@ releases = sa.Table(
     metadata,
     sa.Column("queue", sa.Text, primary_key=True),
     sa.Column("label", sa.Text, nullable=False),
+    sa.Column("line", sa.Text),
 )
 
 # A `body` is compressed MessagePack, and holds many queues, so that few pages are written.

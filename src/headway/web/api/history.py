@@ -79,7 +79,7 @@ def queue_history(service: Service, query: HistoryQuery, now: float) -> QueueHis
         limit=MAX_LISTED,
     )
     with service.store.read() as db:
-        marks = deploys.marks(db, since, until)
+        marks = deploys.marks(db, since, until, query.queue)
     return QueueHistory(
         queue=query.queue,
         since=round(since, 3),

@@ -112,7 +112,7 @@ def history_of(service: Service, query: TaskHistoryQuery, now: float) -> TaskHis
         limit=MAX_LISTED,
     )
     with service.store.read() as db:
-        marks = deploys.marks(db, since, until)
+        marks = deploys.marks(db, since, until, query.queue)
     return TaskHistory(
         queue=query.queue,
         task=query.task,

@@ -16,6 +16,7 @@ from headway.web.api.task_history import Grid
 COLOURED = 6
 COLUMNS = 72
 FEWEST_BARS = 16
+LABEL_WIDTH = 25
 
 
 class _Time(Struct, array_like=True, gc=False):
@@ -40,13 +41,19 @@ class Block(NamedTuple):
     slots: float
 
 
+class Line(NamedTuple):
+    x: float
+    label: str
+    caption: str
+
+
 class TimeChart(NamedTuple):
     since: float
     top: float
     """How many slots were busy in the fullest period."""
     tasks: Sequence[TaskSummary]
     blocks: list[Block]
-    deploys: list[tuple[float, str]]
+    deploys: list[Line]
 
 
 def time_chart(
@@ -86,9 +93,22 @@ def time_chart(
                 x, top_y, width, height = (round(each, 2) for each in shape)
                 blocks.append(Block(x, top_y, width, height, colour, busy))
     with store.read() as db:
-        marks = deploys.between(db, grid.start, now)
-    lines = [(round((mark.at - grid.start) * scale, 2), mark.label) for mark in marks]
-    return TimeChart(grid.start, top, coloured, blocks, lines)
+        marks = deploys.between(db, grid.start, now, queue_id)
+    places = [(round((mark.at - grid.start) * scale, 2), mark.label) for mark in marks]
+    return TimeChart(grid.start, top, coloured, blocks, _lines(places))
+
+
+def _lines(places: Sequence[tuple[float, str]]) -> list[Line]:
+    """A crowd is counted, since the name of one of them could be taken for the one at fault."""
+    lines, crowd = [], 0
+    for n, (x, label) in enumerate(places, 1):
+        crowd += 1
+        if n < len(places) and places[n][0] - x <= LABEL_WIDTH:
+            lines.append(Line(x, label, ""))
+        else:
+            lines.append(Line(x, label, label if crowd == 1 else f"{crowd} deploys"))
+            crowd = 0
+    return lines
 
 
 class Bar(NamedTuple):

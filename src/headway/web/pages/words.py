@@ -17,6 +17,7 @@ from headway.model.wording import (
     say_relative,
     say_share,
 )
+from headway.releasing.selection import kind_of_error
 from headway.web.pages.task_words import TASK_FILTERS
 
 
@@ -75,6 +76,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     "counted": counted,
     "duration": say_duration,
     "jobs": say_count,
+    "kind_of_error": kind_of_error,
     "link_to": link_to,
     "oldest": say_oldest,
     "rate": say_marked_rate,
