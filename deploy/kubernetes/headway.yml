@@ -22,6 +22,11 @@ spec:
             - secretRef: {name: headway}
           ports:
             - {name: http, containerPort: 8460}
+          # An upgrade of the store may take many minutes, and a restart would begin it again.
+          startupProbe:
+            httpGet: {path: /static/icon.svg, port: http}
+            periodSeconds: 5
+            failureThreshold: 1440
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 5

@@ -113,3 +113,13 @@ def test_a_server_shows_what_is_in_it(old, serve):
     assert (first["target"], first["acknowledged_by"]) == ("cron/live", "on-call")
     assert [each["state"] for each in first["deliveries"]] == ["delivered"]
     assert monitor.request("/")[0] == monitor.request("/incidents/1")[0] == 200
+
+
+def test_a_migration_is_announced_once(tmp_path, caplog):
+    """A large store keeps the server silent for minutes, which looks like a hang."""
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        db.executescript(FIXTURES[0].read_text())
+    with caplog.at_level("INFO", "headway"):
+        for name in ("old.db", "old.db", "new.db"):
+            Store(f"sqlite:///{tmp_path / name}").close()
+    assert caplog.text.count("upgrading the store") == 1

@@ -1,6 +1,7 @@
 """Opens the store, brings its schema up to date, and hands out transactions."""
 
 import copy
+import logging
 import stat
 import threading
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from headway.model.redaction import redact
 from headway.model.settings import UnusableInput
 from headway.plumbing.database_urls import parse_database_url
 from headway.plumbing.loop import Setback
+
+log = logging.getLogger("headway")
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 WAIT_S = 5
@@ -159,6 +162,13 @@ class Store:
             )
         if version == known[-1]:
             return
+        if version is not None:
+            log.info(
+                "upgrading the store from format %s to %s. A large one takes minutes, and nothing "
+                "is served meanwhile. If Headway is stopped, the upgrade starts over next time.",
+                version,
+                known[-1],
+            )
         # Alembic is slow to import, and seldom needed.
         from alembic import command
         from alembic.config import Config
