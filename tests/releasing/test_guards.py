@@ -93,7 +93,7 @@ def test_the_page_only_shows_until_it_is_allowed_to_release(shop, page_for):
     assert "not known here" in stage.get(f"/dead/releases/{'1' * 16}").text
 
 
-def test_the_page_releases_no_more_than_its_preview(shop, page_for):
+def test_the_page_releases_no_more_than_its_preview(shop, page_for, caplog):
     stage = page_for("release_from_page = true")
     form = form_of(stage.get("/dead?queue=shop/mail&task=invoice&error=KeyError&since=1h"))
     assert form["count"] == "2"
@@ -103,6 +103,7 @@ def test_the_page_releases_no_more_than_its_preview(shop, page_for):
     assert shop.dead().count == 4
 
     assert stage.submit("/dead/releases", form).status == 303
+    assert "Began to release 2 dead jobs from the page." in caplog.text
     until(lambda: "has ended" in stage.get(f"/dead/releases/{form['key']}").text)
     # It fails again, and the old form reaches a server that does not know it.
     keep(shop.broker, ["new"])

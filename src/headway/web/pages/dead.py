@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC
 from typing import Annotated
@@ -80,14 +81,14 @@ def routes(site: Site) -> list[Route]:
     def is_allowed(queue_id: str) -> bool:
         return config.limits_of(queue_id).release_from_page
 
-    def record(bulk: BulkRelease) -> None:
-        for queue_id, count in (+bulk.by_queue).items():
-            text = f"Released {counted(count, 'dead job')} from the page."
+    def record(verb: str, counts: Mapping[str, int]) -> None:
+        for queue_id, count in counts.items():
+            text = f"{verb} {counted(count, 'dead job')} from the page."
             log.warning("%r: %s", queue_id, text)
             with suppress(StoreError):
                 service.incidents.note(queue_id, "note", text, time.time())
 
-    releases = BackgroundReleases(record)
+    releases = BackgroundReleases(lambda bulk: record("Released", +bulk.by_queue))
 
     def preview(request: Request) -> Response:
         filters, since, mistake = read_query(request, Filters), None, None
@@ -141,6 +142,8 @@ def routes(site: Site) -> list[Route]:
                 raise Refusal(409, "more jobs fit than the preview showed; reload it")
             bulk = BulkRelease(config, releasable.jobs)
             bulk.faults += found.faults
+            # A restart may end the release before it can say what it has done.
+            record("Began to release", {q: len(js) for q, js in releasable.jobs.items() if js})
             return bulk
 
         releases.start(seen.key, prepare)
