@@ -16,7 +16,7 @@ from headway.web.api.task_history import Grid
 COLOURED = 6
 COLUMNS = 72
 FEWEST_BARS = 16
-LABEL_WIDTH = 25
+LABEL_WIDTH, CROWD_WIDTH = 25, 8
 
 
 class _Time(Struct, array_like=True, gc=False):
@@ -100,14 +100,13 @@ def time_chart(
 
 def _lines(places: Sequence[tuple[float, str]]) -> list[Line]:
     """A crowd is counted, since the name of one of them could be taken for the one at fault."""
-    lines, crowd = [], 0
+    lines = []
     for n, (x, label) in enumerate(places, 1):
-        crowd += 1
         if n < len(places) and places[n][0] - x <= LABEL_WIDTH:
             lines.append(Line(x, label, ""))
         else:
+            crowd = sum(x - other <= CROWD_WIDTH for other, _ in places[:n])
             lines.append(Line(x, label, label if crowd == 1 else f"{crowd} deploys"))
-            crowd = 0
     return lines
 
 
