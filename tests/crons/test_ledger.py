@@ -110,7 +110,9 @@ def test_a_pod_that_fell_silent_in_an_outage_may_have_finished(bench):
     job.start("a", host="job-29984820-x7k2p")
     job.outage(180)
     job.wait(96)
-    assert "may have finished" in job.status().summary
+    assert (job.status().status, "may have finished" in job.status().summary) == ("warning", True)
+    job.finish("a", state="failed")
+    assert job.status().status == "critical"
 
 
 def test_a_monitor_that_wakes_kills_nothing_before_its_next_pulse(bench):

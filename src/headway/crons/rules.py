@@ -58,6 +58,7 @@ def given_up(run: Run, settings: CronSettings, hearing: BeatReception, now: floa
             reason = DIED if run.steps.died else f"{DIED} or is cut off, with {reason}"
         elif run.is_in_a_pod and hearing.reports_since > (run.last_beat_at or run.started_at):
             reason += ", but Headway was down at first, so its pod may have finished unheard"
+            return replace(end(run, settings, "killed", reason, now), doubtful=True)
         return end(run, settings, "killed", reason, now)
     if settings.max_runtime:
         reason = f"no finish within max_runtime ({say_duration(settings.max_runtime)})"

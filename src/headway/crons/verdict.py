@@ -82,7 +82,8 @@ def draft(
     if revived and finding.cause == "killed":
         finding = finding._replace(summary=f"{finding.summary} It is beating again.")
         advice = _REVIVED_ADVICE
-    elif finding.cause == "killed" and (late := _failures(standing)[-1].late_state) in _OWN_ENDS:
+    elif finding.cause == "killed" and finding.run and finding.run.late_state in _OWN_ENDS:
+        late = finding.run.late_state
         finding = finding._replace(summary=f"{finding.summary} It later reported that it {late}.")
         advice = _OUTLIVED_ADVICE
     running += revived
@@ -135,7 +136,11 @@ def _clears(success: Run, run: Run) -> bool:
 
 
 def _failures(standing: Sequence[Run]) -> list[Run]:
-    return [run for run in standing if run.state != "skipped" and not run.doubtful]
+    return [run for run in standing if run.state != "skipped" and not _may_have_passed(run)]
+
+
+def _may_have_passed(run: Run) -> bool:
+    return run.doubtful and (run.state != "killed" or run.late_state in (None, "succeeded"))
 
 
 def _trouble(settings: CronSettings, standing: Sequence[Run], when: When) -> Finding | None:
@@ -149,7 +154,9 @@ def _trouble(settings: CronSettings, standing: Sequence[Run], when: When) -> Fin
         streak = f" That makes {len(skips)} without a success." if len(skips) > 1 else ""
         status: Status = "critical" if len(skips) >= CRITICAL_SKIPS else "warning"
         return Finding(status, "skipped", _told(skips[-1], when) + streak, run=skips[-1])
-    if doubtful := [run for run in standing if run.doubtful]:
+    if doubtful := [run for run in standing if _may_have_passed(run)]:
+        if doubtful[-1].state == "killed":
+            return Finding("warning", "killed", _told(doubtful[-1], when), run=doubtful[-1])
         doubt = " Headway was down for part of that time, so the ping may have been lost."
         return Finding("warning", "timed_out", _told(doubtful[-1], when) + doubt)
     return None

@@ -73,7 +73,7 @@ class Run(Struct, frozen=True):
     exit_code: int | None = None
     reason: str | None = None
     doubtful: bool = False
-    """It timed out, but its finish may have been sent while Headway was down."""
+    """It was given up, but its finish may have been sent while Headway was down."""
     progress: str | None = None
     late_state: State | None = None
     late_at: float | None = None

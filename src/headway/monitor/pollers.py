@@ -18,6 +18,7 @@ from headway.model.redaction import redact
 from headway.plumbing.loop import Loop
 from headway.sources.base import SourceSettings, Unreadable, Unsure
 from headway.sources.load import Pace, metered
+from headway.sources.registry import kinds_at
 
 log = logging.getLogger("headway")
 
@@ -173,7 +174,9 @@ def discover(url: str, timeout: float) -> dict[str, SourceSettings]:
             return found
     except Unsure as unsure:
         raise Unreadable(f"{nothing}: {unsure}{_how_to_watch(unsure.guess)}") from None
-    raise Unreadable(f"{nothing}; is it the right database?")
+    hint = "A large Redis is searched only in part: if it has a key prefix, set `kind` and `prefix`"
+    is_redis = "rq" in kinds_at(url)
+    raise Unreadable(f"{nothing}; is it the right database?" + f" {hint}" * is_redis)
 
 
 def _how_to_watch(guess: SourceSettings | None) -> str:

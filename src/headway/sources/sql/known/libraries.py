@@ -129,6 +129,8 @@ class SymfonyMessenger(KnownSource):
             "A message that fails for good looks like a success in its own queue, and is dead in "
             "that of the failure transport, if there is one. One whose worker is killed runs again "
             "after redeliver_timeout, which is not seen.",
+            'A failure transport is known by a queue_name that begins with "failed". Under '
+            "another name it looks like a queue with no worker.",
         ),
     )
 
