@@ -60,6 +60,10 @@ STORIES = {
         CHOSEN, 65, lambda t: {"pending": waiting(9, t), "throttled": True, **still()},
         "warning", "throttled",
     ),
+    "jobs behind a lock do not show that nobody listens": (
+        CHOSEN, 65, lambda t: {"pending": waiting(9, t), "throttled": True, "consumers": None},
+        "warning", "throttled",
+    ),
     "a pause is on purpose, so never critical": (
         CHOSEN, 900, lambda t: {"pending": waiting(9, t), "paused": True}, "warning", "paused",
     ),

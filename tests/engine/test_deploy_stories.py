@@ -75,6 +75,14 @@ def test_a_deploy_of_other_queues_is_not_blamed(mark, is_named):
     assert ("after the deploy" in story.last.findings[0].summary) == is_named
 
 
+@pytest.mark.parametrize(("spared", "is_named"), [((), True), (("mail",), False)])
+def test_a_queue_without_workers_blames_no_deploy_of_another_service(spared, is_named):
+    story = Story(DEFAULTS)
+    story.deploys = [Deploy("billing-3", T0, by_workers=True, spared=spared)]
+    story.play(400, lambda t: {"pending": waiting(9, t), "consumers": 0})
+    assert (story.last.cause, "billing-3" in story.last.summary) == ("no_consumer", is_named)
+
+
 def test_an_old_deploy_and_the_fix_are_not_blamed():
     story = calm()
     story.deploys = [Deploy("old", T0), Deploy("fix", T0 + story.t + 200)]

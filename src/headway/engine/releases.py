@@ -1,6 +1,5 @@
 """What ties a fault to a deploy: when it began, and whose workers have it."""
 
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from headway.engine import policy
@@ -27,8 +26,10 @@ def deploy_before(f: Features, began: float) -> Deploy | None:
 
 
 def _reaches(deploy: Deploy, around: Surroundings) -> bool:
+    if not deploy.concerns(around.queue_id):
+        return False
     if deploy.queue:
-        return deploy.queue == around.queue_id or fnmatchcase(around.queue_id, deploy.queue)
+        return True
     # With no live worker, the new release may be the reason that there is none.
     labels = {(release or "").strip() for release in around.releases}
     return not (deploy.by_workers and labels) or deploy.label in labels

@@ -46,7 +46,8 @@ def no_consumer(f: Features) -> Iterator[NoConsumer]:
 def _nobody_listens(f: Features) -> bool:
     if f.latest.consumers is not None:
         return f.latest.consumers == 0
-    return not (f.facts.started_at or f.facts.succeeded_at or f.latest.running.count)
+    has_moved = f.facts.started_at or f.facts.succeeded_at or f.latest.running.count
+    return not (has_moved or f.latest.throttled)
 
 
 class HeldInCalls(Standstill, frozen=True):

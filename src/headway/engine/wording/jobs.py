@@ -105,8 +105,8 @@ def _dead_jobs(found: jobs.DeadJobs, f: Features) -> Words:
         summary += " No job of this queue has died of that before."
     they, them = ("It", "it") if count == 1 else ("They", "them")
     advice = (
-        f"{they} will not run again. Fix the cause; `headway dead list` tells whether and how "
-        f"you can get {them} back."
+        f"{they} will not run again unless you release {them}. Fix the cause, and see how with "
+        "`headway dead list`. When you are done, acknowledge the incident."
     )
     figures: Evidence = {
         "died": count,

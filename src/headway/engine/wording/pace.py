@@ -53,7 +53,8 @@ def _overloaded(found: pace.Overloaded, f: Features) -> Words:
 @words_of.register
 def _throttled(found: pace.Throttled, f: Features) -> Words:
     summary = f"{say_wait(f)} {say_throttled(f)}"
-    advice = "Raise the rate limit, or the wait limit. More workers may not help."
+    instead = "the wait limit" if f.facts.throttled_tasks else "look at the job that has the lock"
+    advice = f"Raise the rate limit, or {instead}. More workers may not help."
     figures: Evidence = {"task": found.task, "drain_s": f.trend.clear_s}
     if found.starved:
         other, waited_s = found.starved

@@ -46,7 +46,8 @@ def say_tasks(f: Features) -> str:
 
 
 def say_throttled(f: Features) -> str:
-    tasks = f.facts.throttled_tasks
+    if not (tasks := f.facts.throttled_tasks):
+        return "A rate limit or a lock holds the jobs back."
     return f"A rate limit holds {f'jobs of {tasks[0]}' if len(tasks) == 1 else 'the jobs'} back."
 
 
