@@ -64,6 +64,12 @@ def test_a_usual_share_of_deaths_is_never_sent_and_soon_not_shown():
     assert story.forget().play(10 * MINUTE, DECLINES).alarms == set()
 
 
+@pytest.mark.parametrize(("clean_s", "sent"), [(30, set()), (20 * MINUTE, {"failing"})])
+def test_a_rare_error_is_new_only_if_chance_cannot_have_hidden_it(clean_s, sent):
+    story = Story(DEFAULTS).play(clean_s, shop()).play(15 * MINUTE, shop(99, CardDeclined=1))
+    assert (story.sent, story.last.status == "ok") == (sent, not sent)
+
+
 @pytest.mark.parametrize(
     ("scene", "error"),
     [

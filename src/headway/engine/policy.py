@@ -161,6 +161,10 @@ PILE_REPEATS, PILE_LEAVERS = 0.25, 0.3
 
 ERRORS_KNOWN_PASSES = 200
 """If one job in 50 died, one would have shown among so many, 98 times in 100."""
+RARE_ERROR_SHARE, UNSEEN_DEATHS = 0.05, 7
+"""A kind this rare may be a usual one, unless so many of it were due before the first was seen.
+
+Chance hides that many once in a thousand times."""
 ERRORS_KNOWN_DEATHS = 30
 """A kind that makes an eighth of the deaths would have shown among so many, 98 times in 100."""
 ERRORS_KNOWN_S = 3 * DAY_S

@@ -104,9 +104,19 @@ def age_novelties(baseline: Baseline, horizon: float, now: float) -> None:
     """A surprise stays new while it goes on. Any other kind soon becomes a usual one."""
     for known in baseline.errors.values():
         if novelty := known.novelty:
+            if novelty.is_surprise and _may_have_been_missed(baseline, novelty):
+                novelty.is_surprise = False
+                baseline.deaths_since_new, baseline.new_error_at = 0.0, baseline.watched_s
             at = (novelty.latest.since or 0) if novelty.is_surprise else novelty.since
             if now - at > horizon:
                 known.novelty = None
+
+
+def _may_have_been_missed(baseline: Baseline, novelty: Novelty) -> bool:
+    """It recurs so seldom that chance may have kept it out of the little that was seen before."""
+    share = novelty.jobs / max(baseline.passed - novelty.passed_before, 1)
+    is_rare = novelty.jobs > 1 and share <= policy.RARE_ERROR_SHARE
+    return is_rare and share * novelty.passed_before < policy.UNSEEN_DEATHS
 
 
 def retries_are_usual(baseline: Baseline, job: Job, spread_s: float) -> bool:
