@@ -151,9 +151,9 @@ def measure(queues, processes, cron_count, options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    sizes = ["100,50,1000", "1000,0,0", "1000,500,10000"]
+    sizes = ["100,50,1000", "1000,0,0", "1000,500,0", "1000,500,10000"]
     parser.add_argument("sizes", nargs="*", default=sizes, help="queues,processes,crons")
-    parser.add_argument("--settle", type=float, default=420, help="until the windows are thinned")
+    parser.add_argument("--settle", type=float, default=900, help="until errors are usual")
     parser.add_argument("--measure", type=float, default=300)
     options = parser.parse_args()
     for size in options.sizes:
