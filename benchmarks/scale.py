@@ -1,8 +1,9 @@
 """The monitor's CPU, memory and disk writes with many queues, processes and crons, on defaults.
 
 Each queue is a Celery list that keeps up. Each process serves two queues and reports about three
-jobs a second for each, of three tasks, with random times and 1% of failures. Each cron is hourly,
-has a full history, and runs for half a minute.
+jobs a second for each. In mixed traffic they are of three tasks, with random times and 1% of
+failures. In plain traffic they are of one task, and all alike. Each cron is hourly, has a full
+history, and runs for half a minute.
 """
 
 import argparse
@@ -41,7 +42,14 @@ class Connection:
         assert head.startswith(b"HTTP/1.1 200"), reply
 
 
-def tally(now):
+def plain_tally(now):
+    said = {"started": 3, "first_starts": 3, "succeeded": 3, "succeeded_at": now}
+    said |= {"waits": {20: 3}, "runs": {26: 3}, "dependencies": {"mail-api": [3, 0]}}
+    said |= {"task_waits": {"send": {20: 3}}, "task_runs": {"send": {26: 3}}}
+    return said | {"tasks": {"send": [3, 0]}, "task_seconds": {"send": 0.2}}
+
+
+def mixed_tally(now):
     tasks = random.choices(list(TASKS), (6, 3, 1), k=random.randint(1, 5))
     runs = {
         name: [TASKS[name] * random.lognormvariate(0, 0.5) for _ in range(tasks.count(name))]
@@ -64,7 +72,10 @@ def tally(now):
     return said
 
 
-async def worker(port, number, count):
+TRAFFIC = {"plain": plain_tally, "mixed": mixed_tally}
+
+
+async def worker(port, number, count, tally):
     connection, queues = Connection(port), [f"q{2 * number}", f"q{2 * number + 1}"]
     began = time.monotonic() + number / count
     for seq in range(10**6):
@@ -98,7 +109,7 @@ async def load(monitor, processes, cron_count, options):
     pid = monitor.process.pid
     async with asyncio.TaskGroup() as group:
         for number in range(processes):
-            group.create_task(worker(monitor.port, number, processes))
+            group.create_task(worker(monitor.port, number, processes, TRAFFIC[options.traffic]))
         group.create_task(crons(monitor.port, cron_count, group))
         await asyncio.sleep(options.settle)
         before, wrote = cpu_seconds(pid), written_bytes(pid)
@@ -153,6 +164,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     sizes = ["100,50,1000", "1000,0,0", "1000,500,0", "1000,500,10000"]
     parser.add_argument("sizes", nargs="*", default=sizes, help="queues,processes,crons")
+    parser.add_argument("--traffic", choices=TRAFFIC, default="mixed")
     parser.add_argument("--settle", type=float, default=900, help="until errors are usual")
     parser.add_argument("--measure", type=float, default=300)
     options = parser.parse_args()

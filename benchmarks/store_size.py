@@ -1,7 +1,8 @@
 """The size of a SQLite store that holds 31 days of samples and baselines of 1,000 queues.
 
-A few queues go through the real engine and roll-ups for 25 hours, with the time passed in. Busy
-ones have the traffic of `scale`. Copies of their rows then fill a store to each step's retention.
+A few queues go through the real engine and roll-ups for 25 hours, with the time passed in. Those
+that are not idle have the traffic of `scale`. Copies of their rows then fill a store to each
+step's retention.
 """
 
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 import msgspec
 import sqlalchemy as sa
 
-from benchmarks.scale import tally
+from benchmarks.scale import TRAFFIC
 from headway.config.load import Config
 from headway.engine.engine import Inputs, SourceRead
 from headway.engine.observe.registry import ProcessRegistry
@@ -31,28 +32,28 @@ from headway.store.queues.tables import baselines, sample_batches, sample_chunks
 QUEUES, POLL_S, BEGAN = 1000, 5, 20_000 * DAY_S
 
 
-def received(names, second):
+def received(names, second, tally):
     said = {"process": "p", "seq": second, "since": second - 1, "at": second, "system": "celery"}
     said |= {"worker": "w", "serves": names, "slots": 2 * len(names)}
     said["queues"] = {name: tally(second) for name in names}
     return Received(msgspec.convert(said, Report), BEGAN + second, second)
 
 
-def live_a_day(store, count, is_busy):
+def live_a_day(store, count, tally):
     names, history = [f"q{n}" for n in range(count)], History(store)
     engine = engine_for(Config(), ProcessRegistry((), BEGAN))
     engine.add_source("shop", kind_of("celery"))
     reading = Reading(tuple(QueueReading(name, EMPTY, EMPTY, EMPTY, EMPTY) for name in names))
     for second in range(POLL_S, int(25.1 * HOUR_S), POLL_S):
         now, past = BEGAN + second, range(second - POLL_S + 1, second + 1)
-        reports = [received(names, each) for each in past] if is_busy else []
+        reports = [received(names, each, tally) for each in past] if tally else []
         out = engine.step(Inputs([SourceRead("shop", now, reading)], reports), now)
         rows = history.rows(out.samples)
         with store.write(durable=False) as db:
             history.add_rows(db, rows)
         if not second % 60:
             history.roll_up(now)
-    assert {queue.cause for queue in out.verdicts[0].queues} == {"flowing" if is_busy else "idle"}
+    assert {queue.cause for queue in out.verdicts[0].queues} == {"flowing" if tally else "idle"}
     return [msgspec.msgpack.encode(each) for each in engine.baselines().values()]
 
 
@@ -77,12 +78,12 @@ def fill(db, lived, learned):
 
 
 def main():
-    for name, count, is_busy in (("idle", SHARD, False), ("busy", 4, True)):
+    for name, count in (("idle", SHARD), ("plain", 4), ("mixed", 4)):
         with (
             tempfile.TemporaryDirectory() as folder,
             closing(Store(f"sqlite:///{folder}/day.db")) as day,
         ):
-            learned = live_a_day(day, count, is_busy)
+            learned = live_a_day(day, count, TRAFFIC.get(name))
             month = Store(f"sqlite:///{folder}/month.db")
             with closing(month), day.read() as lived, month.write() as db:
                 fill(db, lived, learned)
