@@ -41,8 +41,8 @@ from headway.web.turns import Turns
 def all_routes(service: Service, throttle: Throttle) -> list[BaseRoute]:
     """The busiest come first, as they are tried in order."""
     return [
-        *crons.routes(service.crons),
         *queues.routes(service),
+        *crons.routes(service.crons),
         *schedulers.routes(service.crons),
         *history.routes(service),
         *baselines.routes(service),
