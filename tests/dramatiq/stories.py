@@ -19,11 +19,12 @@ def faults_are_named(fleet, serve):
 
     fleet.enqueue(delay=3600)
     fleet.traffic(3)
-    poison = fleet.enqueue(kind="fails", back_off=0.1, retries=25)
+    poison = fleet.enqueue(kind="fails", back_off=0.1, retries=50)
     unknown = fleet.enqueue(actor="gone")
-    queue = watch.until(lambda q: findings(q).keys() >= {"poison", "dead_jobs"})
+    queue = watch.until(lambda q: findings(q).keys() >= {"poison", "dropped"})
     assert findings(queue)["poison"]["subject"] == poison
     assert findings(queue)["poison"]["evidence"]["error"] == "ValueError"
+    queue = watch.until(lambda q: "dead_jobs" in findings(q))
     # RabbitMQ may count a dead message before a worker has named it.
     assert findings(queue)["dead_jobs"]["subject"].startswith((unknown, poison, "~"))
     assert watch.until(lambda q: q["scheduled"]["count"] and q["wait_s"]["p50"] is not None)

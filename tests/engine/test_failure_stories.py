@@ -265,3 +265,17 @@ def test_a_rare_error_that_is_listed_in_a_flood_counts_once():
     story = Story().play(5, lambda t: {"workers_say": [said], "keeps_only_quarantined": True})
     died = {each.error: each.died for each in story.queue.window[-1].flow.errors}
     assert died == {"Refused": 490, "KeyError": 1}
+
+
+@pytest.mark.parametrize(("passed_after_s", "cause"), [(-1, "dependency"), (1, None)])
+def test_a_pass_from_before_an_outage_does_not_end_it_when_it_is_reported_late(
+    passed_after_s, cause
+):
+    story = Story().play(60, lambda t: said(worker(passed=5), worker("w2", passed=5)))
+    story.play(5, lambda t: said(worker(failed=[failure(n, **API) for n in range(6)])))
+    late = worker("w2", passed=1)
+    late["queues"]["mail"].succeeded_at = T0 + story.t + passed_after_s
+    waits = {"retrying": figure(6, 60)}
+    story.play(5, lambda t: said(worker(), late, **waits))
+    story.play(90, lambda t: said(worker(), worker("w2"), **waits))
+    assert next(iter(story.alarms), None) == cause

@@ -42,7 +42,9 @@ def follow_streaks(view: PollView) -> tuple[Streak, ...]:
         streak, failures = old.get(key), by_key.get(key, [])
         task = streak.task if streak else failures[-1].job.task
         passes = passes_like(key, task, facts, outcomes)
-        if passes and passes >= _jobs(failures):
+        # Passes that are heard of late have ended nothing, unless they outnumber the streak.
+        earlier = streak.jobs if streak and succeeded_at < streak.failed_at else 0
+        if passes and passes >= _jobs(failures) + earlier:
             # Most passed. Yet an outage may have begun after the last of them.
             streak, passes = None, 0
             failures = [failed for failed in failures if failed.at > succeeded_at]
