@@ -127,17 +127,6 @@ def test_each_new_leader_goes_on_rolling_up_with_no_job_lost_or_doubled(store):
     assert history.watched_after(T0 + 2 * HOUR) == ["shop/late", "shop/mail"]
 
 
-def test_the_leader_gets_its_own_reports_from_memory_and_those_of_other_servers_too(store):
-    leader, follower = Inbox(store), Inbox(store)
-    own, other = Report("own", 0, 4, 5), Report("other", 0, 4, 5)
-    leader.waiting()
-    leader.put([(Envelope(5, [own]), T0)])
-    follower.put([(Envelope(5, [other]), T0)])
-    first, second = (each.report for each in leader.waiting().reports)
-    assert (first == other, second is own) == (True, True)
-    assert [each.report for each in leader.waiting().reports] == [other, own]
-
-
 def test_a_resent_report_is_counted_once_even_across_a_restart(store):
     inbox = Inbox(store)
 

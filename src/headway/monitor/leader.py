@@ -15,7 +15,6 @@ from headway.plumbing.loop import Loop, join_all, problems_of
 from headway.store.database import Store
 from headway.store.queues import baselines
 from headway.store.queues.history import History
-from headway.store.queues.inbox import Inbox
 
 FIRST_POLL_S = 2.0
 """How long a new leader waits for the sources, so that the first request gets real verdicts."""
@@ -29,7 +28,6 @@ class Leader:
         store: Store,
         term: int,
         crons: CronService,
-        inbox: Inbox,
         problems: Callable[[], list[str]],
     ) -> None:
         """Raises StoreError."""
@@ -37,7 +35,7 @@ class Leader:
         store = store.fenced(term)
         history, actions = History(store), IncidentActions(store)
         self._alerting = Alerting(config, store, crons)
-        self._queues = QueueMonitor(config, store, history, inbox, self._alerting.hand)
+        self._queues = QueueMonitor(config, store, history, self._alerting.hand)
         self._sweeper = Sweeper(crons, store, config.server.sweep)
 
         def prune() -> None:

@@ -34,13 +34,12 @@ class QueueMonitor:
         config: Config,
         store: Store,
         history: History,
-        inbox: Inbox,
         hand: Callable[[list[Verdicts], list[str]], None],
     ) -> None:
         """`hand` is given each step's verdicts, and the names of all the sources."""
         self._hand = hand
         self._store = store
-        self._inbox = inbox
+        self._inbox = inbox = Inbox(store)
         self._history = history
         self._unused = inbox.unused()
         self.memory = StoredMemory(config, store, history)

@@ -114,8 +114,6 @@ class Service:
                 leader, self._leader = self._leader, None
                 leader.stop(deposed=True)
             if not self._leader and (term := self._election.term()) is not None:
-                leader = Leader(
-                    self.config, self.store, term, self.crons, self.inbox, self.problems
-                )
+                leader = Leader(self.config, self.store, term, self.crons, self.problems)
                 leader.start()
                 self._leader = leader

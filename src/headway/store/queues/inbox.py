@@ -14,7 +14,6 @@ from headway.store.queues.tables import processes, report_batches, unused_tallie
 
 MAX_WAITING, MAX_BATCHES = 20_000, 2000
 """About the most that are counted at once."""
-MAX_DECODED = 5000
 
 _PUT = report_batches.insert()
 _WAITING = report_batches.select().order_by(report_batches.c.id).limit(MAX_BATCHES)
@@ -34,10 +33,6 @@ NOTHING = Waiting([], [], True)
 class Inbox:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._decoded: dict[bytes, list[Received]] = {}
-        """The batches that this server has stored since it last looked, by their bodies."""
-        self._room = 0
-        """For how many more reports. A server that does not lead never looks, so it has none."""
 
     def put(self, received: Iterable[tuple[Envelope, float]]) -> None:
         batch = [
@@ -46,14 +41,11 @@ class Inbox:
             for report in envelope.reports
         ]
         if batch:
-            body = pack(batch)
+            row = {"body": pack(batch)}
             with self._store.write(durable=False) as connection:
-                connection.execute(_PUT, {"body": body})
-            if len(batch) <= self._room:
-                self._decoded[body], self._room = batch, self._room - len(batch)
+                connection.execute(_PUT, row)
 
     def waiting(self) -> Waiting:
-        decoded, self._decoded, self._room = self._decoded, {}, MAX_DECODED
         with self._store.read() as connection:
             rows = connection.execute(_WAITING).all()
         found: dict[tuple[str, int], Received] = {}
@@ -62,7 +54,7 @@ class Inbox:
             if len(found) >= MAX_WAITING:
                 break
             batches.append(batch)
-            for each in decoded.get(body) or unpack(body, list[Received]):
+            for each in unpack(body, list[Received]):
                 found.setdefault((each.report.process, each.report.seq), each)
         is_all = len(batches) == len(rows) < MAX_BATCHES
         return Waiting([found[key] for key in sorted(found)], batches, is_all)
