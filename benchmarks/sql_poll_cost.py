@@ -32,7 +32,7 @@ def measure(name, app, sql):
     watch = app.watch(timeout=120)
     watch()
     with sql.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
-        for statement in re.findall(r"CREATE .*?;", watch.source._advice):
+        for statement in re.findall(r"CREATE .*?;", watch.source.cost_advice):
             db.exec_driver_sql(statement)
         have = 1
         for size in SIZES:
