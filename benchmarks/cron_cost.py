@@ -130,7 +130,7 @@ def swept(store_url, redis_url, size):
 
 
 def sweeps(folder, postgres, redis):
-    print("One sweep (target: as many queries for 10,000 runs as for 10; a batch counts as one)")
+    print("One sweep, with a batch counted as one query")
     for size in (10, 10_000):
         for label, store_url, redis_url in (
             ("SQLite", f"sqlite:///{folder}/sweep-{size}.db", None),
@@ -156,7 +156,7 @@ def wrapper(folder, monitor):
         for _ in range(25)
     ]
     bare, run = (median(column) for column in zip(*pairs, strict=True))
-    print("Process CPU (target: at most 8 times bare Python)")
+    print("Process CPU")
     print(f"  {'python -c pass':28}{bare * 1e3:6.1f} ms")
     print(f"  {'headway run NAME -- true':28}{run * 1e3:6.1f} ms  {run / bare:4.1f}x")
 
@@ -164,7 +164,7 @@ def wrapper(folder, monitor):
 def delays(folder, monitor):
     env = environment(HEADWAY_URL=monitor.url, HEADWAY_STATE_DIR=folder)
     command = [*HEADWAY, "run", "wrapped", "--", "date", "+%s.%N"]
-    print("Time until the command starts (target: at most 2 s)")
+    print("Time until the command starts")
     for label, fault in (("server up", 0), ("server frozen", SIGSTOP), ("server gone", SIGKILL)):
         monitor.process.signal_all(fault)
         began = time.time()

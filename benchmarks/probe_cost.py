@@ -27,7 +27,7 @@ def main():
         theirs = min(cpu([scripts / "celery", *ping], env) for _ in range(7))
     print(f"headway probe        {ours * 1000:4.0f} ms")
     print(f"celery inspect ping  {theirs * 1000:4.0f} ms")
-    print(f"ratio 1/{theirs / ours:.1f} (target: 1/8 at most)")
+    print(f"ratio 1/{theirs / ours:.1f}")
 
 
 if __name__ == "__main__":

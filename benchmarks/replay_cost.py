@@ -75,7 +75,7 @@ def main():
     print(f"Collecting a week of {QUEUES} queues: {collect:,.0f} s of CPU")
     print(f"One poll of them: {poll * 1000:.1f} ms of CPU")
     print(f"Calibrating it, with two replays: {replay:.1f} s of CPU")
-    print(f"Ratio: 1/{collect / replay:.0f} (the target is 1/20 or less)")
+    print(f"Ratio: 1/{collect / replay:.0f}")
 
 
 if __name__ == "__main__":
