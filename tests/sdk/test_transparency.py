@@ -84,7 +84,9 @@ class Twin:
         (self.folder / "finish").touch()
         status = self.process.popen.wait(60)
         text = re.sub(rf"{UNIQUE}|\d+", "~", self.process.output())
-        return status, sorted(filter(None, text.splitlines()))
+        # Dramatiq's supervisor runs no job, and its lines depend on when the signal meets it.
+        lines = (line for line in text.splitlines() if "[dramatiq.MainProcess]" not in line)
+        return status, sorted(filter(None, lines))
 
 
 @pytest.fixture
