@@ -104,8 +104,7 @@ class _Beat:
             reason = f"Celery beat could not send it ({error})"
             reporter.tell(send.key, send.run_id, "unsent", due_at=due_at, reason=reason)
         elif send.job_id:  # A task may decline to be sent, as one that is unique does.
-            # Its wait in the queue begins only now, however long the sending took.
-            delay_s = min(send.delay_s + max(0.0, time.time() - send.at), marks.LONGEST_S)
+            delay_s = marks.delay_since(send.at, send.delay_s)
             facts = {"job_id": send.job_id, "queue": send.queue, "delay_s": delay_s}
             reporter.tell(send.key, send.run_id, "sent", at=send.at, due_at=due_at, **facts)
         self._entries.drop_if_over(entry)

@@ -21,6 +21,11 @@ def new_run_id() -> str:
     return os.urandom(12).hex()
 
 
+def delay_since(sent_at: float, asked_s: float = 0.0) -> float:
+    """Call it once a job is sent. Its wait begins only then, however long the sending took."""
+    return min(asked_s + max(0.0, time.time() - sent_at), LONGEST_S)
+
+
 def mark(scheduler: str, key: str, run_id: str, job_id: object = None) -> str:
     """With `job_id` it holds for that job alone, as a task may hand its headers on to others."""
     return json.dumps([scheduler, key, run_id, None if job_id is None else wire.name(job_id)])

@@ -95,9 +95,7 @@ class _Watch:
                 sent = enqueue(*args, **kwargs)
             finally:
                 job.job_options = options
-            # Its wait in the queue begins only now, however long the sending took.
-            delay_s = min(max(0.0, time.time() - at), marks.LONGEST_S)
-            facts = {"at": at, "job_id": wire.name(sent.id), "delay_s": delay_s}
+            facts = {"at": at, "job_id": wire.name(sent.id), "delay_s": marks.delay_since(at)}
             self._sent.append((job, run_id, facts))
             return sent
 
