@@ -4,7 +4,8 @@ Row-level security and a standby that has stopped both give a quiet table, and n
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -102,29 +103,25 @@ class Access:
 
     def _check_subscriptions(self, table: Table) -> None:
         """A subscriber takes writes, so one that has stopped may be the new primary."""
-        connection, given = (
-            self._database.connection,
-            {"names": table.tables, "schema": table.schema},
-        )
-        connection.exec_driver_sql("SAVEPOINT subscriber")
-        try:
-            running = connection.scalars(_SUBSCRIPTIONS, given).all()
-        except (sa.exc.NotSupportedError, sa.exc.ProgrammingError, sa.exc.InternalError):
-            connection.exec_driver_sql("ROLLBACK TO subscriber")
-            running = []
+        rows = self._ask(_SUBSCRIPTIONS, names=table.tables, schema=table.schema)
+        running = [is_running for (is_running,) in rows or ()]
         self._is_subscriber, self._is_stopped = bool(running), not all(running)
 
-    def _check_standby(self, now: float) -> None:
+    def _ask(self, query: sa.TextClause, **given: object) -> Sequence[Any] | None:
+        """None from a server that refuses the question, as Aurora does. The read goes on."""
         connection = self._database.connection
-        connection.exec_driver_sql("SAVEPOINT standby")
+        connection.exec_driver_sql("SAVEPOINT asking")
         try:
-            received, replayed, is_paused, is_receiving, idle_s, delay_s = connection.execute(
-                _REPLAY
-            ).one()
+            return connection.execute(query, given).all()
         except (sa.exc.NotSupportedError, sa.exc.ProgrammingError, sa.exc.InternalError):
-            connection.exec_driver_sql("ROLLBACK TO standby")  # As on Aurora.
+            connection.exec_driver_sql("ROLLBACK TO asking")
+            return None
+
+    def _check_standby(self, now: float) -> None:
+        if (rows := self._ask(_REPLAY)) is None:
             self._may_ask = False
             return
+        [(received, replayed, is_paused, is_receiving, idle_s, delay_s)] = rows
         if is_paused:
             raise self._stale("has paused its replay")
         if not is_receiving:
